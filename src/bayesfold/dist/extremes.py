@@ -1,0 +1,106 @@
+"""The largest of independent draws, from cumulative sums and never from their product."""
+
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from math import inf
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from toolz import concat
+
+from bayesfold.dist.build import from_logs, from_weights
+from bayesfold.dist.core import Dist, finite
+from bayesfold.dist.logspace import Reals
+from bayesfold.dist.order import Ordered, ascending
+from bayesfold.dist.outcomes import chunks
+from bayesfold.dist.weights import Exact, log_array
+from bayesfold.errors import InvalidDistribution
+
+K = TypeVar("K")
+T = TypeVar("T")
+
+
+class _Aligned(NamedTuple):
+    """Distributions on shared, ascending values: as fractions if all are exact, else as logs."""
+
+    exact: bool
+    at: Reals  # [distribution, value]: P(x = value)
+    below: Reals  # [distribution, value]: P(x < value)
+
+    def plus(self, a: Reals, b: Reals) -> Reals:
+        return a + b if self.exact else np.logaddexp(a, b)
+
+    def times(self, a: Reals, b: Reals) -> Reals:
+        return a * b if self.exact else a + b
+
+    def total(self, terms: Reals) -> Reals:
+        return np.asarray((np.add if self.exact else np.logaddexp).reduce(terms, axis=-1))
+
+    def dist(self, outcomes: Sequence[T], weights: Reals) -> Dist[T]:
+        return (
+            from_weights(outcomes, weights.tolist()) if self.exact else from_logs(outcomes, weights)
+        )
+
+
+def maximum(first: Dist[Ordered], /, *others: Dist[Ordered]) -> Dist[Ordered]:
+    """The largest of one independent draw from each.
+
+    >>> from bayesfold import uniform
+    >>> die = uniform(range(1, 7), exact=True)
+    >>> maximum(die, die).fraction(6)
+    Fraction(11, 36)
+    """
+    values, p = _align([first, *others])
+    at, below = p.at[0], p.below[0]
+    for other_at, other_below in zip(p.at[1:], p.below[1:]):
+        at = p.plus(p.times(at, p.plus(other_below, other_at)), p.times(below, other_at))
+        below = p.times(below, other_below)
+    return p.dist(values, at)
+
+
+def best_of(dists: Mapping[K, Dist[Ordered]]) -> Dist[K]:
+    """Which name draws the largest value. Those who tie share the win evenly.
+
+    >>> from bayesfold import uniform
+    >>> best_of({"d4": uniform(range(1, 5), exact=True), "d6": uniform(range(1, 7), exact=True)})
+    weighted({'d4': Fraction(1, 3), 'd6': Fraction(2, 3)})
+    """
+    if not dists:
+        raise InvalidDistribution("best_of needs at least one distribution")
+    values, p = _align(list(dists.values()))
+    parts = chunks(len(values), max(1, 2**22 // len(dists) ** 2))
+    wins = [_wins(p._replace(at=p.at[:, part], below=p.below[:, part])) for part in parts]
+    return p.dist(tuple(dists), p.total(np.hstack(wins)))
+
+
+def _wins(p: _Aligned) -> Reals:
+    """A column with each distribution's chance to win at these values."""
+    size, width = p.at.shape
+    ranks = np.arange(1, size + 1)
+    shares = np.array([Fraction(1, rank) for rank in ranks.tolist()]) if p.exact else -np.log(ranks)
+    # shares_after[i][value, m]: the share of the win if m earlier rivals tie, over the later ones.
+    shares_after = [np.tile(shares, (width, 1))]
+    for at, below in zip(p.at[:0:-1, :, None], p.below[:0:-1, :, None]):
+        later = shares_after[-1]
+        shares_after.append(p.plus(p.times(below, later[:, :-1]), p.times(at, later[:, 1:])))
+    # ties[value, m]: the chance that m earlier rivals draw the value, and the rest draw less.
+    ties = shares_after[0][:, :1]
+    wins = []
+    for at, below, later in zip(p.at, p.below, reversed(shares_after)):
+        wins.append(p.total(p.times(at, p.total(p.times(ties, later)))[None]))
+        lost, tied = p.times(ties, below[:, None]), p.times(ties, at[:, None])
+        ties = np.hstack([lost[:, :1], p.plus(lost[:, 1:], tied[:, :-1]), tied[:, -1:]])
+    return np.array(wins)
+
+
+def _align(dists: list[Dist[Ordered]]) -> tuple[Sequence[Ordered], _Aligned]:
+    distinct = tuple(dict.fromkeys(concat(finite(d).support for d in dists)))
+    values, _ = ascending(distinct)
+    position = {value: i for i, value in enumerate(values, 1)}
+    exact = all(isinstance(d._weights, Exact) for d in dists)
+    at = np.full((len(dists), len(values) + 1), Fraction(0) if exact else -inf)
+    for row, d in zip(at, dists):
+        weights = d._weights.scalars() if exact else log_array(d._weights)
+        row[list(map(position.__getitem__, d.support))] = weights
+    below = (np.add if exact else np.logaddexp).accumulate(at[:, :-1], axis=1)
+    return values, _Aligned(exact, at[:, 1:], below)

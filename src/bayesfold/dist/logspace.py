@@ -1,0 +1,83 @@
+"""Arithmetic on logarithms, which is how a weight outlives the range of a float."""
+
+import math
+from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
+from fractions import Fraction
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Reals: TypeAlias = NDArray[np.float64]
+Codes: TypeAlias = NDArray[np.intp]
+Weight: TypeAlias = float | Fraction | Decimal
+
+# Below this a float starts to lose digits in sums, so the logarithm is the one to trust.
+FAINT = 1e-290
+LOG_FAINT = math.log(FAINT)
+# Decimals with a float's digits and no practical floor, for algorithms that work on scalars.
+WIDE = Context(prec=25, Emin=MIN_EMIN, Emax=MAX_EMAX)
+_LOG_TEN = math.log(10)
+
+
+def log_of(weight: Weight) -> float:
+    """The logarithm of a weight of any size; minus infinity for zero."""
+    if not weight:
+        return -math.inf
+    if isinstance(weight, (float, int)) or FAINT < weight < 1 / FAINT:
+        return math.log(weight)
+    if isinstance(weight, Decimal):
+        power = weight.adjusted()
+        return math.log(weight.scaleb(-power, WIDE)) + power * _LOG_TEN
+    if isinstance(weight, Fraction):
+        return math.log(weight.numerator) - math.log(weight.denominator)
+    return float(np.log(weight))
+
+
+def exp_of(log: float) -> float:
+    """The exponential, which is infinite where `math.exp` would raise."""
+    return math.inf if log > 709.78 else math.exp(log)
+
+
+def decimal_of(log: float) -> Decimal:
+    """The number with this logarithm, however small."""
+    power, rest = divmod(log / _LOG_TEN, 1)
+    return Decimal(10**rest).scaleb(max(int(power), MIN_EMIN), WIDE)
+
+
+def logs_of(weights: ArrayLike) -> Reals:
+    """Logarithms, with minus infinity for zero and no warning."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(weights), float)
+
+
+def exps_of(logs: Reals) -> Reals:
+    """Exponentials. NumPy is ten times slower on those that round to zero, so they are skipped."""
+    return np.asarray(np.exp(logs, out=np.zeros(logs.shape), where=logs > -746))
+
+
+def log_sum(logs: Reals, axis: int = 0) -> Reals:
+    """The logarithm of a sum, from the logarithms of its terms."""
+    top = logs.max(axis, keepdims=True)
+    terms = logs - np.where(np.isfinite(top), top, 0)
+    # Beside the top's 1, a term this small adds nothing, and `exp` is slow on smaller ones.
+    np.clip(terms, -700, 0, out=terms)
+    return np.asarray(np.log(np.exp(terms, out=terms).sum(axis)) + top.squeeze(axis))
+
+
+def log_sum_by(codes: Codes, logs: Reals, groups: int) -> Reals:
+    """`log_sum` within each group of terms that share a code."""
+    top = np.full(groups, -np.finfo(float).max)
+    np.maximum.at(top, codes, logs)
+    return logs_of(np.bincount(codes, np.exp(logs - top[codes]), groups)) + top
+
+
+def log_product(logs: Reals) -> float:
+    """The logarithm of a product, in which zero beats an infinite density."""
+    return -math.inf if logs.min(initial=0) == -math.inf else float(logs.sum())
+
+
+def log_times(a: ArrayLike, b: ArrayLike) -> Reals:
+    """`log_product` of two arrays, entry by entry."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.fmax(np.add(a, b), -np.inf))

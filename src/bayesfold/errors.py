@@ -1,0 +1,112 @@
+"""Every failure that bayesfold raises, and the checks that many calls share."""
+
+from collections.abc import Iterable
+from math import log10
+from operator import index
+from typing import SupportsIndex
+
+
+class BayesfoldError(Exception):
+    """The root of every failure here.
+
+    >>> issubclass(TooLarge, BayesfoldError)
+    True
+    """
+
+
+class InvalidDistribution(BayesfoldError):
+    """Weights, parameters or a model's result that make no distribution.
+
+    >>> from bayesfold import weighted
+    >>> weighted({"a": -1, "b": 2})
+    Traceback (most recent call last):
+    bayesfold.errors.InvalidDistribution: the weight of 'a' is -1; ...
+    """
+
+
+class ImpossibleEvidence(BayesfoldError):
+    """Conditioning on something whose probability is zero.
+
+    >>> from bayesfold import uniform
+    >>> uniform([1, 2]).given(lambda x: x > 2)
+    Traceback (most recent call last):
+    bayesfold.errors.ImpossibleEvidence: the event holds for none of the 2 outcomes
+    """
+
+
+class TooLarge(BayesfoldError):
+    """A job past its limit, refused before the memory is taken.
+
+    >>> from bayesfold import collect, uniform
+    >>> collect([uniform("ab")] * 73)
+    Traceback (most recent call last):
+    bayesfold.errors.TooLarge: the product needs 9.4e+21 outcomes, and the limit is 50,000,000...
+    """
+
+
+class FormatError(BayesfoldError):
+    """A file that cannot be read, or a value that a file format cannot hold.
+
+    >>> from bayesfold.network import read_network
+    >>> read_network("notes.txt")
+    Traceback (most recent call last):
+    bayesfold.errors.FormatError: notes.txt: the name must end in one of .bif, ...
+    """
+
+
+class InvalidInput(BayesfoldError):
+    """Data or an argument that a call cannot use.
+
+    >>> from bayesfold import quantile, uniform
+    >>> quantile(uniform([1, 2]), 50)
+    Traceback (most recent call last):
+    bayesfold.errors.InvalidInput: q must be between 0 and 1, not 50
+    """
+
+
+class WrongType(InvalidInput, TypeError):
+    """A value of the wrong kind altogether.
+
+    >>> from bayesfold import certainly
+    >>> bool(certainly(False))
+    Traceback (most recent call last):
+    bayesfold.errors.WrongType: a distribution is neither true nor false...
+    """
+
+
+class UnknownName(InvalidInput, KeyError):
+    """A hypothesis, variable, state or column that is not among the known ones.
+
+    >>> from bayesfold import table
+    >>> table({"happy": {"smile": 1}})("Happy")
+    Traceback (most recent call last):
+    bayesfold.errors.UnknownName: the table has no row 'Happy'; the nearest are 'happy'
+    """
+
+    __str__ = Exception.__str__  # KeyError would put the message in quotes
+
+
+def nearest(name: object, known: Iterable[object]) -> str:
+    """The end of a message about an unknown name: the known ones that look most like it."""
+    from difflib import SequenceMatcher
+    from heapq import nlargest
+
+    def likeness(other: object) -> float:
+        return SequenceMatcher(None, str(name).casefold()[:80], str(other).casefold()[:80]).ratio()
+
+    return "the nearest are " + (", ".join(map(repr, nlargest(5, known, key=likeness))) or "none")
+
+
+def whole_number(name: str, value: SupportsIndex, least: int = 0) -> int:
+    """The value as an `int`, which must be at least `least`."""
+    if not hasattr(value, "__index__") or index(value) < least:
+        raise InvalidInput(f"{name} must be a whole number, {least} or more, not {value!r}")
+    return index(value)
+
+
+def within_limit(what: str, size: float, unit: str, limit: float, advice: str) -> None:
+    """Refuse a job whose size passes the limit."""
+    if size > limit:
+        shown = f"{size:,.0f}" if size < 1e12 else f"{size:.1e}" if size < 1e300 else None
+        needed = shown or f"1e+{min(log10(size), 1e9):.0f}"
+        raise TooLarge(f"{what} needs {needed} {unit}, and the limit is {limit:,.0f}. {advice}")
