@@ -1,0 +1,141 @@
+"""Reason under uncertainty by composing small, typed functions.
+
+A belief is a `Dist`. A model is a function from a hypothesis to a distribution. Learning is a fold
+of evidence over a belief.
+"""
+
+from bayesfold.bayes import (
+    attempt,
+    beliefs,
+    likelihood,
+    likelihoods,
+    log_evidence,
+    observe,
+    posterior,
+    posterior_predictive,
+    predict,
+    unnormalized_posterior,
+)
+from bayesfold.dist.build import (
+    Table,
+    certainly,
+    empirical,
+    grid,
+    star,
+    table,
+    uniform,
+    weighted,
+    weighted_by,
+)
+from bayesfold.dist.core import Dist
+from bayesfold.dist.distribution import Density, Distribution
+from bayesfold.dist.draws import inverse_cdf, pick_one, sample
+from bayesfold.dist.extremes import best_of, maximum
+from bayesfold.dist.joints import collect, conditional, independent, joint, marginals, product
+from bayesfold.dist.order import Interval, credible_interval, hdi, quantile
+from bayesfold.dist.processes import after, until
+from bayesfold.dist.summaries import (
+    entropy,
+    expectation,
+    kl_divergence,
+    mean,
+    mode,
+    mutual_information,
+    to_numpy,
+    variance,
+)
+from bayesfold.dist.sums import sum_of
+from bayesfold.errors import (
+    BayesfoldError,
+    FormatError,
+    ImpossibleEvidence,
+    InvalidDistribution,
+    InvalidInput,
+    TooLarge,
+    UnknownName,
+    WrongType,
+)
+from bayesfold.evidence.likelihood import Likelihood
+from bayesfold.families.adapted import from_scipy
+from bayesfold.families.cells import on_grid
+from bayesfold.families.continuous import beta, continuous_uniform, exponential, gamma, normal
+from bayesfold.families.counts import geometric, poisson
+from bayesfold.families.finite import bernoulli, binomial, hypergeometric
+from bayesfold.families.histogram import Histogram, histogram
+from bayesfold.families.mixed import Mixture, mixture
+
+__all__ = [
+    "BayesfoldError",
+    "Density",
+    "Dist",
+    "Distribution",
+    "FormatError",
+    "Histogram",
+    "ImpossibleEvidence",
+    "Interval",
+    "InvalidDistribution",
+    "InvalidInput",
+    "Likelihood",
+    "Mixture",
+    "Table",
+    "TooLarge",
+    "UnknownName",
+    "WrongType",
+    "after",
+    "attempt",
+    "beliefs",
+    "bernoulli",
+    "best_of",
+    "beta",
+    "binomial",
+    "certainly",
+    "collect",
+    "conditional",
+    "continuous_uniform",
+    "credible_interval",
+    "empirical",
+    "entropy",
+    "expectation",
+    "exponential",
+    "from_scipy",
+    "gamma",
+    "geometric",
+    "grid",
+    "hdi",
+    "histogram",
+    "hypergeometric",
+    "independent",
+    "inverse_cdf",
+    "joint",
+    "kl_divergence",
+    "likelihood",
+    "likelihoods",
+    "log_evidence",
+    "marginals",
+    "maximum",
+    "mean",
+    "mixture",
+    "mode",
+    "mutual_information",
+    "normal",
+    "observe",
+    "on_grid",
+    "pick_one",
+    "poisson",
+    "posterior",
+    "posterior_predictive",
+    "predict",
+    "product",
+    "quantile",
+    "sample",
+    "star",
+    "sum_of",
+    "table",
+    "to_numpy",
+    "uniform",
+    "unnormalized_posterior",
+    "until",
+    "variance",
+    "weighted",
+    "weighted_by",
+]

@@ -1,0 +1,167 @@
+"""Bayes' rule. Each function of the F# original is here, under its Python name."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
+from itertools import accumulate, islice
+from typing import TypeVar, overload
+
+from returns.result import Failure, Result, Success
+from toolz import frequencies
+
+from bayesfold.dist.core import Dist, finite
+from bayesfold.dist.distribution import Density, Distribution
+from bayesfold.dist.logspace import Weight
+from bayesfold.dist.symbols import observations
+from bayesfold.dist.updating import log_total, reweighed
+from bayesfold.errors import BayesfoldError, ImpossibleEvidence
+from bayesfold.evidence.likelihood import Likelihood, constant_one, observation
+from bayesfold.families.predictive import averaged
+
+H = TypeVar("H")  # a hypothesis
+X = TypeVar("X")  # an observation
+A = TypeVar("A")
+B = TypeVar("B")
+
+
+def likelihood(model: Callable[[H], Distribution[X]], x: X) -> Likelihood[H]:
+    """P(x | h) as a function of h.
+
+    >>> from bayesfold.maia import Action, Attitude, maia
+    >>> likelihood(maia, Action.SMILE)(Attitude.HAPPY)
+    0.6
+    """
+    return observation(model, x)
+
+
+def likelihoods(model: Callable[[H], Distribution[X]], xs: Iterable[X]) -> Likelihood[H]:
+    """The likelihood of independent observations: a fold that multiplies, from the constant 1.
+
+    >>> from bayesfold.maia import Action, Attitude, maia
+    >>> round(likelihoods(maia, [Action.SMILE, Action.CRY])(Attitude.HAPPY), 9)
+    0.12
+    """
+
+    def compose(so_far: Likelihood[H], seen: tuple[X, int]) -> Likelihood[H]:
+        x, times = seen
+        return so_far * likelihood(model, x) ** times
+
+    one: Likelihood[H] = constant_one()
+    return reduce(compose, frequencies(observations(xs)).items(), one)
+
+
+def unnormalized_posterior(
+    prior: Callable[[H], Weight], lik: Callable[[H], Weight]
+) -> Likelihood[H]:
+    """Prior times likelihood, as a function of the hypothesis.
+
+    >>> from bayesfold import bernoulli, uniform
+    >>> round(unnormalized_posterior(uniform([0.2, 0.8]), likelihood(bernoulli, True))(0.8), 9)
+    0.4
+    """
+    return Likelihood(prior) * Likelihood(lik)
+
+
+def posterior(prior: Dist[H], lik: Callable[[H], Weight]) -> Dist[H]:
+    """Bayes' rule: prior times likelihood, divided by its sum.
+
+    >>> from bayesfold import uniform
+    >>> from bayesfold.maia import Action, Attitude, maia
+    >>> print(posterior(uniform(Attitude), likelihood(maia, Action.SMILE)))
+    HAPPY    0.5     ██████████████████████████████
+    UNHAPPY  0.1667  ██████████
+    QUIET    0.3333  ████████████████████
+    """
+    evidence = lik if isinstance(lik, Likelihood) else Likelihood(lik)
+    belief = reweighed(finite(prior), evidence)
+    if belief is None:
+        culprits = evidence._impossible(prior.support)
+        what = f"the observation {culprits[0]!r}" if culprits else "the evidence as a whole"
+        raise ImpossibleEvidence(f"{what} has likelihood zero under every hypothesis of the prior")
+    return belief
+
+
+def log_evidence(prior: Dist[H], lik: Callable[[H], Weight]) -> float:
+    """The logarithm of the sum that `posterior` divides by: how likely the data were at all.
+
+    >>> from bayesfold import bernoulli, uniform
+    >>> round(log_evidence(uniform([0.2, 0.8]), likelihood(bernoulli, True)), 4)
+    -0.6931
+    """
+    return log_total(finite(prior), lik if isinstance(lik, Likelihood) else Likelihood(lik))
+
+
+@overload
+def posterior_predictive(model: Callable[[H], Dist[X]], belief: Dist[H]) -> Dist[X]: ...
+@overload
+def posterior_predictive(model: Callable[[H], Density[X]], belief: Dist[H]) -> Density[X]: ...
+@overload
+def posterior_predictive(
+    model: Callable[[H], Distribution[X]], belief: Dist[H]
+) -> Distribution[X]: ...
+def posterior_predictive(model: Callable[[H], Distribution[X]], belief: Dist[H]) -> Distribution[X]:
+    """The next observation: the model, averaged over the belief.
+
+    >>> from bayesfold import bernoulli, uniform
+    >>> posterior_predictive(bernoulli, uniform([0.5, 1.0]))
+    weighted({False: 0.25, True: 0.75})
+    """
+    return averaged(model, finite(belief))
+
+
+def beliefs(
+    prior: Dist[H], model: Callable[[H], Distribution[X]], stream: Iterable[X]
+) -> Iterator[Dist[H]]:
+    """The posterior after each observation, lazily, so the stream may be endless.
+
+    >>> from bayesfold import bernoulli, uniform
+    >>> [round(b(1.0), 2) for b in beliefs(uniform([0.5, 1.0]), bernoulli, [True, True, False])]
+    [0.67, 0.8, 0.0]
+    """
+
+    def update(belief: Dist[H], x: X) -> Dist[H]:
+        return posterior(belief, likelihood(model, x))
+
+    return islice(accumulate(observations(stream), update, initial=finite(prior)), 1, None)
+
+
+def observe(model: Callable[[H], Distribution[X]], xs: Iterable[X]) -> Callable[[Dist[H]], Dist[H]]:
+    """The pipeline step from a prior to its posterior.
+
+    >>> from bayesfold import bernoulli, uniform
+    >>> uniform([0.5, 1.0]).pipe(observe(bernoulli, [False]))
+    weighted({0.5: 1.0})
+    """
+    return partial(posterior, lik=likelihoods(model, xs))
+
+
+@overload
+def predict(model: Callable[[H], Dist[X]]) -> Callable[[Dist[H]], Dist[X]]: ...
+@overload
+def predict(model: Callable[[H], Density[X]]) -> Callable[[Dist[H]], Density[X]]: ...
+@overload
+def predict(model: Callable[[H], Distribution[X]]) -> Callable[[Dist[H]], Distribution[X]]: ...
+def predict(model: Callable[[H], Distribution[X]]) -> Callable[[Dist[H]], Distribution[X]]:
+    """The pipeline step from a belief to the next observation.
+
+    >>> from bayesfold import bernoulli, uniform
+    >>> uniform([0.5, 1.0]).pipe(predict(bernoulli))(True)
+    0.75
+    """
+    return partial(posterior_predictive, model)
+
+
+def attempt(step: Callable[[A], B]) -> Callable[[A], Result[B, BayesfoldError]]:
+    """The step, with any `BayesfoldError` returned as a `Failure` and not raised.
+
+    >>> from bayesfold import bernoulli, certainly
+    >>> certainly(1.0).pipe(attempt(observe(bernoulli, [False])))
+    <Failure: the observation False has likelihood zero under every hypothesis of the prior>
+    """
+
+    def attempted(argument: A) -> Result[B, BayesfoldError]:
+        try:
+            return Success(step(argument))
+        except BayesfoldError as error:
+            return Failure(error)
+
+    return attempted

@@ -1,0 +1,1 @@
+"""Likelihoods: the value that users multiply, and the kinds of factor inside it."""

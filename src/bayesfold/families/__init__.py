@@ -1,0 +1,1 @@
+"""Named laws: frozen values whose formulas are written once, for numbers and arrays alike."""

@@ -1,0 +1,115 @@
+"""The density of data that have no formula."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf
+
+import numpy as np
+
+from bayesfold.dist.draws import draw_codes
+from bayesfold.dist.logspace import Reals, logs_of
+from bayesfold.dist.outcomes import Numbers
+from bayesfold.dist.symbols import ascends, sequence_of
+from bayesfold.dist.tally import measurements
+from bayesfold.errors import InvalidInput, whole_number, within_limit
+from bayesfold.families.numeric import Numeric
+
+
+@dataclass(frozen=True)
+class Histogram(Numeric[float]):
+    """What `histogram` builds. Each bin holds its left edge, and the last holds both.
+
+    >>> histogram([0, 1, 1.5, 2], 2)
+    Histogram(edges=(0.0, 1.0, 2.0), counts=(1, 3))
+    """
+
+    edges: Sequence[float]
+    counts: Sequence[int]
+
+    def log_prob(self, x: float) -> float:
+        return float(self._log_probs([x])[0])
+
+    @cached_property
+    def _bins(self) -> tuple[Reals, Reals]:
+        """The edges, and the probability of each bin."""
+        return np.asarray(self.edges), np.asarray(self.counts) / np.sum(self.counts)
+
+    @cached_property
+    def _log_heights(self) -> Reals:
+        edges, probs = self._bins
+        return np.concatenate([[-inf], logs_of(probs / np.diff(edges)), [-inf]])
+
+    def _is_continuous(self) -> bool:
+        return True
+
+    def _log_probs(self, xs: Sequence[float]) -> Reals:
+        edges, numbers = self._bins[0], measurements(xs)
+        bins = np.searchsorted(edges, numbers, "right") - (numbers == edges[-1])
+        return np.asarray(self._log_heights[bins])
+
+    def _range(self) -> tuple[float, float]:
+        used = np.flatnonzero(self._bins[1]).tolist()
+        return self.edges[used[0]], self.edges[used[-1] + 1]
+
+    def _cdf(self, x: Reals) -> Reals:
+        edges, probs = self._bins
+        return np.asarray(np.interp(x, edges, np.append(0, np.cumsum(probs))))
+
+    def _sf(self, x: Reals) -> Reals:
+        edges, probs = self._bins
+        return np.asarray(np.interp(x, edges, np.append(np.cumsum(probs[::-1])[::-1], 0)))
+
+    def _inverse(self, q: float) -> float:
+        ends = np.cumsum(self.counts)
+        i = int(np.searchsorted(ends, q * ends[-1] * (1 - 1e-15)))
+        left_over = max(float(ends[i] - q * ends[-1]), 0) / self.counts[i]
+        return self.edges[i + 1] - left_over * (self.edges[i + 1] - self.edges[i])
+
+    def _breaks(self) -> list[float]:
+        return list(self.edges)
+
+    def _mean(self) -> float:
+        edges, probs = self._bins
+        return float(probs @ (edges[:-1] + np.diff(edges) / 2))
+
+    def _variance(self) -> float:
+        edges, probs = self._bins
+        widths = np.diff(edges)
+        return float(probs @ ((edges[:-1] + widths / 2 - self._mean()) ** 2 + widths**2 / 12))
+
+    def _mode(self) -> float:
+        i = int(np.argmax(self._log_heights))
+        return self.edges[i - 1] / 2 + self.edges[i] / 2
+
+    def _draw(self, n: int, rng: np.random.Generator) -> Sequence[float]:
+        edges, probs = self._bins
+        bins = draw_codes(probs, n, rng)
+        return Numbers(edges[bins] + np.diff(edges)[bins] * rng.random(n))
+
+
+def histogram(data: Iterable[float], bins: int | Iterable[float]) -> Histogram:
+    """The empirical density, over a number of equal bins or between the given edges.
+
+    >>> histogram([0, 1, 1.5, 2], 2).between(1, 2)
+    0.75
+    """
+    xs = measurements(sequence_of(data))
+    if not len(xs) or not np.isfinite(xs).all():
+        raise InvalidInput("a histogram needs data, all of them finite")
+    if isinstance(bins, Iterable):
+        edges = measurements(sequence_of(bins))
+        if len(edges) < 2 or not ascends(edges) or not np.isfinite(edges).all():
+            raise InvalidInput("the edges of the bins must be finite, ascending and two or more")
+        if len(outside := xs[(xs < edges[0]) | (xs > edges[-1])]):
+            raise InvalidInput(f"{outside[0]} is outside the bins, {edges[0]} to {edges[-1]}")
+        counts, edges = np.histogram(xs, edges.copy())
+    else:
+        within_limit("the histogram", whole_number("bins", bins, 1), "bins", 1e7, "Use fewer.")
+        try:
+            counts, edges = np.histogram(xs, bins)
+        except ValueError as error:
+            raise InvalidInput(f"the data's range cannot be cut into bins: {error}") from None
+    return Histogram(Numbers(edges), Numbers(counts))

@@ -1,0 +1,194 @@
+"""A Dist and a Likelihood as values: frozen, printable, picklable, and loud about bad input."""
+
+import copy
+import itertools
+import math
+import operator
+import pickle
+import tracemalloc
+from collections import Counter
+from decimal import Decimal
+from fractions import Fraction
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from support import run_python
+
+import bayesfold as bf
+from bayesfold.maia import Action, Attitude, maia
+
+coin = bf.uniform([0, 1])
+DISTS = [
+    maia(Attitude.HAPPY),
+    bf.certainly((1,)),
+    bf.uniform("abc", exact=True),
+    bf.weighted({"a": 1, "b": Decimal("1e-5000")}),
+    bf.product(bf.grid(0, 1, 50), coin).given(lambda pair: pair[0] > 0.1),
+    bf.binomial(60, 0.3),
+]
+
+
+@pytest.mark.parametrize("d", DISTS)
+def test_a_dist_is_frozen_and_survives_pickling(d):
+    twin = pickle.loads(pickle.dumps(d))
+    assert (twin, hash(twin), copy.deepcopy(d)) == (d, hash(d), d)
+    with pytest.raises(AttributeError):
+        d.support = ()
+    outcomes, probs = bf.to_numpy(d)
+    probs[:], outcomes[:] = 0, outcomes[-1]
+    assert d == twin
+
+
+@pytest.mark.parametrize("d", DISTS[:4])
+def test_repr_is_the_constructor(d):
+    rebuilt = eval(repr(d), vars(bf) | globals())
+    assert [rebuilt.log_prob(x) for x in d.support] == pytest.approx(
+        list(map(d.log_prob, d.support))
+    )
+
+
+def test_faint_and_large_dists_print_briefly():
+    assert "1e-5000" in str(DISTS[3])
+    assert "1e-5000" in repr(DISTS[3])
+    for d in (bf.grid(0, 1, 10**6), bf.sum_of(bf.uniform([0, 1], exact=True), 20_000)):
+        assert max(len(str(d)), len(repr(d)), len(repr(d.support))) < 2000
+
+
+def test_typed_weights_read_back_and_order_is_first_appearance():
+    d = bf.weighted({"c": 0.1, "a": 0.2, "b": 0.7})
+    assert list(d.items()) == [("c", 0.1), ("a", 0.2), ("b", 0.7)]
+    assert d == bf.weighted({"b": 0.7, "a": 0.2, "c": 0.1})
+    assert d != bf.weighted({"c": 0.1 + 1e-12, "a": 0.2, "b": 0.7})
+
+
+def test_fractions_last_until_a_float_joins():
+    exact = bf.uniform([1, 2], exact=True)
+    assert bf.posterior(exact, lambda h: h).fraction(2) == Fraction(2, 3)
+    assert bf.weighted_by(bf.unnormalized_posterior(exact, Fraction), [1, 2]).fraction(
+        1
+    ) == Fraction(1, 3)
+    for d in (bf.weighted({1: 1}), bf.posterior(exact, float), exact.bind(lambda _: coin)):
+        with pytest.raises(bf.InvalidInput, match="holds floats"):
+            d.fraction(1)
+
+
+@pytest.mark.parametrize("wrap", [list, iter, np.array, pd.Series, pl.Series, pa.array])
+@pytest.mark.parametrize(
+    "values", [[3, 1, 3], [0.5, -1.0, 0.5], ["b", "a", "b"], [True, False, True]]
+)
+@pytest.mark.parametrize("times", [1, 200])
+def test_columns_give_python_outcomes(wrap, values, times):
+    for build in (bf.empirical, bf.uniform):
+        d = build(wrap(values * times))
+        assert [(type(x), x) for x in d.support] == [(type(x), x) for x in values[:2]]
+        assert d(values[0]) == pytest.approx(2 / 3)
+
+
+def test_a_callers_array_is_not_kept():
+    points = np.linspace(0, 1, 101)
+    d = bf.uniform(points)
+    points[:] = 7
+    assert d(0.5) == 1 / 101
+
+
+def test_a_million_points_take_under_fifty_bytes_each():
+    tracemalloc.start()
+    belief = bf.posterior(bf.grid(0, 1, 10**6), bf.likelihoods(bf.bernoulli, [True] * 3000))
+    assert belief(1.0) > 0
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 50 * 10**6
+
+
+def test_a_long_product_of_likelihoods_needs_no_recursion():
+    lik = reduce(operator.mul, [bf.likelihood(maia, Action.CRY) for _ in range(100_000)])
+    for same in (lik, pickle.loads(pickle.dumps(lik))):
+        assert same.log(Attitude.QUIET) == pytest.approx(100_000 * math.log(0.3))
+
+
+def test_likelihoods_reads_once_and_calls_the_model_once_for_each_hypothesis():
+    calls = []
+    lik = bf.likelihoods(lambda h: calls.append(h) or maia(h), iter([*Action] * 5))
+    bf.posterior(bf.uniform(Attitude), lik)
+    assert calls == list(Attitude)
+
+
+def test_an_endless_stream_takes_constant_memory():
+    stream = bf.beliefs(bf.uniform(Attitude), maia, itertools.cycle(Action))
+    tracemalloc.start()
+    last = next(itertools.islice(stream, 5000, None))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (bf.mode(last), peak < 50_000) == (Attitude.QUIET, True)
+
+
+def test_maia_loads_nothing_heavy():
+    code = """
+import sys, bayesfold as bf
+from bayesfold.maia import *
+print(bf.uniform(Attitude).pipe(bf.observe(maia, Action)).pipe(bf.predict(maia))(Action.CRY) > 0)
+print({"scipy", "numba", "matplotlib"} & set(sys.modules))"""
+    assert run_python(code).split() == ["True", "set()"]
+
+
+def climb(s):
+    return bf.uniform([s + 1, s])
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "says"),
+    [
+        (lambda: coin.bind(lambda x: x), bf.InvalidDistribution, "for 0 the model gave 0"),
+        (lambda: coin.bind(bf.poisson), bf.InvalidDistribution, "finite Dist is needed"),
+        (lambda: coin.map(lambda x: [x]), bf.InvalidDistribution, "hashable"),
+        (lambda: coin.map(lambda x: math.nan), bf.InvalidDistribution, "nan"),
+        (lambda: bf.empirical([1, pd.NA]), bf.InvalidDistribution, "NA"),
+        (lambda: bf.empirical(Counter("aab")), bf.WrongType, "mapping"),
+        (lambda: bf.likelihoods(maia, Action.CRY), bf.WrongType, "single value"),
+        (lambda: coin(np.arange(2)), bf.WrongType, "one hashable"),
+        (lambda: coin.prob(1), bf.WrongType, "event"),
+        (lambda: bf.posterior(coin, lambda h: -1), bf.InvalidDistribution, "of 0 is -1"),
+        (lambda: bf.posterior(coin, lambda h: math.nan), bf.InvalidDistribution, "nan"),
+        (lambda: bf.posterior(coin, bf.bernoulli), bf.InvalidDistribution, "for a model"),
+        (lambda: bf.posterior(coin, lambda h: 0), bf.ImpossibleEvidence, "zero"),
+        (
+            lambda: bf.posterior(coin, bf.Likelihood.from_log(lambda h: math.nan)),
+            bf.InvalidDistribution,
+            "NaN",
+        ),
+        (
+            lambda: bf.posterior(coin, bf.Likelihood.from_log_array(np.sum)),
+            bf.InvalidDistribution,
+            "shape",
+        ),
+        (lambda: coin.pipe(bf.observe(float, [1])), bf.InvalidDistribution, "not a distribution"),
+        (lambda: coin.pipe(bf.observe(maia, Action)), bf.UnknownName, "no row 0"),
+        (lambda: coin.pipe(bf.observe(climb, [1, 9])), bf.ImpossibleEvidence, "observation 9"),
+        (lambda: coin.pipe(bf.observe(climb, [0, 2])), bf.ImpossibleEvidence, "as a whole"),
+        (lambda: bf.product(*[bf.grid(0, 1, 1000)] * 3), bf.TooLarge, "1,000,000,000"),
+        (lambda: bf.product(coin, coin, limit=3), bf.TooLarge, "limit="),
+        (lambda: bf.sum_of(coin, 10**9), bf.TooLarge, "limit="),
+        (lambda: bf.sample(coin, 10**12, 0), bf.TooLarge, "limit="),
+        (lambda: bf.until(coin, climb, lambda s: False, limit=999), bf.TooLarge, "never end"),
+        (
+            lambda: bf.until(bf.certainly(()), lambda s: bf.certainly((*s, 0)), lambda s: False),
+            bf.TooLarge,
+            "never end",
+        ),
+        (lambda: bf.until(coin, bf.certainly, bool), bf.InvalidDistribution, "never stop: from 0"),
+        (lambda: bf.mean(bf.uniform(Attitude)), bf.WrongType, "numbers"),
+        (lambda: bf.mean(bf.uniform("12")), bf.WrongType, "numbers"),
+        (lambda: bf.quantile(bf.uniform(Attitude), 0.5), bf.WrongType, "no order"),
+        (lambda: bf.pick_one(coin, 0), bf.WrongType, "generator"),
+        (lambda: bf.sample(coin, 3, None), bf.InvalidInput, "rng"),
+        (lambda: bf.grid(1, 0, 5), bf.InvalidInput, "from 1 to 0"),
+        (lambda: bf.marginals(coin), bf.InvalidInput, "tuples"),
+    ],
+)
+def test_bad_input_names_its_cause(call, error, says):
+    with pytest.raises(error, match=says):
+        call()

@@ -1,0 +1,146 @@
+import math
+import pickle
+from fractions import Fraction as F
+from functools import partial
+
+import mpmath
+import numpy as np
+import pytest
+from pytest import approx  # noqa: PT013
+from scipy import stats
+
+import bayesfold as bf
+
+HEIGHTS = ([1, 0, 3], [0.0, 1.0, 2.0, 4.0])
+PAIRS = [
+    (bf.bernoulli(0.3), stats.bernoulli(0.3)),
+    (bf.binomial(70, 0.6), stats.binom(70, 0.6)),
+    (bf.hypergeometric(50, 20, 35), stats.hypergeom(50, 20, 35)),
+    (bf.poisson(3.5), stats.poisson(3.5)),
+    (bf.poisson(400), stats.poisson(400)),
+    (bf.geometric(0.2), stats.geom(0.2)),
+    (bf.normal(3, 2), stats.norm(3, 2)),
+    (bf.continuous_uniform(-1, 4), stats.uniform(-1, 5)),
+    (bf.exponential(2), stats.expon(scale=0.5)),
+    (bf.beta(2.5, 0.5), stats.beta(2.5, 0.5)),
+    (bf.gamma(3, rate=2), stats.gamma(3, scale=0.5)),
+    (bf.histogram([0.5, 2, 3, 4], HEIGHTS[1]), stats.rv_histogram(HEIGHTS, density=False)()),
+    (bf.from_scipy(stats.t(9)), stats.t(9)),
+    (bf.from_scipy(stats.nbinom(3, 0.4)), stats.nbinom(3, 0.4)),
+    (bf.from_scipy(stats.Normal(mu=1, sigma=2)), stats.norm(1, 2)),
+]
+each_family = pytest.mark.parametrize(("law", "twin"), PAIRS, ids=[repr(p[0])[:30] for p in PAIRS])
+
+
+@each_family
+def test_values_and_summaries_match_scipy(law, twin):
+    logs = getattr(twin, "logpmf", None) if hasattr(twin.dist, "pmf") else twin.logpdf
+    for x in [-2, 0, 0.25, 1, 2.5, 3, 14, 41, 390]:
+        assert law.log_prob(x) == approx(logs(x), rel=1e-11)
+    assert (bf.mean(law), bf.variance(law)) == approx((twin.mean(), twin.var()))
+    assert bf.expectation(law, lambda x: x * x) == approx(twin.var() + twin.mean() ** 2)
+    assert bf.entropy(law, base=math.e) == approx(twin.entropy(), rel=1e-6)
+    for q in (0.01, 0.2, 0.5, 0.93):
+        assert bf.quantile(law, q) == approx(twin.ppf(q))
+    if isinstance(law, bf.Density):
+        assert law.between(0.5, 3) == approx(twin.cdf(3) - twin.cdf(0.5))
+        assert law.between(-math.inf, math.inf) == 1
+        low, high = bf.hdi(law, 0.8)
+        assert law.between(low, high) >= 0.8 - 1e-9
+        assert high - low <= twin.ppf(0.9) - twin.ppf(0.1) + 1e-9
+    assert law(bf.mode(law)) * (1 + 1e-12) >= max(map(law, bf.sample(law, 50, 0)))
+
+
+@each_family
+def test_draws_follow_the_law(law, twin):
+    draws = np.asarray(bf.sample(law, 40_000, 5), float)
+    for x in twin.ppf([0.1, 0.5, 0.9]):
+        assert (draws <= x).mean() == approx(twin.cdf(x), abs=0.01)  # four standard errors
+    assert law(bf.pick_one(law, np.random.default_rng(0))) > 0
+
+
+@pytest.mark.parametrize("law", [law for law, _ in PAIRS[:12]], ids=repr)
+def test_a_family_is_a_frozen_value(law):
+    assert {law, pickle.loads(pickle.dumps(law))} == {law}
+    with pytest.raises(AttributeError):
+        law.p = 0.5
+
+
+def test_ten_flips():
+    expected = [0.0001048576, 0.001572864, 0.010616832, 0.250822656]
+    assert [bf.binomial(10, 0.6)(k) for k in (0, 1, 2, 6)] == approx(expected, rel=1e-13)
+    assert bf.binomial(10, F(3, 5)) == bf.sum_of(bf.bernoulli(F(3, 5)), 10)
+
+
+def test_two_coins_picked_once_a_run_or_each_flip():
+    coins = bf.uniform([0.8, 0.1])
+    assert coins.bind(partial(bf.binomial, 10))(6) == approx(0.0441090825)
+    assert bf.sum_of(coins.bind(bf.bernoulli), 10)(6) == approx(0.1595677552)
+
+
+def test_a_vast_binomial_is_scored_precisely_and_without_its_table():
+    n, k, law = 10**7, 3_001_000, bf.binomial(10**7, 0.3)
+    with mpmath.workdps(40):
+        p = mpmath.mpf(0.3)
+        exact = float(mpmath.log(mpmath.binomial(n, k) * p**k * (1 - p) ** (n - k)))
+    assert law.log_prob(k) == approx(exact, abs=1e-11)
+    assert (bf.mean(law), len(bf.sample(law, 3, 0))) == (3e6, 3)
+    assert "_tabulated" not in vars(law)
+
+
+def test_edges():
+    assert bf.binomial(5, 0) == bf.certainly(0) == bf.binomial(0, 0.5) == bf.hypergeometric(0, 0, 0)
+    assert bf.binomial(5, 1.0) == bf.certainly(5) == bf.binomial(5, F(1))
+    assert (bf.poisson(0)(0), bf.poisson(0)(1), bf.quantile(bf.poisson(0), 0.9)) == (1, 0, 0)
+    assert (bf.geometric(1)(1), bf.geometric(1)(2), bf.geometric(0.5)(0)) == (1, 0, 0)
+    assert (bf.quantile(bf.geometric(0.5), 0.75), bf.geometric(1).between(1, 3)) == (2, 1)
+    assert bf.beta(0.5, 0.5)(0) == bf.gamma(0.5, rate=1)(0) == math.inf
+    assert bf.likelihoods(lambda a: bf.beta(a, 2), [0.0, 1.0])(0.5) == 0
+    assert bf.normal(0, 1).between(30, 31) == approx(stats.norm.sf(30), rel=1e-9, abs=0)
+    assert all(law(math.inf) == law(-math.inf) == 0 for law, _ in PAIRS)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: bf.bernoulli(1.5),
+        lambda: bf.bernoulli("0.5"),
+        lambda: bf.bernoulli(np.array([0.5, 0.2])),
+        lambda: bf.binomial(2.5, 0.5),
+        lambda: bf.hypergeometric(5, 6, 1),
+        lambda: bf.poisson(-1),
+        lambda: bf.geometric(0),
+        lambda: bf.normal(math.nan, 1),
+        lambda: bf.normal(0, 0),
+        lambda: bf.continuous_uniform(1, 1),
+        lambda: bf.exponential(math.inf),
+        lambda: bf.beta(0, 1),
+        lambda: bf.gamma(1, rate=0),
+        lambda: bf.from_scipy(stats.norm(0, -1)),
+        lambda: bf.mixture([(1, bf.certainly(0)), (1, bf.normal(0, 1))]),
+        lambda: bf.weighted_by(bf.beta(0.5, 0.5), [0, 0.5]),
+        lambda: bf.grid(0, 2, 50).pipe(bf.observe(bf.bernoulli, [True])),
+    ],
+)
+def test_a_law_that_makes_no_sense_is_refused(call):
+    with pytest.raises(bf.InvalidDistribution):
+        call()
+
+
+@pytest.mark.parametrize(
+    ("call", "says"),
+    [
+        (lambda: bf.normal(0, 1)(math.nan), "NaN"),
+        (lambda: bf.normal(0, 1)("3"), "numbers"),
+        (lambda: bf.grid(1, 2, 50).pipe(bf.observe(bf.poisson, [1, math.nan, 2])), "NaN"),
+        (lambda: bf.histogram([], 3), "needs data"),
+        (lambda: bf.histogram([5], [0, 1]), "outside"),
+        (lambda: bf.from_scipy(stats.multivariate_normal([0, 0])), "one frozen law"),
+        (lambda: bf.mean(bf.from_scipy(stats.cauchy())), "no mean"),
+        (lambda: bf.expectation(bf.from_scipy(stats.cauchy()), abs), "converge"),
+        (lambda: bf.on_grid(bf.poisson(1), [0, 1]), "continuous"),
+    ],
+)
+def test_bad_input_names_its_cause(call, says):
+    with pytest.raises(bf.InvalidInput, match=says):
+        call()
