@@ -1,0 +1,127 @@
+"""Grid inference, against empiricaldist, SciPy and lea."""
+
+from functools import partial
+
+import lea
+import numpy as np
+from empiricaldist import Pmf
+from harness import Job, close
+from scipy import stats
+
+import bayesfold as bf
+
+rng = np.random.default_rng(2)
+FLIPS = rng.permutation([True] * 140 + [False] * 110).tolist()
+
+
+def at_once(model, n):
+    return bf.mean(bf.posterior(bf.grid(0, 1, n), bf.likelihoods(model, FLIPS)))
+
+
+def flip_by_flip(model, n, flips=FLIPS):
+    belief = bf.grid(0, 1, n)
+    for flip in flips:
+        belief = bf.posterior(belief, bf.likelihood(model, flip))
+    return bf.mean(belief)
+
+
+def pmf_at_once(n):
+    belief = Pmf(1.0, np.linspace(0, 1, n))
+    belief *= stats.binom.pmf(sum(FLIPS), len(FLIPS), belief.qs)
+    belief.normalize()
+    return belief.mean()
+
+
+def pmf_flip_by_flip(n):
+    belief = Pmf(1.0, np.linspace(0, 1, n))
+    columns = {True: belief.qs, False: 1 - belief.qs}
+    for flip in FLIPS:
+        belief *= columns[flip]
+        belief.normalize()
+    return belief.mean()
+
+
+def own_coin(p):
+    return bf.weighted({True: p, False: 1 - p})
+
+
+def lea_grid(n):
+    return lea.pmf(dict.fromkeys(np.linspace(0, 1, n).tolist(), 1 / n))
+
+
+def lea_at_once(n):
+    def both(p):
+        chance = p**140 * (1 - p) ** 110
+        return lea.pmf({True: chance, False: 1 - chance})
+
+    belief = lea_grid(n)
+    return belief.given(belief.switch_func(both)).mean()
+
+
+def lea_flip_by_flip(n, flips):
+    belief = lea_grid(n)
+    for flip in flips:
+        coin = belief.switch_func(lambda p: lea.pmf({True: p, False: 1 - p}))
+        belief = belief.given(coin == flip).new()
+    return belief.mean()
+
+
+def normal_grid(model, data, n=200):
+    prior = bf.product(bf.grid(160, 180, n), bf.grid(5, 12, n))
+    return list(map(bf.mean, bf.marginals(bf.posterior(prior, bf.likelihoods(model, data)))))
+
+
+def scipy_normal_grid(data, n=200):
+    means, sds = np.linspace(160, 180, n), np.linspace(5, 12, n)
+    logs = stats.norm.logpdf(data, means[:, None, None], sds[:, None]).sum(axis=2)
+    p = np.exp(logs - logs.max())
+    return [p.sum(axis=1) @ means / p.sum(), p.sum(axis=0) @ sds / p.sum()]
+
+
+def our_best(arms):
+    points = bf.grid(0, 0.2, 2001)
+    best = bf.best_of({i: bf.on_grid(bf.beta(*arm), points) for i, arm in enumerate(arms)})
+    return best(0)
+
+
+def pmf_best(arms):
+    points = np.linspace(0, 0.2, 2001)
+    a, b = (Pmf(stats.beta.pdf(points, *arm), points) for arm in arms)
+    a.normalize(), b.normalize()
+    return a.prob_gt(b) + a.prob_eq(b) / 2
+
+
+def jobs():
+    yield Job(
+        "A 100,000-point grid, 250 flips at once",
+        partial(at_once, bf.bernoulli, 100_000),
+        {"empiricaldist": partial(pmf_at_once, 100_000)},
+        goal=3,
+    )
+    yield Job(
+        "A 1,001-point grid, flip by flip",
+        partial(flip_by_flip, bf.bernoulli, 1001),
+        {"empiricaldist": partial(pmf_flip_by_flip, 1001)},
+        goal=5,
+    )
+    heights = rng.normal(170, 8, 1000)
+    peers = {"SciPy": partial(scipy_normal_grid, heights)}
+    name = "A 200 by 200 normal grid, 1,000 points"
+    yield Job(name, partial(normal_grid, bf.star(bf.normal), heights), peers, goal=100)
+    own = partial(normal_grid, lambda h: bf.normal(h[0], h[1]), heights)
+    yield Job("The same with a user's own model", own, peers)
+    yield Job(
+        "A user's own coin, 100,000 points at once",
+        partial(at_once, own_coin, 100_000),
+        {"lea": partial(lea_at_once, 100_000)},
+    )
+    yield Job(
+        "A user's own coin, 1,001 points, 50 single flips",
+        partial(flip_by_flip, own_coin, 1001, FLIPS[:50]),
+        {"lea": partial(lea_flip_by_flip, 1001, FLIPS[:50])},
+    )
+    arms = [(80.5, 1420.5), (80.5, 1120.5)]
+    peers = {"empiricaldist": partial(pmf_best, arms)}
+    yield Job(
+        "P(best) of two betas, 2,001 points", partial(our_best, arms), peers, agree=close(1e-4)
+    )

@@ -1,0 +1,28 @@
+"""Learning models from data: climbing, maximum likelihood, mixtures and naive Bayes."""
+
+from bayesfold.dist.rows import DistRows
+from bayesfold.learning.climbing import argmax, hill_climb, hill_climb_steps
+from bayesfold.learning.counting import fit_naive_bayes
+from bayesfold.learning.fit import Fit
+from bayesfold.learning.frames import to_frame
+from bayesfold.learning.kinds import Kind
+from bayesfold.learning.likeliest import maximum_likelihood, maximum_likelihood_steps
+from bayesfold.learning.mixtures import fit_mixture, fit_mixture_steps
+from bayesfold.learning.naive_bayes import Explanation, NaiveBayes
+
+__all__ = [
+    "DistRows",
+    "Explanation",
+    "Fit",
+    "Kind",
+    "NaiveBayes",
+    "argmax",
+    "fit_mixture",
+    "fit_mixture_steps",
+    "fit_naive_bayes",
+    "hill_climb",
+    "hill_climb_steps",
+    "maximum_likelihood",
+    "maximum_likelihood_steps",
+    "to_frame",
+]

@@ -1,0 +1,107 @@
+"""Fitting naive Bayes, which only ever counts."""
+
+from collections.abc import Iterable, Mapping
+from typing import TypeVar, cast, overload
+
+import numpy as np
+from toolz import groupby
+
+from bayesfold.dist.core import Dist, finite
+from bayesfold.dist.logspace import Codes
+from bayesfold.dist.outcomes import Coded
+from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest
+from bayesfold.learning.features import Categories, Feature, Measurements, Words
+from bayesfold.learning.kinds import Kind, guess
+from bayesfold.learning.naive_bayes import NaiveBayes
+from bayesfold.learning.smoothing import pseudo_count
+from bayesfold.learning.tables import Column, TableLike, by_name, columns, row_count
+
+L = TypeVar("L")
+_FEATURES: dict[Kind, type[Feature]] = {
+    Kind.CATEGORY: Categories,
+    Kind.NUMBER: Measurements,
+    Kind.WORDS: Words,
+}
+
+
+# fmt: off
+@overload
+def fit_naive_bayes(
+    features: TableLike, labels: str, smoothing: float = ..., *,
+    kinds: Kind | Mapping[str, Kind] | None = ..., prior: None = ...,
+) -> NaiveBayes[object]: ...
+@overload
+def fit_naive_bayes(
+    features: TableLike, labels: Iterable[L] | str, smoothing: float = ..., *,
+    kinds: Kind | Mapping[str, Kind] | None = ..., prior: Dist[L] | None = ...,
+) -> NaiveBayes[L]: ...
+# fmt: on
+def fit_naive_bayes(
+    features: TableLike,
+    labels: Iterable[L] | str,
+    smoothing: float = 1.0,
+    *,
+    kinds: Kind | Mapping[str, Kind] | None = None,
+    prior: Dist[L] | None = None,
+) -> NaiveBayes[L] | NaiveBayes[object]:
+    """Fit to a table and its labels, or to a table and the name of its column of labels.
+
+    Smoothing applies to the features. The prior is the label counts unless one is given.
+
+    >>> days = {"sky": ["sun", "sun", "rain"], "heat": [25.5, 21.0, 12.5], "go": ["y", "y", "n"]}
+    >>> round(fit_naive_bayes(days, "go")({"sky": "sun"})("y"), 3)
+    0.818
+    """
+    table, smoothing = columns(features), pseudo_count(smoothing)
+    if isinstance(labels, str):
+        if not (found := by_name([labels], table)):
+            raise UnknownName(f"the table has no column {labels!r}; {nearest(labels, table)}")
+        target = table.pop(found[labels].name)
+    else:
+        target = Column("labels", labels)
+    if not target.size or not table:
+        raise InvalidInput(f"there are no {'features' if target.size else 'rows'} to fit")
+    if target.size != row_count(table):
+        raise InvalidInput(f"there are {row_count(table):,} rows but {target.size:,} labels")
+    names, codes = target.categories()
+    if codes.min() < 0:
+        table, codes = _without_blank_rows(table, codes)
+    fitted = {
+        name: kind and _FEATURES[kind].of(table[name], codes, len(names), smoothing)
+        for name, kind in _kinds(table, kinds, target.name).items()
+    }
+    counts, given = tuple(np.bincount(codes).tolist()), None if prior is None else finite(prior)
+    if given is not None and (left_out := [x for x in names if x not in given.support]):
+        raise InvalidInput(f"the prior gives no probability to the label {left_out[0]!r}")
+    return NaiveBayes(cast("tuple[L, ...]", names), smoothing, counts, fitted, given)
+
+
+def _kinds(
+    table: dict[str, Column], kinds: Kind | Mapping[str, Kind] | None, target: str
+) -> dict[str, Kind | None]:
+    if isinstance(kinds, Kind):
+        return dict.fromkeys(table, kinds)
+    asked = {} if kinds is None else kinds
+    if not isinstance(asked, Mapping) or not all(isinstance(k, Kind) for k in asked.values()):
+        raise WrongType(f"kinds must be a Kind, or a mapping from column to Kind: {kinds!r:.80}")
+    matched = by_name(asked, table)
+    for name in asked.keys() - matched.keys() - {target}:
+        raise UnknownName(f"kinds names {name!r}, which is no column; {nearest(name, table)}")
+    told = {column.name: asked[name] for name, column in matched.items()}
+    found = {name: told.get(name) or guess(column) for name, column in table.items()}
+    doubts = groupby(found.get, (name for name, kind in found.items() if isinstance(kind, str)))
+    if doubts:
+        listed = "; ".join(f"{names} with {why}" for why, names in doubts.items())
+        raise InvalidInput(f"pass kinds= to say how to read the columns {listed}")
+    return cast("dict[str, Kind | None]", found)
+
+
+def _without_blank_rows(table: dict[str, Column], labels: Codes) -> tuple[dict[str, Column], Codes]:
+    """A row with no label and no cells is a blank line. Any other needs its label."""
+    kept = {}
+    for name, column in table.items():
+        values, codes = column.categories()
+        if len(rows := np.flatnonzero((labels < 0) & (codes >= 0))) or labels.max() < 0:
+            raise InvalidInput(f"the label of row {rows[0] if len(rows) else 0} is missing")
+        kept[name] = Column(name, Coded((None, *values), codes[labels >= 0] + 1))
+    return kept, labels[labels >= 0]

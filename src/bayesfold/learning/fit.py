@@ -1,0 +1,91 @@
+"""The one loop that runs every iterative fit, and the record that it returns."""
+
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import count
+from math import inf
+from time import monotonic
+from typing import Generic, NamedTuple, TypeVar
+
+from bayesfold.dist.display import html_table
+from bayesfold.errors import InvalidInput, whole_number
+
+M = TypeVar("M")
+M_co = TypeVar("M_co", covariant=True)
+
+MAX_STEPS = 5_000
+# A fit has converged when a step gains less than this share of its objective.
+TOLERANCE = 1e-13
+_QUIET_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Fit(Generic[M_co]):
+    """A model, its own score, the steps taken to reach it, and whether more would help.
+
+    >>> from bayesfold.learning import hill_climb
+    >>> hill_climb(lambda n: -abs(n - 3), 0, lambda n: [n - 1, n + 1])
+    Fit(model=3, score=0, steps=3, converged=True)
+    """
+
+    model: M_co
+    score: float
+    steps: int
+    converged: bool
+
+    def _repr_html_(self) -> str:
+        facts = [(f"{float(self.score):.10g}", self.steps, self.converged)]
+        shown = getattr(self.model, "_repr_html_", None)
+        model = shown() if shown else html_table(["model"], [[repr(self.model)]])
+        return html_table(["score", "steps", "converged"], facts) + model
+
+
+class Step(NamedTuple, Generic[M]):
+    """What one look at a model gives."""
+
+    score: float
+    better: M | None  # the next model, or None at a top
+    penalty: float = 0.0  # what smoothing adds to the score to make the objective
+
+
+def ascent(step: Callable[[M], Step[M]], model: M, tolerance: float) -> Iterator[Fit[M]]:
+    """The start, and then the fit after each step, until it converges."""
+    if tolerance != -inf and not 0 <= tolerance < 1:
+        raise InvalidInput(f"tolerance must be at least 0 and below 1, not {tolerance!r}")
+    before = -inf
+    for steps in count():
+        score, better, penalty = step(model)
+        objective = score + penalty
+        stalled = steps > 0 and objective - before <= tolerance * max(1, abs(objective))
+        yield Fit(model, score, steps, converged=better is None or stalled)
+        if better is None or stalled:
+            return
+        model, before = better, objective
+
+
+def run(fits: Iterator[Fit[M]], max_steps: int) -> Fit[M]:
+    """The last of the fits, or the one after `max_steps` steps."""
+    max_steps = whole_number("max_steps", max_steps)
+    started = monotonic()
+    for fit in fits:
+        if fit.converged or fit.steps == max_steps:
+            break
+        if monotonic() - started > _QUIET_SECONDS and _watched():
+            return _run_with_bar(fit, fits, max_steps)
+    return fit
+
+
+def _watched() -> bool:
+    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+
+
+def _run_with_bar(fit: Fit[M], fits: Iterator[Fit[M]], max_steps: int) -> Fit[M]:
+    from tqdm import tqdm
+
+    with tqdm(desc="fitting", initial=fit.steps, total=max_steps, unit="step", leave=False) as bar:
+        while not (fit.converged or fit.steps == max_steps):
+            fit = next(fits)
+            bar.set_postfix_str(f"score {float(fit.score):.8g}", refresh=False)
+            bar.update()
+    return fit

@@ -1,0 +1,58 @@
+"""Handing results to the user's own data frame library."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from bayesfold.dist.core import Dist
+from bayesfold.dist.display import label
+from bayesfold.dist.outcomes import Coded, Lazy, Numbers, to_array
+from bayesfold.dist.rows import DistRows
+from bayesfold.dist.summaries import to_numpy
+from bayesfold.errors import InvalidInput, WrongType
+
+F = TypeVar("F")
+
+
+def to_frame(result: object, frame: Callable[[dict[str, object]], F]) -> F:
+    """A result as a table, built by `pandas.DataFrame`, `polars.DataFrame` or `pyarrow.table`.
+
+    It takes a `Dist`, per-row probabilities, simulated columns and lists of records. Enums and
+    other objects become their names, since not every library can hold them.
+
+    >>> from bayesfold import uniform
+    >>> to_frame(uniform([1, 2]), dict)
+    {'outcome': array([1, 2]), 'probability': array([0.5, 0.5])}
+    """
+    return frame({name: _storable(cells) for name, cells in _columns(result).items()})
+
+
+def _columns(result: object) -> Mapping[str, Sequence[object]]:
+    if isinstance(result, Dist):
+        return {"outcome": result.support, "probability": Numbers(to_numpy(result)[1])}
+    if isinstance(result, DistRows):
+        named = {
+            label(x): Numbers[object](p) for x, p in zip(result.outcomes, np.asarray(result).T)
+        }
+        if len(named) < len(result.outcomes):
+            raise InvalidInput("two outcomes would make columns of the same name")
+        return named
+    if isinstance(result, Mapping) and all(isinstance(cells, Lazy) for cells in result.values()):
+        return result
+    if isinstance(result, Sequence) and result and is_dataclass(result[0]):
+        records = list(result)
+        return {f.name: [getattr(record, f.name) for record in records] for f in fields(result[0])}
+    raise WrongType(f"{result!r:.60} has no form as a table")
+
+
+def _storable(cells: Sequence[object]) -> object:
+    if isinstance(cells, Coded):
+        return np.asarray(_storable(cells._symbols))[cells._codes]
+    array = to_array(cells)
+    if array.ndim == 1 and array.dtype != object:
+        return array
+    return np.array([label(cell) for cell in cells])

@@ -1,0 +1,140 @@
+"""Fitting a mixture by expectation-maximisation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from math import inf
+from typing import TypeVar, cast
+
+import numpy as np
+
+from bayesfold.dist.build import from_weights
+from bayesfold.dist.distribution import Distribution
+from bayesfold.dist.draws import Rng, draw_codes, generator
+from bayesfold.dist.logspace import Reals, Weight, exps_of
+from bayesfold.dist.outcomes import chunks, counting
+from bayesfold.dist.symbols import plain
+from bayesfold.errors import ImpossibleEvidence, InvalidInput, whole_number
+from bayesfold.families.family import Family
+from bayesfold.families.mixed import Mixture
+from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, run
+from bayesfold.learning.reestimation import Data, distributions, refitted
+
+T = TypeVar("T")
+C = TypeVar("C")
+
+_STARTS = 8
+_TRIAL_STEPS = 20
+
+
+def fit_mixture(
+    components: Sequence[C] | C,
+    data: Iterable[T],
+    fixed_weights: Iterable[Weight] | None = None,
+    *,
+    k: int | None = None,
+    rng: Rng = 0,
+    max_steps: int = MAX_STEPS,
+    tolerance: float = TOLERANCE,
+) -> Fit[Mixture[T, C]]:
+    """EM from equal weights and the starting components, or with the weights held fixed.
+
+    With `k`, give one member of a family. Several starts for `k` such components are drawn with
+    `rng`, and the most promising is run to the end.
+
+    >>> from bayesfold import poisson
+    >>> counts = [0, 1, 2, 1, 29, 31]
+    >>> [round(c.rate) for c in fit_mixture([poisson(1), poisson(10)], counts).model.components]
+    [1, 30]
+    >>> [round(c.rate) for c in fit_mixture(poisson(1), counts, k=2, rng=0).model.components]
+    [1, 30]
+    """
+    steps = fit_mixture_steps(components, data, fixed_weights, k=k, rng=rng, tolerance=tolerance)
+    return run(steps, max_steps)
+
+
+def fit_mixture_steps(
+    components: Sequence[C] | C,
+    data: Iterable[T],
+    fixed_weights: Iterable[Weight] | None = None,
+    *,
+    k: int | None = None,
+    rng: Rng = 0,
+    tolerance: float = TOLERANCE,
+) -> Iterator[Fit[Mixture[T, C]]]:
+    """`fit_mixture`, lazily: the start, and then each step.
+
+    >>> from bayesfold import poisson
+    >>> [round(fit.score, 1) for fit in fit_mixture_steps([poisson(1)], [4, 6])]
+    [-11.8, -3.7, -3.7]
+    """
+    laws = distributions(cast("Sequence[Distribution[T]]", components), "the components")
+    if isinstance(components, Distribution) != (k is not None):
+        raise InvalidInput("give a list of starting components, or else one component and k=")
+    seen = Data(data, laws)
+    if not len(seen):
+        raise InvalidInput("there are no data to fit")
+    size = len(laws) if k is None else whole_number("k", k, 1)
+    weights = [1] * size if fixed_weights is None else list(plain(fixed_weights))
+    if len(weights) != size:
+        raise InvalidInput(f"there are {size} components but {len(weights)} fixed weights")
+    choice = from_weights(counting(size), weights)
+    counts = None if seen.codes is None else np.bincount(seen.codes).astype(float)
+
+    def step(model: Mixture[T, Distribution[T]]) -> Step[Mixture[T, Distribution[T]]]:
+        scores: list[float] = []
+        sizes, better = refitted(model.components, seen, _shares(model, seen, counts, scores))
+        free = from_weights(counting(size), sizes.tolist()) if fixed_weights is None else choice
+        return Step(float(np.sum(scores)), Mixture(free, better))
+
+    def fits(start: Sequence[Distribution[T]]) -> Iterator[Fit[Mixture[T, Distribution[T]]]]:
+        model: Mixture[T, Distribution[T]] = Mixture(choice, start)
+        return ascent(step, model, tolerance)
+
+    if k is not None:
+        source = generator(rng)
+        starts = [_spread_out(laws[0], size, seen, counts, source) for _ in range(_STARTS)]
+        laws = max(starts, key=lambda start: run(fits(start), _TRIAL_STEPS).score)
+    return cast("Iterator[Fit[Mixture[T, C]]]", fits(laws))
+
+
+def _shares(
+    model: Mixture[T, Distribution[T]], seen: Data[T], counts: Reals | None, scores: list[float]
+) -> Iterator[tuple[slice, Reals]]:
+    """The E step: each component's share of each value. The log-likelihood goes to `scores`."""
+    live = list(model._choice.support)
+    for part in chunks(len(seen.values), max(1024, 49152 // len(live))):
+        logs = model._joint_logs(seen.values[part])
+        top = logs.max(axis=0)
+        if not -inf < top.min() <= top.max() < inf:
+            culprit = seen.values[part][int(np.argmin(np.isfinite(top)))]
+            raise ImpossibleEvidence(f"no component can produce {culprit!r}")
+        logs -= top
+        shares = np.exp(logs, out=logs) if logs.min() > -700 else exps_of(logs)
+        totals = shares.sum(axis=0)
+        top += np.log(totals)
+        scores.append(top.sum() if counts is None else top @ counts[part])
+        shares *= (1 if counts is None else counts[part]) / totals
+        if len(live) < len(model.components):
+            shares = np.eye(len(model.components))[:, live] @ shares
+        yield part, shares
+
+
+def _spread_out(
+    like: Distribution[T], k: int, seen: Data[T], counts: Reals | None, rng: np.random.Generator
+) -> tuple[Distribution[T], ...]:
+    """`k` laws, each fitted to the values around its own centre, drawn as in k-means++."""
+    weights = np.ones(len(seen.values)) if counts is None else counts
+    if isinstance(like, Family):
+        distances = np.full((k, len(weights)), inf)
+        for row in distances:
+            appeal = weights * np.minimum(distances.min(axis=0), 1e140) ** 2
+            appeal = appeal if appeal.any() else weights
+            centre = seen.numbers[draw_codes(appeal / appeal.sum(), 1, rng)[0]]
+            row[:] = np.abs(seen.numbers - centre)
+        # A little of every value keeps any from being impossible for a component.
+        shares = (distances == distances.min(axis=0)) + 1e-3 / len(weights)
+    else:
+        shares = rng.dirichlet(np.ones(k), len(weights)).T
+    laws = refitted([like] * k, seen, [(slice(None), shares * weights)])[1]
+    return tuple(sorted(laws, key=lambda law: law._mean() if isinstance(law, Family) else 0))

@@ -1,0 +1,96 @@
+"""Refitting laws to weighted observations: the M step of mixtures and hidden Markov models."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from bayesfold.dist.build import from_weights
+from bayesfold.dist.core import Dist
+from bayesfold.dist.distribution import Distribution
+from bayesfold.dist.logspace import Codes, Reals
+from bayesfold.dist.outcomes import Numbers
+from bayesfold.dist.symbols import encode, sequence_of
+from bayesfold.dist.tally import Moments, measurements
+from bayesfold.errors import InvalidInput, WrongType
+from bayesfold.families.family import Family
+from bayesfold.families.mixed import require_one_kind
+
+T = TypeVar("T")
+
+
+class Data(Generic[T]):
+    """Observations, ready for the given laws to score: each distinct one once, if discrete."""
+
+    values: Sequence[T]
+    codes: Codes | None  # each observation's place among the values, unless that is its own place
+
+    def __init__(self, xs: Iterable[T], laws: Sequence[Distribution[T]]) -> None:
+        require_one_kind(laws)
+        if laws[0]._is_continuous():
+            self.values, self.codes = Numbers(measurements(sequence_of(xs)).copy()), None
+        else:
+            self.values, self.codes = encode(xs)
+            if any(isinstance(law, Family) for law in laws):
+                measurements(self.values)
+
+    def __len__(self) -> int:
+        return len(self.values if self.codes is None else self.codes)
+
+    def __getitem__(self, i: int) -> T:
+        return self.values[i if self.codes is None else self.codes[i]]
+
+    @cached_property
+    def numbers(self) -> Reals:
+        """The values as floats."""
+        return measurements(self.values)
+
+    @cached_property
+    def floor(self) -> float:
+        """The least variance of a fitted law: far below the data's spread and its finest gap."""
+        gaps = np.diff(np.unique(self.numbers))
+        if not len(gaps):
+            return 1e-9 * (float(self.numbers[0]) ** 2 or 1.0)
+        spread = float(self.numbers.var())
+        return max(float(np.clip(gaps.min() ** 2 / 100, 1e-24 * spread, 1e-9 * spread)), 1e-300)
+
+
+def refitted(
+    laws: Sequence[Distribution[T]], data: Data[T], parts: Iterable[tuple[slice, Reals]]
+) -> tuple[Reals, tuple[Distribution[T], ...]]:
+    """The total weight on each law, and the law of its family that fits that weight best.
+
+    Each part is a slice of `data.values` and a row of weights on it for each law.
+    """
+    families = [isinstance(law, Family) for law in laws]
+    moments = Moments(*np.zeros((3, len(laws))))
+    table = np.zeros((len(laws), 0 if all(families) else len(data.values)))
+    for part, weights in parts:
+        if any(families):
+            moments = moments.pooled(Moments.of(data.numbers[part], weights))
+        if not all(families):
+            table[:, part] = weights
+    sizes = moments.size if any(families) else table.sum(axis=1)
+
+    def refit(i: int, law: Distribution[T]) -> Distribution[T]:
+        if sizes[i] < 1e-290:  # nothing is left to learn from
+            return law
+        if isinstance(law, Family):
+            floor = data.floor if law._is_continuous() else 0.0
+            return law._refit(float(moments.mean[i]), float(moments.variance[i]), floor)
+        if not isinstance(law, Dist):
+            raise InvalidInput(f"{law!r:.80} has no closed-form fit; use maximum_likelihood")
+        weights = dict.fromkeys(law.support, 0.0) | dict(zip(data.values, table[i].tolist()))
+        return from_weights(tuple(weights), list(weights.values()))
+
+    return sizes, tuple(refit(i, law) for i, law in enumerate(laws))
+
+
+def distributions(laws: Iterable[Distribution[T]], what: str) -> tuple[Distribution[T], ...]:
+    """The laws, of which there must be at least one."""
+    given = tuple(laws) if isinstance(laws, Iterable) else (laws,)
+    for law in given or [None]:
+        if not isinstance(law, Distribution):
+            raise WrongType(f"{what} must be distributions, such as poisson(10), not {law!r:.80}")
+    return given
