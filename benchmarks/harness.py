@@ -3,6 +3,7 @@
 import gc
 import gzip
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -88,6 +89,11 @@ def report(jobs):
             typical = statistics.geometric_mean(ratios)
             print(f"| **{group}: geometric mean** | | | **{typical:.1f}x** | | |")
     return agreed
+
+
+def wanted(name):
+    """Whether the command line asks for this job."""
+    return len(sys.argv) < 3 or re.search(sys.argv[2], name)
 
 
 def fresh_python(code):

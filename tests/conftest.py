@@ -21,3 +21,18 @@ def data():
     if "BAYESFOLD_DATA" not in os.environ:
         pytest.skip("needs the public data: set BAYESFOLD_DATA (see docs/contributing.md)")
     return Path(os.environ["BAYESFOLD_DATA"])
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """Run every kernel compiled."""
+    monkeypatch.setattr("bayesfold.compiled.PATIENCE", -1)
+
+
+@pytest.fixture(params=["plain", "compiled"])
+def either_way(request, monkeypatch):
+    """Run every kernel uncompiled, where indices are checked, and then compiled."""
+    if request.param == "plain":
+        monkeypatch.setattr("bayesfold.compiled.Kernel.suited_to", lambda self, _: self._plain)
+    else:
+        request.getfixturevalue("compiled")

@@ -127,7 +127,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         >>> uniform([1, 2, 3, 4]).prob(lambda x: x > 1)
         0.75
         """
-        _require_event(event)
+        require_event(event)
         return self.map(lambda x: bool(event(x)))(True)
 
     def fraction(self, x: T) -> Fraction:
@@ -203,7 +203,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
     # Below the surface
 
     def _where(self, event: Callable[[T], object]) -> list[int]:
-        _require_event(event)
+        require_event(event)
         return [i for i, x in enumerate(self._outcomes) if event(x)]
 
     def _take(self, keep: Positions) -> Dist[T]:
@@ -316,6 +316,7 @@ def finite(d: Dist[T]) -> Dist[T]:
     return d
 
 
-def _require_event(event: object) -> None:
+def require_event(event: object) -> None:
+    """Refuse a value or a distribution where a yes-or-no function is due."""
     if not callable(event) or isinstance(event, Distribution):
         raise WrongType(f"an event is a function from an outcome to a bool, not {event!r:.80}")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bayesfold.dist.core import Dist, finite
 from bayesfold.dist.distribution import Density, Distribution, Formula
-from bayesfold.dist.logspace import Reals
+from bayesfold.dist.logspace import Codes, Reals
 from bayesfold.dist.outcomes import Coded, chunks
 from bayesfold.dist.weights import prob_array
 from bayesfold.errors import InvalidInput, WrongType, whole_number, within_limit
@@ -104,3 +104,26 @@ def draw_codes(probs: Reals, n: int, rng: np.random.Generator) -> NDArray[np.sig
         unsure = np.flatnonzero(found < 0)
         found[unsure] = np.searchsorted(ends, u[unsure], "right")
     return codes
+
+
+class RowSampler:
+    """Draws from many small distributions at once: `probs[row, outcome]`."""
+
+    def __init__(self, probs: Reals) -> None:
+        self._width = 1 << (probs.shape[1] - 1).bit_length()
+        sums = np.cumsum(probs, axis=1)
+        # Dividing by the total puts the last possible outcome's end at exactly 1, out of reach.
+        self._ends = np.ones((len(probs), self._width))
+        self._ends[:, : probs.shape[1]] = sums / sums[:, -1:]
+
+    def draw(self, rows: Codes, rng: np.random.Generator) -> Codes:
+        """An outcome for each of these rows, by a binary search of all of them in step."""
+        u, ends = rng.random(len(rows)), self._ends.ravel()
+        at: Codes = rows * self._width
+        step = self._width // 2
+        while step:
+            passed = ends[step - 1 :].take(at, mode="wrap") <= u
+            at += passed if step == 1 else passed * step
+            step //= 2
+        at &= self._width - 1
+        return at

@@ -130,17 +130,10 @@ class Crossed(Lazy[T]):
     def __len__(self) -> int:
         return prod(self._shape)
 
-    def _split(self, positions: Codes) -> list[Codes]:
-        """The position along each axis."""
-        places = []
-        for size in reversed(self._shape):
-            outer = positions // size
-            places.append(positions - outer * size)
-            positions = outer
-        return places[::-1]
-
     def _items(self, positions: Codes) -> Iterable[T]:
-        return cast("Iterable[T]", zip(*map(_items_at, self._axes, self._split(positions))))
+        return cast(
+            "Iterable[T]", zip(*map(_items_at, self._axes, unravelled(positions, self._shape)))
+        )
 
     def __iter__(self) -> Iterator[T]:
         return cast("Iterator[T]", itertools.product(*self._axes))
@@ -149,6 +142,25 @@ class Crossed(Lazy[T]):
 def chunks(size: int, step: int = CHUNK) -> Iterator[slice]:
     """Slices that cover `range(size)`."""
     return (slice(start, min(start + step, size)) for start in range(0, size, step))
+
+
+def unravelled(positions: Codes, shape: Sequence[int]) -> list[Codes]:
+    """The place along each axis of these positions in a product. The last axis varies fastest."""
+    places = []
+    for size in reversed(shape):
+        outer = positions // size
+        places.append(positions - outer * size)
+        positions = outer
+    return places[::-1]
+
+
+def ravelled(places: Sequence[NDArray[np.integer]], shape: Sequence[int]) -> Codes:
+    """The inverse of `unravelled`, as a new array."""
+    positions = places[0].astype(np.intp)
+    for along, size in zip(places[1:], shape[1:]):
+        positions *= size
+        positions += along
+    return positions
 
 
 def counting(stop: int, start: int = 0) -> Sequence[int]:
@@ -200,8 +212,8 @@ def axes_of(support: Sequence[T]) -> list[tuple[Sequence[object], Codes]] | None
     if not isinstance(whole, Crossed):
         return None
     if isinstance(support, Coded):
-        return list(zip(whole._axes, whole._split(np.asarray(support._codes, np.intp))))
-    return list(zip(whole._axes, whole._split(np.arange(len(whole)))))
+        return list(zip(whole._axes, unravelled(np.asarray(support._codes, np.intp), whole._shape)))
+    return list(zip(whole._axes, unravelled(np.arange(len(whole)), whole._shape)))
 
 
 def columns_of(items: Sequence[T]) -> list[Array]:

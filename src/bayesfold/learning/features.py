@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from enum import Enum
 from functools import cached_property, reduce
 from typing import ClassVar, Self, TypeAlias, cast
 
@@ -23,7 +22,14 @@ from bayesfold.errors import InvalidInput
 from bayesfold.families.continuous import normal
 from bayesfold.learning.kinds import Kind
 from bayesfold.learning.smoothing import smoothed_rows
-from bayesfold.learning.tables import Column, folded, is_missing, require_distinct, trimmed
+from bayesfold.learning.tables import (
+    Column,
+    folded,
+    is_missing,
+    require_distinct,
+    same_value,
+    trimmed,
+)
 from bayesfold.learning.text import tokens, words_in
 
 
@@ -99,7 +105,7 @@ class Categories(_Counted):
             return -1 if place is None else place
         # An unseen value says nothing, but a known one in another spelling must not pass for that.
         for known in self._alike.get(folded(cell), ()):
-            if trimmed(known) == trimmed(cell) or (isinstance(known, Enum) and known.name == cell):
+            if same_value(known, cell):
                 return self.index[known]
         if alike := self._alike.get(folded(cell)):
             raise InvalidInput(

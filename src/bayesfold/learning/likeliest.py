@@ -112,7 +112,9 @@ def _box(bounds: Bound | Sequence[Bound] | None, start: Reals) -> tuple[Reals, R
     return low, high
 
 
-def _scale(score: Callable[[Reals], float], x: Reals, axis: Reals, here: float, room: float) -> float:
+def _scale(
+    score: Callable[[Reals], float], x: Reals, axis: Reals, here: float, room: float
+) -> float:
     """A signed step along the axis that moves the score by about 1, whatever the unit."""
 
     def change(step: float) -> float:

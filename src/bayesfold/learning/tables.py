@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set, Sized
+from enum import Enum
 from math import isinf, nan
 from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeVar, cast
 
@@ -76,6 +77,10 @@ class Column:
         places = np.full(len(symbols), -1)
         places[used] = np.arange(len(used))
         values = tuple(symbols[i] for i in used)
+        if len(used) < len(symbols) and all(type(x) is float and x.is_integer() for x in values):
+            values = tuple(
+                map(int, cast("Sequence[float]", values))
+            )  # a gap made pandas recast them
         require_distinct(self.name, values, trimmed)
         return values, places.take(codes)
 
@@ -151,6 +156,11 @@ def trimmed(value: object) -> object:
     return (
         unicodedata.normalize("NFC", value).strip().strip("\ufeff") if type(value) is str else value
     )
+
+
+def same_value(known: object, cell: object) -> bool:
+    """Whether a cell that is not equal to a known value still plainly means it."""
+    return trimmed(known.name if isinstance(known, Enum) else known) == trimmed(cell)
 
 
 def folded(value: object) -> str:

@@ -1,0 +1,39 @@
+"""Bayes nets: each variable is a function of its parents, and the joint is never built."""
+
+from bayesfold.network.batches import query_rows
+from bayesfold.network.defining import cross, rv
+from bayesfold.network.fitting import fit_network, fit_network_steps
+from bayesfold.network.formats.files import read_network, write_network
+from bayesfold.network.networks import Assignment, Network, Posteriors, Worlds, network
+from bayesfold.network.queries import MostProbable, log_prob, most_probable, posteriors, query
+from bayesfold.network.separation import d_separated
+from bayesfold.network.simulation import Estimate, estimate, simulate
+from bayesfold.network.variables import RV, Evidence, Intervention, Variable
+
+__all__ = [
+    "RV",
+    "Assignment",
+    "Estimate",
+    "Evidence",
+    "Intervention",
+    "MostProbable",
+    "Network",
+    "Posteriors",
+    "Variable",
+    "Worlds",
+    "cross",
+    "d_separated",
+    "estimate",
+    "fit_network",
+    "fit_network_steps",
+    "log_prob",
+    "most_probable",
+    "network",
+    "posteriors",
+    "query",
+    "query_rows",
+    "read_network",
+    "rv",
+    "simulate",
+    "write_network",
+]

@@ -1,0 +1,36 @@
+"""Building a network from named tables, as files and fits give them."""
+
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import TypeVar
+
+from bayesfold.errors import InvalidInput
+from bayesfold.network.engine.solve import Factor
+from bayesfold.network.networks import Network
+from bayesfold.network.variables import RV, Variable
+
+S = TypeVar("S")
+
+
+def parents_first(parents: Mapping[str, Sequence[str]]) -> list[str]:
+    """The names, each after its parents."""
+    for name, group in parents.items():
+        if len(set(group)) < len(group):
+            raise InvalidInput(f"{name!r} has the same parent twice: {list(group)}")
+    try:
+        return list(TopologicalSorter(parents).static_order())
+    except CycleError as error:
+        raise InvalidInput(f"there is a cycle: {' -> '.join(map(repr, error.args[1]))}") from None
+
+
+def assembled(
+    parents: Mapping[str, Sequence[str]],
+    states: Mapping[str, Sequence[S]],
+    factors: Mapping[str, Factor],
+) -> Network[S]:
+    """The network with these parts, in the order of `states`."""
+    made: dict[str, Variable] = {}
+    for name in parents_first(parents):
+        inputs = tuple(made[parent] for parent in parents[name])
+        made[name] = RV(name, inputs, states[name], factors[name])
+    return Network({name: made[name] for name in states})

@@ -1,0 +1,209 @@
+"""Running the engine: search for a plan while that pays, check its size, and contract it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate, chain
+from math import inf
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfold.dist.logspace import Codes, Reals, logs_of
+from bayesfold.errors import within_limit
+from bayesfold.network.engine.contract import (
+    CONTRACT,
+    FLOOR,
+    FORWARD,
+    LOG_SUM,
+    MARGINALS,
+    SUM,
+    TRUSTED,
+)
+from bayesfold.network.engine.plan import AS_GIVEN, BY_FILL, BY_WEIGHT, EVERYTHING, PLAN, Structure
+
+Roles: TypeAlias = NDArray[np.uint8]
+
+MAX_ENTRIES = 250_000_000  # 2 GB of floats
+_ADVICE = "Use estimate for an approximate answer, or pass a larger limit= (8 bytes an entry)."
+_PLANS_KEPT = 32
+_NOTHING = np.empty(0)
+_ONCE = np.ones(1)
+
+
+class Factor(NamedTuple):
+    """A variable's table, with no entry above 1. The variable's own states vary fastest."""
+
+    probs: Reals  # [parents' states, state]
+    faint_logs: Reals | None = None  # the logarithms, if some entry is too small for a float
+
+    def logs(self) -> Reals:
+        return logs_of(self.probs) if self.faint_logs is None else self.faint_logs
+
+
+class Plan(NamedTuple):
+    """What `plan.plan` gives."""
+
+    tables: Codes
+    scopes: Codes
+    ranks: Codes
+    work: float
+    fixed: float
+    per_row: float
+
+
+class Engine:
+    """A network as flat arrays. It only ever adds to its caches, so threads can share it."""
+
+    def __init__(
+        self,
+        parents: Sequence[Sequence[int]],
+        factors: Sequence[Factor],
+        base: Engine | None = None,
+    ) -> None:
+        """The given variables, numbered after those of `base`."""
+        self.base, self.factors = base, factors
+        first = base.size if base else 0
+        self.size: int = first + len(factors)
+        sizes = [factor.probs.shape[1] for factor in factors]
+        lengths = [factor.probs.size for factor in factors]
+        probs = np.concatenate([factor.probs for factor in factors], axis=None)
+        positive, starts = probs > 0, list(accumulate(lengths, initial=0))
+        for factor, start, stop in zip(factors, starts, starts[1:]):
+            if factor.faint_logs is not None:
+                positive[start:stop] = factor.faint_logs.ravel() > -inf
+        np.maximum(probs, FLOOR, out=probs, where=positive)
+        net = Structure(
+            np.array([*sizes, 1]),
+            np.array(list(accumulate((len(group) + 1 for group in parents), initial=0))),
+            np.array(list(chain(*((*group, v) for v, group in enumerate(parents, first))))),
+            np.array(starts),
+            np.array(list(accumulate(sizes, initial=0))),
+            ~np.logical_and.reduceat(positive, starts[:-1]),
+        )
+        self.net: Structure = _appended(base.net, net) if base else net
+        self.probs: Reals = np.concatenate([base.probs, probs]) if base else probs
+        self._even = np.ones(self.size)
+        self._plans: dict[tuple[bytes, int, int], Plan] = {}
+
+    @cached_property
+    def logs(self) -> Reals:
+        """The logarithms of all the tables, end to end."""
+        earlier = [self.base.logs] if self.base else []
+        return np.concatenate(earlier + [factor.logs() for factor in self.factors], axis=None)
+
+    def plan(self, roles: Roles, goal: int, rows: int = 0, runs: float = 1) -> Plan:
+        """The cheapest plan found before searching on would cost more than the runs themselves."""
+        key = roles.tobytes(), goal, rows
+        if (best := self._plans.get(key)) is None:
+            best = self._attempt(roles, goal, rows, BY_WEIGHT, self._even)
+            # An attempt costs about as much as this many multiplications.
+            price = 1500 * (len(best.tables) or 3 * self.size)
+            if best.work * runs > price:
+                best = self._search(best, roles, goal, rows, runs / price)
+            if len(self._plans) >= _PLANS_KEPT:
+                self._plans = {}
+            self._plans[key] = best
+        return best
+
+    def run(
+        self,
+        plan: Plan,
+        roles: Roles,
+        states: Codes,
+        limit: float,
+        arithmetic: int,
+        wanted: int = FORWARD,
+        weights: Reals = _ONCE,
+        totals: Reals = _NOTHING,
+    ) -> Reals:
+        """The plan's last table. See `contract` for the rest."""
+        passes, size = 1 if wanted == FORWARD else 2, plan.fixed + plan.per_row * states.shape[1]
+        if passes * size > limit or plan.work == inf:
+            within_limit(
+                "the exact answer", passes * size, "table entries", min(limit, 2.0**60), _ADVICE
+            )
+        kernel = CONTRACT.suited_to((2 * passes - 1) * (plan.work + size + 25 * len(plan.tables)))
+        values, memory = (
+            self.probs if arithmetic == SUM else self.logs,
+            np.empty(int(passes * size)),
+        )
+        arrays = plan.tables, plan.scopes, plan.ranks, memory
+        return kernel(self.net, values, roles, states, *arrays, arithmetic, wanted, weights, totals)
+
+    def sums(self, plan: Plan, roles: Roles, states: Codes, limit: float) -> tuple[Reals, bool]:
+        """The plan's last table, and whether it had to be worked in logarithms."""
+        result = self.run(plan, roles, states, limit, SUM)
+        if trusted(result, TRUSTED):
+            return result, False
+        return self.run(plan, roles, states, limit, LOG_SUM), True
+
+    def posteriors(
+        self,
+        plan: Plan,
+        roles: Roles,
+        states: Codes,
+        limit: float,
+        wanted: int,
+        weights: Reals = _ONCE,
+    ) -> tuple[Reals, Reals, bool]:
+        """Each row's log probability; the weighted posteriors; and whether those are logarithms."""
+        size = (self.net.state_starts if wanted == MARGINALS else self.net.table_starts)[-1]
+        totals = np.zeros(size)
+        evidence = self.run(plan, roles, states, limit, SUM, wanted, weights, totals)
+        least = evidence.min()
+        # Expected counts are added to others, so their faintest entries need no care.
+        if least >= TRUSTED and (wanted != MARGINALS or trusted(totals, TRUSTED / least)):
+            return np.log(evidence), totals, False
+        totals[:] = -inf
+        return self.run(plan, roles, states, limit, LOG_SUM, wanted, weights, totals), totals, True
+
+    def _attempt(self, roles: Roles, goal: int, rows: int, rule: int, bias: Reals) -> Plan:
+        kernel = PLAN.suited_to((30 if rule == BY_WEIGHT else 100) * self.size)
+        return Plan._make(kernel(self.net, roles, goal, rows, rule, bias))
+
+    def _search(self, best: Plan, roles: Roles, goal: int, rows: int, worth: float) -> Plan:
+        rng = np.random.default_rng(0)
+        for attempt in range(1, 64):
+            hopeless = attempt > 3 and best.work > 1e14
+            if best.work * worth < attempt or hopeless:
+                break
+            if attempt == 1 and goal == EVERYTHING and roles.any():
+                rule, bias = AS_GIVEN, self._best_ranks
+            elif attempt <= 2:
+                rule, bias = BY_FILL, self._even
+            else:
+                rule, bias = (BY_FILL if attempt % 3 else BY_WEIGHT), rng.uniform(1, 1.3, self.size)
+            best = min(best, self._attempt(roles, goal, rows, rule, bias), key=lambda p: p.work)
+        return best
+
+    @cached_property
+    def _best_ranks(self) -> Reals:
+        """An order for the whole network, searched for once. Evidence can only make it cheaper."""
+        if self.base:
+            return np.append(self.base._best_ranks, np.full(len(self.factors), -1.0))
+        best = self.plan(np.zeros(self.size, np.uint8), EVERYTHING, runs=20)
+        return self._even if best.work == inf else best.ranks.astype(float)
+
+
+def trusted(result: Reals, least: float) -> bool:
+    """Whether every entry is either a true zero or large enough to be right."""
+    if len(result) <= 32:
+        return min(filter(None, result.tolist()), default=1) >= least
+    return bool(result.min() >= least or not ((result > 0) & (result < least)).any())
+
+
+def _appended(old: Structure, new: Structure) -> Structure:
+    def continued(starts: Codes, more: Codes) -> Codes:
+        return np.concatenate([starts[:-1], starts[-1] + more])
+
+    return Structure(
+        np.concatenate([old.sizes[:-1], new.sizes]),
+        continued(old.family_starts, new.family_starts),
+        np.concatenate([old.families, new.families]),
+        continued(old.table_starts, new.table_starts),
+        continued(old.state_starts, new.state_starts),
+        np.concatenate([old.has_zero, new.has_zero]),
+    )

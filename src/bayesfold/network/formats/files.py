@@ -1,0 +1,90 @@
+"""Reading and writing network files. The suffix names the format, and `.gz` may follow it."""
+
+import gzip
+import os
+import shutil
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+from bayesfold.errors import FormatError
+from bayesfold.network.formats.bif import read_bif, write_bif
+from bayesfold.network.formats.declared import Oversized, build
+from bayesfold.network.formats.hugin import read_net
+from bayesfold.network.formats.markup import read_xml, write_xmlbif
+from bayesfold.network.formats.spelled import spelled
+from bayesfold.network.networks import Network, a_network
+
+S = TypeVar("S")
+F = TypeVar("F")
+
+_XMLBIF = (".xml", ".xmlbif", ".bifxml")
+_READERS = {".bif": read_bif, **dict.fromkeys([*_XMLBIF, ".xdsl"], read_xml), ".net": read_net}
+_WRITERS = {".bif": write_bif, **dict.fromkeys(_XMLBIF, write_xmlbif)}
+
+
+def read_network(path: str | os.PathLike[str], *, limit: float = 20_000_000) -> Network[str]:
+    """Read BIF, XMLBIF 0.3, Hugin NET or GeNIe XDSL. States are strings.
+
+    The tables may hold `limit` entries in all, and the text, once unzipped, five bytes for each.
+
+    >>> from bayesfold.network import query
+    >>> with TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "coin.bif").write_text(
+    ...         "variable C { type discrete [2] {H, T}; } probability (C) { table 0.6, 0.4; }")
+    ...     query(read_network(Path(folder, "coin.bif"))["C"])
+    weighted({'H': 0.6, 'T': 0.4})
+    """
+    file = Path(path)
+    try:
+        read, zipped = _format(file, _READERS)
+        return build(*read(_contents(file, zipped, 5 * limit)), limit)
+    except FormatError as error:
+        raise type(error)(f"{file.name}: {error}") from None
+
+
+def write_network(net: Network[S], path: str | os.PathLike[str]) -> None:
+    """Write BIF or XMLBIF 0.3. The file is replaced whole, or else left as it was.
+
+    >>> from bayesfold import bernoulli
+    >>> from bayesfold.network import network, rv
+    >>> with TemporaryDirectory() as folder:
+    ...     write_network(network(rv(bernoulli(0.2), name="rain")), Path(folder, "rain.xml"))
+    ...     read_network(Path(folder, "rain.xml"))["rain"]
+    <RV rain: 'False', 'True'>
+    """
+    write, zipped = _format(Path(path), _WRITERS)
+    content, file = write(spelled(a_network(net))), Path(path).resolve()
+    with TemporaryDirectory(dir=file.parent) as folder:
+        draft = Path(folder, file.name)
+        with draft.open("wb") as stream:
+            stream.write(gzip.compress(content, mtime=0) if zipped else content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        if file.exists():
+            shutil.copymode(file, draft)
+        draft.replace(file)
+
+
+def _format(file: Path, formats: Mapping[str, F]) -> tuple[F, bool]:
+    name = file.name.lower()
+    suffix = "." + name.removesuffix(".gz").rpartition(".")[2]
+    if suffix not in formats:
+        raise FormatError(f"the name must end in one of {', '.join(formats)}, or that and .gz")
+    return formats[suffix], name.endswith(".gz")
+
+
+def _contents(file: Path, zipped: bool, limit: float) -> bytes:
+    blocks, size = [], 0
+    with gzip.open(file) if zipped else file.open("rb") as stream:
+        try:
+            while size <= limit and (block := stream.read(1 << 16)):
+                blocks.append(block)
+                size += len(block)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise FormatError(f"it is not whole gzip data: {error}") from None
+    if size > limit:
+        raise Oversized(f"it holds more than {limit:,.0f} bytes; pass a larger limit= to read it")
+    return b"".join(blocks)

@@ -1,0 +1,46 @@
+"""A network as the strings that a file will hold."""
+
+import re
+from enum import Enum
+from math import inf
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from bayesfold.dist.logspace import FAINT, decimal_of
+from bayesfold.errors import FormatError
+from bayesfold.network.engine.solve import Factor
+from bayesfold.network.networks import Network
+
+S = TypeVar("S")
+_UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+class Spelled(NamedTuple):
+    """One variable. Its rows run through the parents' states, with the first parent slowest."""
+
+    name: str
+    states: list[str]
+    parents: list[str]
+    rows: list[list[str]]
+
+
+def spelled(net: Network[S]) -> list[Spelled]:
+    """Each variable, with enum members by name and other states as `str` gives them."""
+    variables = []
+    for name, x in net.items():
+        states = [str(state.name if isinstance(state, Enum) else state) for state in x.states]
+        if len(set(states)) < len(states):
+            raise FormatError(f"two states of {name!r} would be written alike: {states!r:.200}")
+        for text in filter(_UNWRITABLE.search, [name, *states]):
+            raise FormatError(f"a network file cannot hold the control character in {text!r}")
+        variables.append(Spelled(name, states, net._parents(x), _rows(x._factor())))
+    return variables
+
+
+def _rows(factor: Factor) -> list[list[str]]:
+    rows = [list(map(repr, row)) for row in factor.probs.tolist()]
+    if (logs := factor.faint_logs) is not None:
+        for i, j in np.argwhere((factor.probs < FAINT) & (logs > -inf)).tolist():
+            rows[i][j] = f"{decimal_of(logs.item(i, j)):.15e}"
+    return rows

@@ -1,0 +1,156 @@
+"""Putting a question to the engine: who is kept, who is observed, and who is forced."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from math import inf
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from bayesfold.dist.build import certainly
+from bayesfold.dist.logspace import Codes, Reals, exps_of
+from bayesfold.errors import ImpossibleEvidence, InvalidInput, UnknownName, WrongType
+from bayesfold.network.defining import rv
+from bayesfold.network.engine.plan import FORCED, KEPT, OBSERVED
+from bayesfold.network.engine.solve import Engine, Factor, Roles
+from bayesfold.network.graph import Graph, graph_of, require_distinct_names
+from bayesfold.network.variables import (
+    RV,
+    Crossing,
+    Evidence,
+    Intervention,
+    Variable,
+    ancestry,
+    inputs_of,
+)
+
+K = TypeVar("K")
+
+
+class Reading(NamedTuple):
+    """Evidence short of one known state: a log-likelihood for each combination of the inputs."""
+
+    inputs: tuple[Variable, ...]
+    logs: Reals
+
+
+class Facts(NamedTuple):
+    """All that is given, sorted for the engine."""
+
+    observed: dict[Variable, int]
+    forced: dict[Variable, int]
+    readings: list[Reading]
+
+    def variables(self) -> list[Variable]:
+        return [*self.observed, *self.forced, *(x for r in self.readings for x in r.inputs)]
+
+
+class Question(NamedTuple):
+    """The arguments of a run. Each reading has become an observed child with one state."""
+
+    engine: Engine
+    roles: Roles
+    states: Codes  # [variable, row]
+    numbers: Mapping[int, int]  # each variable's number, by its serial
+    log_scale: float  # what the readings were divided by
+
+
+def listed(items: Iterable[K], kind: type[K], example: str) -> list[K]:
+    """The items, which must be a collection of the right kind."""
+    many = type(items) is list or (isinstance(items, Iterable) and not isinstance(items, Mapping))
+    found = list(items) if many else [None]
+    for item in found:
+        if not isinstance(item, kind):
+            raise WrongType(f"expected a list such as {example}, not {items!r:.80}")
+    return found  # type: ignore[return-value]  # None has just been refused
+
+
+def facts_of(given: list[Evidence], do: Sequence[Intervention] = ()) -> Facts:
+    """Sort the evidence. A second word on a variable counts as a reading, which multiplies in."""
+    facts = Facts({}, {}, [])
+    for act in do:
+        if facts.forced.setdefault(act.variable, act._code) != act._code:
+            raise InvalidInput(f"{act.variable!r} is set to two different values")
+    for evidence in given:
+        x, code, logs = evidence._variable, evidence._code, evidence._logs
+        if logs is None:
+            if (
+                not x._is_view
+                and x not in facts.forced
+                and facts.observed.setdefault(x, code) == code
+            ):
+                continue
+            logs = np.where(np.arange(len(x._states)) == code, 0, -inf)
+        facts.readings.append(
+            Reading(inputs_of([x]), logs if not x._is_view else logs[x._state_codes()])
+        )
+    return facts
+
+
+def pose(facts: Facts, kept: Sequence[Variable] = (), graph: Graph | None = None) -> Question:
+    """The question, on the given network's graph or else on any that holds its variables."""
+    graph = _within(graph, facts.variables()) if graph else graph_of([*kept, *facts.variables()])
+    engine, numbers, log_scale = graph.engine, graph.numbers, 0.0
+    first_reading = engine.size
+    if facts.readings:
+        tops = [max(reading.logs.max(), -1e300) for reading in facts.readings]
+        scaled = [(reading.logs - top)[:, None] for reading, top in zip(facts.readings, tops)]
+        parents = [[numbers[x._serial] for x in reading.inputs] for reading in facts.readings]
+        engine = Engine(parents, [Factor(exps_of(logs), logs) for logs in scaled], engine)
+        log_scale = float(sum(tops))
+    roles, states = np.zeros(engine.size, np.uint8), np.zeros((engine.size, 1), np.intp)
+    if facts.readings:
+        roles[first_reading:] = OBSERVED
+    for x in kept:
+        roles[numbers[x._serial]] = KEPT
+    for role, known in ((OBSERVED, facts.observed), (FORCED, facts.forced)):
+        for x, code in known.items():
+            number = numbers[x._serial]
+            roles[number], states[number, 0] = role, code
+    return Question(engine, roles, states, numbers, log_scale)
+
+
+def intervened(
+    target: Variable, given: list[Evidence], do: Iterable[Intervention]
+) -> tuple[Variable, Facts]:
+    """The target and the facts, in the world that the interventions make."""
+    acts = listed(do, Intervention, "do=[x.set_to(value)]")
+    for act in acts:  # the list grows as it is read
+        if isinstance(act.variable._remake, Crossing):
+            parts = zip(act.variable.parents, act.variable._states[act._code])  # type: ignore[call-overload]  # a cross's states are tuples
+            acts += [RV.set_to(x, value) for x, value in parts]
+    acts = [act for act in acts if not isinstance(act.variable._remake, Crossing)]
+    if all(act._code >= 0 and not act.variable._is_view for act in acts):
+        return target, facts_of(given, acts)
+    # No table has a row for such a value, so the descendants are defined again from their models.
+    values = {act.variable: act.value for act in acts}
+    if any(values[act.variable] != act.value for act in acts):
+        raise InvalidInput("a variable is set to two different values")
+    new: dict[Variable, Variable] = {x: rv(certainly(v), name=x.name) for x, v in values.items()}
+    for x in ancestry([target, *(evidence._variable for evidence in given)]):
+        if x not in new and any(parent in new for parent in x.parents):
+            if x._remake is None:
+                raise UnknownName(f"{x!r} has no table for the values that its parents are set to")
+            new[x] = x._remake(*(new.get(parent, parent) for parent in x.parents))
+    again = [getattr(new.get(e._variable, e._variable), e._kind)(e._argument) for e in given]
+    return new.get(target, target), facts_of(again)
+
+
+def impossible(given: Sequence[Evidence]) -> ImpossibleEvidence:
+    """The error for evidence of probability zero."""
+    shown = ", ".join(repr(evidence)[11:-1] for evidence in given[:8]) + ", ..." * (len(given) > 8)
+    return ImpossibleEvidence(f"the evidence has probability zero: {shown}")
+
+
+def _within(graph: Graph, variables: list[Variable]) -> Graph:
+    """The graph, with any functions of its variables that the evidence is about."""
+    if all(x._serial in graph.numbers for x in variables):
+        return graph
+    extra = graph.lacking(variables)
+    for x in extra:
+        if x._table or x.name in graph.names:
+            twin = "; it holds another of that name" * (x.name in graph.names)
+            raise UnknownName(f"the evidence involves {x!r}, which is not in this network{twin}")
+    require_distinct_names(extra)
+    return Graph(extra, graph)

@@ -1,0 +1,123 @@
+"""Simulating worlds, parents first, and weighting them where the exact answer is out of reach."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import exp, inf
+from typing import Generic, TypeVar, cast
+
+import numpy as np
+
+from bayesfold.dist.build import from_logs
+from bayesfold.dist.core import Dist
+from bayesfold.dist.draws import MAX_DRAWS, Rng, RowSampler, draw_count, generator
+from bayesfold.dist.logspace import Codes, log_sum, log_sum_by
+from bayesfold.dist.outcomes import Coded, chunks, ravelled
+from bayesfold.errors import ImpossibleEvidence, whole_number
+from bayesfold.network.graph import require_distinct_names
+from bayesfold.network.networks import Network, Worlds, a_network
+from bayesfold.network.queries import GIVEN
+from bayesfold.network.questions import intervened, listed
+from bayesfold.network.variables import (
+    RV,
+    Evidence,
+    Intervention,
+    Variable,
+    ancestry,
+    codes_of,
+    row_numbers,
+    variable,
+)
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Estimate(Generic[T]):
+    """An approximate posterior, worth about as much as `effective_sample_size` exact draws.
+
+    >>> from bayesfold import bernoulli
+    >>> from bayesfold.network import rv
+    >>> round(estimate(rv(bernoulli(0.5)), [], 100, rng=0).effective_sample_size)
+    100
+    """
+
+    dist: Dist[T]
+    effective_sample_size: float
+
+
+def simulate(net: Network[S], n: int, rng: Rng, *, limit: float = 8 * MAX_DRAWS) -> Worlds[S]:
+    """`n` independent worlds, as a column for each variable. `limit` bounds the number of cells.
+
+    >>> from bayesfold import bernoulli
+    >>> from bayesfold.network import network, rv
+    >>> rain = rv(bernoulli(0.5), name="rain")
+    >>> simulate(network(rain.map(int, name="drops")), 3, rng=0)
+    {'rain': (True, False, False), 'drops': (1, 0, 0)}
+    """
+    n, source = draw_count(n, limit, each=len(a_network(net))), generator(rng)
+    worlds: dict[Variable, Codes] = {}
+    for x in net._ordered:
+        worlds[x] = _drawn(x, worlds, n, source, _sampler(x))
+    return Worlds(net, lambda x: Coded(x._states, worlds[x]))
+
+
+def estimate(
+    x: RV[T], given: Iterable[Evidence], n: int, rng: Rng, *, do: Iterable[Intervention] = ()
+) -> Estimate[T]:
+    """The posterior by likelihood weighting over `n` worlds, for networks too large to solve.
+
+    >>> from bayesfold import bernoulli
+    >>> from bayesfold.network import rv
+    >>> rain = rv(bernoulli(0.5))
+    >>> wet = rv(lambda r: bernoulli(0.9 if r else 0.1), rain)
+    >>> round(estimate(rain, [wet.eq(True)], 100_000, rng=0).dist(True), 2)
+    0.9
+    """
+    target, facts = intervened(variable(x), listed(given, Evidence, GIVEN), do)
+    n, source = whole_number("the number of worlds", n, 1), generator(rng)
+    needed = [y for y in ancestry([target, *facts.variables()]) if not y._is_view]
+    require_distinct_names(needed)
+    known = facts.observed | facts.forced
+    samplers = {y: _sampler(y) for y in needed if y not in known}
+    weighers = [(y._inputs, y._factor().logs()[:, code]) for y, code in facts.observed.items()]
+    totals, squares = np.full(len(target._states), -inf), -inf
+    for part in chunks(n, max(1024, min(1 << 16, (1 << 26) // len(needed)))):
+        size = part.stop - part.start
+        worlds = {y: np.broadcast_to(code, size) for y, code in known.items()}
+        for y, sampler in samplers.items():
+            worlds[y] = _drawn(y, worlds, size, source, sampler)
+        logs = np.zeros(size)
+        for inputs, by_row in [*weighers, *facts.readings]:
+            logs += by_row.take(row_numbers(inputs, worlds)) if inputs else by_row
+        totals = np.logaddexp(totals, log_sum_by(codes_of(target, worlds), logs, len(totals)))
+        squares = float(np.logaddexp(squares, log_sum(2 * logs)))
+    if squares == -inf:
+        raise ImpossibleEvidence(
+            f"the evidence held in none of {n:,} worlds: it is impossible, or too rare"
+        )
+    effective = min(exp(2 * log_sum(totals) - squares), n)
+    return Estimate(cast("Dist[T]", from_logs(target._states, totals)), float(effective))
+
+
+def _sampler(x: Variable) -> RowSampler | None:
+    return RowSampler(x._table.probs) if x._table else None
+
+
+def _drawn(
+    x: Variable,
+    worlds: dict[Variable, Codes],
+    n: int,
+    rng: np.random.Generator,
+    sampler: RowSampler | None,
+) -> Codes:
+    """Its state in each world, in the narrowest integers that hold it."""
+    codes = np.empty(n, np.min_scalar_type(-len(x._states)))
+    shape = [len(y._states) for y in x._inputs]
+    for part in chunks(n):
+        places = [worlds[y][part] for y in x._inputs]
+        rows = ravelled(places, shape) if places else np.zeros(part.stop - part.start, np.intp)
+        codes[part] = sampler.draw(rows, rng) if sampler else x._state_codes()[rows]
+    return codes
