@@ -7,6 +7,7 @@ from itertools import count
 from typing import TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayesfold.dist.logspace import Codes
 from bayesfold.dist.outcomes import Array, Coded, Numbers, subset
@@ -85,9 +86,8 @@ def encode(xs: Iterable[T]) -> tuple[Sequence[T], Codes]:
         used, codes = renumber(np.asarray(xs._codes, np.intp), len(xs._symbols))
         return tuple(subset(xs._symbols, used)), codes
     if isinstance(xs, str) and len(xs) > _SHORT:
-        points = np.frombuffer(xs.encode("utf-32-le", "surrogatepass"), np.uint32)
-        letters, codes = _encode_numbers(points)
-        return cast("Sequence[T]", tuple(map(chr, letters.tolist()))), codes
+        letters, narrow = encode_text(xs)
+        return cast("Sequence[T]", letters), np.asarray(narrow, np.intp)
     if (array := numeric(xs)) is not None and len(array) > _SHORT:
         numbers, codes = _encode_numbers(array)
         return tuple(numbers.tolist()), codes
@@ -104,6 +104,22 @@ def encode(xs: Iterable[T]) -> tuple[Sequence[T], Codes]:
             raise
         raise WrongType(f"values must be hashable, as tuples are: {error}") from None
     return tuple(index), codes
+
+
+def encode_text(text: str) -> tuple[Sequence[str], NDArray[np.integer]]:
+    """`encode` for letters. ASCII gets codes of one byte each, at the speed of a copy."""
+    if not text.isascii():
+        points, codes = _encode_numbers(
+            np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+        )
+        return tuple(map(chr, points.tolist())), codes
+    raw, letters, new = text.encode(), b"", text[:4096].encode()
+    while True:
+        letters += bytes(dict.fromkeys(new))
+        coded = raw.translate(bytes(letters.find(byte) % 256 for byte in range(256)))
+        if 255 not in coded:
+            return tuple(letters.decode()), np.frombuffer(coded, np.uint8)
+        new = raw.translate(None, letters)[:65536]
 
 
 def renumber(codes: Codes, size: int) -> tuple[Codes, Codes]:

@@ -45,7 +45,11 @@ def _columns(result: object) -> Mapping[str, Sequence[object]]:
         return result
     if isinstance(result, Sequence) and result and is_dataclass(result[0]):
         records = list(result)
-        return {f.name: [getattr(record, f.name) for record in records] for f in fields(result[0])}
+        return {
+            f.name: [getattr(record, f.name) for record in records]
+            for f in fields(result[0])
+            if f.repr
+        }
     raise WrongType(f"{result!r:.60} has no form as a table")
 
 

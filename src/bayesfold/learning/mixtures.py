@@ -79,11 +79,10 @@ def fit_mixture_steps(
     if len(weights) != size:
         raise InvalidInput(f"there are {size} components but {len(weights)} fixed weights")
     choice = from_weights(counting(size), weights)
-    counts = None if seen.codes is None else np.bincount(seen.codes).astype(float)
 
     def step(model: Mixture[T, Distribution[T]]) -> Step[Mixture[T, Distribution[T]]]:
         scores: list[float] = []
-        sizes, better = refitted(model.components, seen, _shares(model, seen, counts, scores))
+        sizes, better = refitted(model.components, seen, _shares(model, seen, scores))
         free = from_weights(counting(size), sizes.tolist()) if fixed_weights is None else choice
         return Step(float(np.sum(scores)), Mixture(free, better))
 
@@ -93,16 +92,16 @@ def fit_mixture_steps(
 
     if k is not None:
         source = generator(rng)
-        starts = [_spread_out(laws[0], size, seen, counts, source) for _ in range(_STARTS)]
+        starts = [_spread_out(laws[0], size, seen, source) for _ in range(_STARTS)]
         laws = max(starts, key=lambda start: run(fits(start), _TRIAL_STEPS).score)
     return cast("Iterator[Fit[Mixture[T, C]]]", fits(laws))
 
 
 def _shares(
-    model: Mixture[T, Distribution[T]], seen: Data[T], counts: Reals | None, scores: list[float]
+    model: Mixture[T, Distribution[T]], seen: Data[T], scores: list[float]
 ) -> Iterator[tuple[slice, Reals]]:
     """The E step: each component's share of each value. The log-likelihood goes to `scores`."""
-    live = list(model._choice.support)
+    live, counts = list(model._choice.support), None if seen.codes is None else seen.counts
     for part in chunks(len(seen.values), max(1024, 49152 // len(live))):
         logs = model._joint_logs(seen.values[part])
         top = logs.max(axis=0)
@@ -121,10 +120,10 @@ def _shares(
 
 
 def _spread_out(
-    like: Distribution[T], k: int, seen: Data[T], counts: Reals | None, rng: np.random.Generator
+    like: Distribution[T], k: int, seen: Data[T], rng: np.random.Generator
 ) -> tuple[Distribution[T], ...]:
     """`k` laws, each fitted to the values around its own centre, drawn as in k-means++."""
-    weights = np.ones(len(seen.values)) if counts is None else counts
+    weights = seen.counts
     if isinstance(like, Family):
         distances = np.full((k, len(weights)), inf)
         for row in distances:

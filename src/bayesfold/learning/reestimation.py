@@ -42,6 +42,11 @@ class Data(Generic[T]):
         return self.values[i if self.codes is None else self.codes[i]]
 
     @cached_property
+    def counts(self) -> Reals:
+        """How often each value was seen."""
+        return np.ones(len(self)) if self.codes is None else np.bincount(self.codes).astype(float)
+
+    @cached_property
     def numbers(self) -> Reals:
         """The values as floats."""
         return measurements(self.values)

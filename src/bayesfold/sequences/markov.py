@@ -1,0 +1,254 @@
+"""Markov chains of any order, which only ever count."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from math import inf, log
+from typing import Generic, Literal, TypeVar
+
+import numpy as np
+
+from bayesfold.dist.build import MAX_OUTCOMES, from_probs
+from bayesfold.dist.core import Dist
+from bayesfold.dist.display import html_table, label
+from bayesfold.dist.draws import Rng, draw_codes, draw_count, generator
+from bayesfold.dist.logspace import Codes, Reals, exp_of, log_of, logs_of
+from bayesfold.dist.outcomes import Coded
+from bayesfold.dist.symbols import encode, plain
+from bayesfold.errors import (
+    ImpossibleEvidence,
+    InvalidInput,
+    UnknownName,
+    WrongType,
+    nearest,
+)
+from bayesfold.learning.smoothing import smoothed
+from bayesfold.learning.tables import folded
+from bayesfold.sequences.corpus import corpus_of, one_sequence
+from bayesfold.sequences.grams import Grams, Letters, counted, packed
+from bayesfold.sequences.stationary import long_run_shares
+
+S = TypeVar("S")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MarkovChain(Generic[S]):
+    """Each symbol depends on the `order` before it. Add two chains to get the fit on both.
+
+    >>> from bayesfold.sequences import fit_markov
+    >>> chain = fit_markov(["abab"], 1, smoothing=0) + fit_markov(["abb"], 1, smoothing=0)
+    >>> chain.next("ab")
+    weighted({'a': 0.5, 'b': 0.5})
+    """
+
+    alphabet: tuple[S, ...]
+    order: int
+    smoothing: float
+    _declared: bool  # whether the alphabet was given
+    _steps: Grams  # a context, and the symbol after it
+    _endings: Grams  # the last context of each sequence, which no symbol follows
+
+    def next(self, context: Iterable[S]) -> Dist[S]:
+        """The next symbol. Only the last `order` symbols of the context count."""
+        recent = self._recent(context)
+        row, counts = self._steps.starting_with(recent), np.zeros(len(self.alphabet))
+        if not (len(row.keys) or self.smoothing):
+            raise self._unseen(recent)
+        counts[row.letters()[-1]] = row.counts
+        return from_probs(
+            self.alphabet, smoothed(counts, counts.sum(), len(counts), self.smoothing)
+        )
+
+    def log_prob(self, sequence: Iterable[S]) -> float:
+        """The natural logarithm of a sequence's probability.
+
+        Its first `order` symbols count by how often they occur together anywhere in the data.
+
+        >>> from bayesfold.sequences import fit_markov
+        >>> round(fit_markov(["abab", "abb"], 1, smoothing=0).log_prob("abb"), 4)  # 3/7 * 1 * 1/2
+        -1.5404
+        """
+        return self._score([one_sequence(sequence)])[0]
+
+    def perplexity(self, sequences: Iterable[Iterable[S]]) -> float:
+        """The number of equally likely symbols that would be as hard to guess.
+
+        >>> from bayesfold.sequences import fit_markov
+        >>> round(fit_markov(["acgt"], 0).perplexity(["gataag"]), 9)
+        4.0
+        """
+        score, size = self._score(sequences)
+        if not size:
+            raise InvalidInput("perplexity needs at least one symbol")
+        return exp_of(-score / size)
+
+    def simulate(self, n: int, rng: Rng, *, after: Iterable[S] | None = None) -> Sequence[S]:
+        """`n` random symbols: a new sequence, or what follows a context.
+
+        >>> from bayesfold.sequences import fit_markov
+        >>> "".join(fit_markov(["abcabca"], 1, smoothing=0).simulate(5, rng=0, after="a"))
+        'bcabc'
+        """
+        n, source, base = draw_count(n, MAX_OUTCOMES), generator(rng), len(self.alphabet)
+        context = tuple(self._opening(source) if after is None else self._recent(after))
+        codes = list(context[:n]) if after is None else []
+
+        @cache
+        def row(context: tuple[int, ...]) -> tuple[list[int], list[int]]:
+            found = self._steps.starting_with(context)
+            if not (len(found.keys) or self.smoothing):
+                raise self._unseen(context)
+            return [0, *found.letters()[-1].tolist()], [0, *np.cumsum(found.counts).tolist()]
+
+        for u in source.random(n - len(codes)).tolist():
+            # The counts come first along the line, and then each symbol's share of the smoothing.
+            symbols, ends = row(context)
+            point = u * (ends[-1] + self.smoothing * base)
+            if point < ends[-1]:
+                code = symbols[bisect_right(ends, point)]
+            else:
+                code = min(int((point - ends[-1]) / self.smoothing), base - 1)
+            codes.append(code)
+            context = (*context, code)[1:]
+        return Coded(self.alphabet, np.array(codes, np.intp))
+
+    def stationary(self) -> Dist[S]:
+        """The share of each symbol in the long run.
+
+        >>> from bayesfold.sequences import fit_markov
+        >>> round(fit_markov(["aabaaba"], 1, smoothing=0).stationary()("a"), 9)
+        0.666666667
+        """
+        if not self.order:
+            return self.next(())
+        return from_probs(self.alphabet, long_run_shares(self._steps, self.smoothing, self._unseen))
+
+    def __add__(self, other: MarkovChain[S]) -> MarkovChain[S]:
+        if not isinstance(other, MarkovChain):
+            raise WrongType(f"a Markov chain adds only to another, not to {other!r:.60}")
+        if (self.order, self.smoothing) != (other.order, other.smoothing):
+            raise InvalidInput(f"chains add only with one order and smoothing: {self}, {other}")
+        alphabet, codes = encode(self.alphabet + other.alphabet)
+        if any(chain._declared and len(chain.alphabet) < len(alphabet) for chain in (self, other)):
+            raise InvalidInput(
+                "one chain has symbols outside the alphabet that the other was given"
+            )
+        mine, theirs = np.split(codes, [len(self.alphabet)])
+        steps, endings = (
+            a.recoded(mine, len(alphabet)).plus(b.recoded(theirs, len(alphabet)))
+            for a, b in [(self._steps, other._steps), (self._endings, other._endings)]
+        )
+        declared = self._declared or other._declared
+        return MarkovChain(tuple(alphabet), self.order, self.smoothing, declared, steps, endings)
+
+    def __radd__(self, zero: Literal[0]) -> MarkovChain[S]:
+        return self if zero == 0 else NotImplemented  # so that `sum` works
+
+    def __repr__(self) -> str:
+        size = len(self.alphabet)
+        return f"<MarkovChain: order {self.order}, {size:,} symbols, smoothing {self.smoothing:g}>"
+
+    def _repr_html_(self) -> str:
+        top = np.argsort(-self._steps.counts, kind="stable")[:10]
+        runs = zip(*(Coded(self.alphabet, place[top]) for place in self._steps.letters()))
+        counts = self._steps.counts[top].tolist()
+        rows = [(" ".join(map(label, run[:-1])), run[-1], n) for run, n in zip(runs, counts)]
+        return html_table(["after", "comes", "times"], rows, caption=repr(self)[1:-1])
+
+    @cached_property
+    def _index(self) -> dict[S, int]:
+        return {symbol: code for code, symbol in enumerate(self.alphabet)}
+
+    @cached_property
+    def _contexts(self) -> Grams:
+        """How often each context is followed by anything."""
+        return self._steps.shortened()
+
+    @cached_property
+    def _openings(self) -> Grams:
+        """How often each context occurs at all."""
+        return self._contexts.plus(self._endings)
+
+    def _codes(self, symbols: Sequence[S]) -> list[int]:
+        try:
+            return list(map(self._index.__getitem__, symbols))
+        except KeyError as error:
+            near = nearest(error.args[0], self.alphabet[:10_000])
+            raise UnknownName(
+                f"{error.args[0]!r} is not in the alphabet; {near}. "
+                "To allow for symbols that the data lack, fit with alphabet="
+            ) from None
+
+    def _recent(self, context: Iterable[S]) -> list[int]:
+        symbols = context if isinstance(context, Sequence) else list(plain(one_sequence(context)))
+        if len(symbols) < self.order:
+            raise InvalidInput(
+                f"order {self.order} needs that many symbols of context: {symbols!r}"
+            )
+        return self._codes([symbols[i] for i in range(-self.order, 0)])
+
+    def _unseen(self, context: Sequence[int]) -> ImpossibleEvidence:
+        symbols = tuple(self.alphabet[code] for code in context)
+        return ImpossibleEvidence(f"nothing ever followed {symbols!r}; fit with some smoothing")
+
+    def _score(self, sequences: Iterable[Iterable[S]]) -> tuple[float, int]:
+        """The total log probability, and the number of symbols."""
+        symbols, codes, bounds = corpus_of(sequences)
+        try:
+            ours, base, order = (
+                np.array(self._codes(symbols), np.intp),
+                len(self.alphabet),
+                self.order,
+            )
+        except UnknownName:
+            # With no smoothing a new symbol is simply impossible, unless it looks like a slip.
+            strangers = {folded(x) for x in symbols if x not in self._index}
+            if self.smoothing or not strangers.isdisjoint(map(folded, self.alphabet)):
+                raise
+            return -inf, len(codes)
+        steps = counted(codes, bounds, len(symbols), order + 1)
+        score = self._log_steps([ours[place] for place in steps.letters()]) @ steps.counts
+        starts, lengths = bounds[:-1], np.diff(bounds)
+        whole = starts[lengths >= order]
+        keys = packed([ours[codes[whole + i]] for i in range(order)], base, len(whole))
+        score += self._log_openings(self._openings.lookup(keys), order).sum()
+        for start, length in zip(starts[lengths < order], lengths[lengths < order].tolist()):
+            found = self._openings.starting_with(ours[codes[start : start + length]].tolist())
+            score += self._log_openings(found.counts.sum(keepdims=True), length)[0]
+        return float(score), len(codes)
+
+    def _log_steps(self, letters: Letters) -> Reals:
+        base, size = len(self.alphabet), len(letters[0])
+        counts = self._steps.lookup(packed(letters, base, size))
+        totals = self._contexts.lookup(packed(letters[:-1], base, size))
+        return logs_of(smoothed(counts, totals, base, self.smoothing))
+
+    def _log_openings(self, counts: Codes, length: int) -> Reals:
+        """The log probability that a sequence opens with `length` symbols that were counted so."""
+        if not length:
+            return np.zeros(len(counts))
+        own = self._log_pseudo_counts(self.order - length)
+        return np.logaddexp(logs_of(counts), own) - self._log_opening_total
+
+    def _log_pseudo_counts(self, free: int) -> float:
+        """The smoothing of all the contexts with this many places free, which may be vast."""
+        return log_of(self.smoothing) + free * log(len(self.alphabet))
+
+    @cached_property
+    def _log_opening_total(self) -> float:
+        total = np.logaddexp(
+            logs_of(self._openings.counts.sum()), self._log_pseudo_counts(self.order)
+        )
+        return float(total) if total > -inf else inf
+
+    def _opening(self, rng: np.random.Generator) -> list[int]:
+        counts = self._openings.counts
+        if self._log_opening_total == inf:
+            raise InvalidInput(f"no sequence had {self.order} symbols; fit with some smoothing")
+        if rng.random() < exp_of(self._log_pseudo_counts(self.order) - self._log_opening_total):
+            return list(rng.integers(len(self.alphabet), size=self.order).tolist())
+        pick = draw_codes(counts / counts.sum(), 1, rng)[0]
+        return [int(place[pick]) for place in self._openings.letters()]

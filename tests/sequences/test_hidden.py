@@ -1,0 +1,151 @@
+import itertools
+import math
+import pickle
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx  # noqa: PT013
+from support import assert_matches, fractions, hard_floats, log, normalised, weight_maps
+
+import bayesfold as bf
+from bayesfold import sequences as bs
+
+umbrella = bs.hidden_markov(
+    bf.bernoulli(0.5),
+    lambda r: bf.bernoulli(0.7 if r else 0.3),
+    lambda r: bf.bernoulli(0.9 if r else 0.2),
+)
+DAYS = [True, True, False, True, True]
+
+
+def test_umbrellas(either_way):
+    assert bs.filtered(umbrella, DAYS).column(True)[:3] == approx([9 / 11, 621 / 703, 0.1906679397])
+    assert [d(True) for d in bs.smoothed(umbrella, iter(DAYS))[:3]] == approx(
+        [0.8673388896, 0.8204190536, 0.3074835760]
+    )
+    path = bs.viterbi(pickle.loads(pickle.dumps(umbrella)), np.array(DAYS))
+    assert (path.values, math.exp(path.log_prob)) == (DAYS, approx(0.011573604))
+    assert (
+        umbrella.log_prob([]),
+        len(bs.smoothed(umbrella, [])),
+        bs.viterbi(umbrella, []).values,
+    ) == (0, 0, ())
+
+
+def test_states_that_emit_their_own_number(either_way):
+    hmm = bs.hidden_markov(bf.certainly(0), lambda s: bf.weighted({0: 9, 1: 1}), bf.certainly)
+    fit = bs.fit_hidden_markov(hmm, [[0, 0, 1]])
+    assert (fit.score, fit.model.log_prob([0, 0, 1])) == approx((math.log(1 / 4),) * 2)
+    for decode in (bs.viterbi, bs.filtered, bs.smoothed):
+        with pytest.raises(bf.ImpossibleEvidence, match="1 at position 0"):
+            decode(fit.model, [1, 0])
+    assert fit.model.log_prob([1, 0]) == -math.inf
+
+
+def rows(count):
+    kinds = [
+        weight_maps(weights, st.integers(0, 2), 3)
+        for weights in (fractions, fractions, hard_floats)
+    ]
+    return st.lists(st.one_of(kinds), min_size=count, max_size=count)
+
+
+@given(tables=rows(7), xs=st.lists(st.integers(0, 2), min_size=1, max_size=4))
+def test_against_every_path(either_way, tables, xs):
+    dists, (start, *twins) = list(map(bf.weighted, tables)), [normalised(t.items()) for t in tables]
+    hmm = bs.hidden_markov(dists[0], lambda s: dists[1 + s], lambda s: dists[4 + s])
+
+    def paths(length):
+        for path in itertools.product(range(3), repeat=length):
+            p = start.get(path[0], 0) * math.prod(
+                twins[a].get(b, 0) for a, b in itertools.pairwise(path)
+            )
+            if p := p * math.prod(twins[3 + s].get(x, 0) for s, x in zip(path, xs)):
+                yield path, p
+
+    whole = dict(paths(len(xs)))
+    assert hmm.log_prob(xs) == approx(log(sum(whole.values())), abs=1e-9)
+    if not whole:
+        with pytest.raises(bf.ImpossibleEvidence):
+            bs.viterbi(hmm, xs)
+        return
+    answers = zip(
+        bs.filtered(hmm, xs), bs.filtered_stream(hmm, xs), bs.smoothed(hmm, xs), strict=True
+    )
+    for t, (now, streamed, looking_back) in enumerate(answers):
+        for d in (now, streamed):
+            assert_matches(d, normalised((path[t], p) for path, p in paths(t + 1)))
+        assert_matches(looking_back, normalised((path[t], p) for path, p in whole.items()))
+    best = bs.viterbi(hmm, xs)
+    assert (best.log_prob, log(whole[tuple(best.values)])) == approx(
+        (log(max(whole.values())),) * 2, abs=1e-9
+    )
+    moves, sights = Counter(), Counter()
+    for path, p in normalised(whole.items()).items():
+        for t, state in enumerate(path):
+            sights[state, xs[t]] += p
+            moves[path[t - 1], state] += p * (t > 0)
+    fitted = list(itertools.islice(bs.fit_hidden_markov_steps(hmm, [xs, [], xs]), 2))[-1].model
+    for counts, model in [(moves, fitted.transition), (sights, fitted.emission)]:
+        for (state, x), count in counts.items():
+            if (total := sum(n for (s, _), n in counts.items() if s == state)) > 1e-9:
+                assert model(state)(x) == approx(float(count / total), abs=1e-9)
+
+
+def test_a_state_at_1e_minus_900_comes_back(either_way):
+    hmm = bs.hidden_markov(bf.uniform([0.001, 0.999]), bf.certainly, bf.bernoulli)
+    xs = [True] * 300 + [False] * 301
+    beliefs = bs.filtered(hmm, xs)
+    assert beliefs[299].log_prob(0.001) == approx(-300 * math.log(999))
+    assert (beliefs[-1](0.001), bs.smoothed(hmm, xs)[0](0.001)) == approx((0.999, 0.999))
+    assert set(bs.viterbi(hmm, xs).values) == {0.001}
+
+
+@pytest.mark.parametrize("family", [lambda m: bf.normal(m, 1.5), bf.poisson])
+def test_a_model_is_learned_back_from_its_own_runs(compiled, family):
+    def model(stay, means):
+        def move(s):
+            return bf.weighted({s: stay, 1 - s: 1 - stay})
+
+        return bs.hidden_markov(bf.uniform([0, 1]), move, lambda s: family(means[s]))
+
+    runs = [model(0.9, [2, 9]).simulate(10_000, seed) for seed in range(3)]
+    fits = list(bs.fit_hidden_markov_steps(model(0.5, [4, 5]), [run.observations for run in runs]))
+    assert all(b.score > a.score - 1e-7 for a, b in itertools.pairwise(fits))
+    learned = fits[-1].model
+    assert fits[-1].score == approx(sum(learned.log_prob(run.observations) for run in runs))
+    assert [learned.transition(s)(s) for s in (0, 1)] == approx([0.9, 0.9], abs=0.01)
+    assert [bf.mean(learned.emission(s)) for s in (0, 1)] == approx([2, 9], abs=0.1)
+    decoded = np.asarray(bs.viterbi(learned, runs[0].observations).values)
+    assert (decoded == np.asarray(runs[0].states)).mean() > 0.97
+
+
+def test_an_endless_stream():
+    last = next(itertools.islice(bs.filtered_stream(umbrella, itertools.cycle(DAYS)), 999, None))
+    assert last.isclose(bs.filtered(umbrella, DAYS * 200)[-1])
+
+
+@pytest.mark.parametrize(
+    ("call", "says"),
+    [
+        (
+            lambda: bs.hidden_markov(bf.certainly(0), lambda s: bf.certainly(s + 1), bf.poisson),
+            "limit=",
+        ),
+        (lambda: bs.hidden_markov(bf.certainly(0), bf.certainly, float), "not a distribution"),
+        (lambda: bs.smoothed(umbrella, DAYS, limit=5), "limit="),
+        (lambda: umbrella.log_prob([True, math.nan]), "NaN"),
+        (lambda: bs.fit_hidden_markov(umbrella, DAYS), r"write \[xs\]"),
+        (lambda: bs.fit_hidden_markov(umbrella, []), "no observations"),
+        (
+            lambda: bs.fit_hidden_markov(umbrella, [DAYS, [True, 7]]),
+            "7 at position 1 of sequence 1",
+        ),
+    ],
+)
+def test_bad_input_names_its_cause(call, says):
+    with pytest.raises(bf.BayesfoldError, match=says):
+        call()
