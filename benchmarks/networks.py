@@ -6,6 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyagrum as gum
 from harness import Job, close, data, fresh_python, unzipped, wanted
 
@@ -139,7 +140,7 @@ def fitting(name):
     root = next(name for name in net if not parents[name])
 
     def ours():
-        frame = pd.read_csv(csv, dtype="category", keep_default_na=False)
+        frame = pl.read_csv(csv, infer_schema=False)
         return bn.query(bn.fit_network(parents, frame).model[root])(net[root].states[0])
 
     def peer():

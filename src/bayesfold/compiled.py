@@ -16,6 +16,7 @@ F = TypeVar("F", bound=Callable[..., object])
 PATIENCE = 0.2
 _LOCK = Lock()
 _PREPARED: set[str] = set()
+_ALLOCATING: set[object] = set()
 
 
 class Kernel(Generic[F]):
@@ -37,6 +38,12 @@ class Kernel(Generic[F]):
         return self._compiled
 
 
+def allocates(helper: F) -> F:
+    """Mark a kernel's helper that makes arrays, or calls one that does. The others only borrow."""
+    _ALLOCATING.add(helper)
+    return helper
+
+
 def _compile(function: F) -> F:
     import numba
     from numba.extending import register_jitable
@@ -46,7 +53,9 @@ def _compile(function: F) -> F:
     if (module := function.__module__) not in _PREPARED:
         for helper in vars(sys.modules[module]).values():
             if isinstance(helper, FunctionType) and helper.__module__ == module:
-                register_jitable(**options)(helper)
+                # Counting references to arrays costs more than a small table's arithmetic.
+                lean = helper not in _ALLOCATING
+                register_jitable(forceinline=lean, _nrt=not lean, **options)(helper)
         _PREPARED.add(module)
     jit = cast("Callable[..., Callable[[F], F]]", numba.njit)
     try:

@@ -84,6 +84,7 @@ def test_rounded_rows_are_renormalised_and_spaced_states_kept(read):
 
 BOMB = '<!DOCTYPE BIF [<!ENTITY a "aaaa">]><BIF>&a;</BIF>'
 WIDE = "".join(f"variable p{i} {{ type discrete [2] {{ a, b }}; }}" for i in range(41))
+WIDE += "".join(f"probability (p{i}) {{ table 1 0; }}" for i in range(40))
 
 
 @pytest.mark.parametrize(

@@ -133,11 +133,12 @@ def renumber(codes: Codes, size: int) -> tuple[Codes, Codes]:
 def first_appearances(codes: Codes, size: int) -> Codes:
     """The distinct codes, each below `size`, in order of first appearance."""
     first = np.full(size, len(codes))
-    head = min(len(codes), 64 * size)
-    np.minimum.at(first, codes[:head], np.arange(head))
-    # Most often every code shows early, and counting proves that more cheaply than placing.
-    if head < len(codes) and np.bincount(codes, minlength=size)[first == len(codes)].any():
-        np.minimum.at(first, codes, np.arange(len(codes)))
+    # Most often every code shows early, so look at ever longer stretches until all have.
+    start, stop = 0, 64 * size
+    while start < len(codes) and (not start or first.max() == len(codes)):
+        stretch = codes[start:stop]
+        np.minimum.at(first, stretch, np.arange(start, start + len(stretch)))
+        start, stop = stop, stop + min(4 * stop, max(1 << 16, size))
     return np.argsort(first, kind="stable")[: np.count_nonzero(first < len(codes))]
 
 

@@ -73,7 +73,9 @@ class Column:
     def categories(self) -> tuple[tuple[object, ...], Codes]:
         """The values present, in order of first appearance, and their codes; -1 where missing."""
         symbols, codes = self.coded()
-        used = [i for i in first_appearances(codes, len(symbols)) if not is_missing(symbols[i])]
+        used = [
+            i for i in first_appearances(codes, len(symbols)).tolist() if not is_missing(symbols[i])
+        ]
         places = np.full(len(symbols), -1)
         places[used] = np.arange(len(used))
         values = tuple(symbols[i] for i in used)
@@ -82,7 +84,7 @@ class Column:
                 map(int, cast("Sequence[float]", values))
             )  # a gap made pandas recast them
         require_distinct(self.name, values, trimmed)
-        return values, places.take(codes)
+        return values, codes if used == list(range(len(symbols))) else places.take(codes)
 
     def numbers(self) -> Reals:
         """The cells as floats, with NaN where missing."""
@@ -206,10 +208,15 @@ def _coded_natively(cells: object) -> tuple[Sequence[object], Codes] | None:
     """Codes from the data frame library's own hashing, which makes no Python strings."""
     if hasattr(cells, "factorize"):  # pandas, where narwhals' way is ten times slower
         try:
-            codes, uniques = cells.factorize()
+            array = getattr(cells, "array", cells)
+            declared = getattr(array, "codes", None), getattr(array, "categories", None)
+            found, uniques = array.factorize() if declared[1] is None else declared
         except TypeError:
             return None
-        return [*uniques.tolist(), None], np.where(codes < 0, len(uniques), codes)
+        symbols, codes = uniques.tolist(), np.asarray(found, np.intp)
+        if codes.min(initial=0) < 0:
+            return [None, *symbols], codes + 1
+        return symbols, codes
     if not hasattr(cells, "null_count"):
         return None
     import narwhals
@@ -219,7 +226,15 @@ def _coded_natively(cells: object) -> tuple[Sequence[object], Codes] | None:
         return None
     if series.dtype not in (narwhals.String, narwhals.Categorical, narwhals.Enum):
         return None
-    series = series.cast(narwhals.String).fill_null("")
+    series = series if series.dtype == narwhals.String else series.cast(narwhals.String)
+    series = series.fill_null("") if series.null_count() else series
+    if len(series) > 5000 and len(symbols := list(dict.fromkeys(series.head(500).to_list()))) <= 8:
+        # Comparing with each of a few symbols is quicker than hashing every cell.
+        hits = np.zeros(len(series), np.int8)
+        for code, symbol in enumerate(symbols, 1):
+            hits += (series == symbol).to_numpy() * np.int8(code)
+        if hits.all():
+            return symbols, np.subtract(hits, 1, dtype=np.intp)
     symbols = series.unique(maintain_order=True).to_list()
     coded = series.replace_strict(symbols, range(len(symbols)), return_dtype=narwhals.Int64)
     return symbols, coded.to_numpy()

@@ -22,7 +22,7 @@ from bayesfold.learning.tables import (
     row_count,
     same_value,
 )
-from bayesfold.network.engine.plan import CONDITIONAL, KEPT, OBSERVED
+from bayesfold.network.engine.plan import CONDITIONAL, KEPT, OBSERVED, RISKY
 from bayesfold.network.engine.solve import MAX_ENTRIES, Engine, Factor, Plan, Roles
 from bayesfold.network.networks import Network, a_network
 from bayesfold.network.variables import RV, Variable
@@ -118,10 +118,13 @@ def batched(
         states = (
             np.where(codes < 0, engine.net.sizes[observed, None], codes) if gaps.any() else codes
         )
+        seen_as = np.array(
+            [_role(whole.seen_roles(v), row) for v, row in zip(seen.tolist(), states)]
+        )
         for rows in groups:
             present, width = sensed | (codes[:, rows[0]] >= 0), min(len(rows), _PLANNED_ROWS)
             roles = np.zeros(whole.size, np.uint8)
-            roles[seen[present]] = OBSERVED
+            roles[seen[present]] = seen_as[present]
             if kept >= 0:
                 roles[kept] = KEPT
             plan = whole.plan(roles, goal, width, len(rows) / width)
@@ -139,6 +142,11 @@ def batched(
         return shared
     groups = np.split(np.argsort(patterns, kind="stable"), np.cumsum(np.bincount(patterns))[:-1])
     return planned(observed == kept, groups)
+
+
+def _role(seen_roles: list[int], codes: Codes) -> int:
+    risky = RISKY in seen_roles and RISKY in np.array(seen_roles, np.uint8).take(codes, mode="clip")
+    return RISKY if risky else OBSERVED
 
 
 def with_sensors(engine: Engine, variables: Codes) -> Engine:

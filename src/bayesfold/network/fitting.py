@@ -80,12 +80,12 @@ def _prepared(
         advice = "Each distinct value is a state, so cut measurements into bins first."
         within_limit(f"the table of {name!r}", prod(shape), "entries", MAX_OUTCOMES, advice)
 
-    def counted(rows: Codes) -> list[Reals]:
+    def counted(rows: Codes, gappy: bool = False) -> list[Reals]:
         """Each family's counts, over the rows in which all of it is present."""
         found = []
         for family, shape in zip(families, shapes):
             cells = ravelled([rows[v] for v in family], shape)
-            cells = cells[rows[family].min(axis=0) >= 0] if rows is codes and gaps.any() else cells
+            cells = cells[rows[family].min(axis=0) >= 0] if gappy else cells
             found.append(
                 np.bincount(cells, minlength=prod(shape)).reshape(-1, shape[-1]).astype(float)
             )
@@ -105,7 +105,9 @@ def _prepared(
         start = estimated(counts, smoothing)
         return ascent(lambda tables: Step(_score(counts, tables), None), start, tolerance), build
     complete = counted(codes[:, ~gaps])
-    start = estimated(counted(codes), smoothing or 1)  # a zero at the start would never lift
+    start = estimated(
+        counted(codes, gappy=True), smoothing or 1
+    )  # a zero at the start would never lift
     expect = _expecter([family[:-1] for family in families], start, codes[:, gaps], limit)
 
     def step(tables: list[Reals]) -> Step[list[Reals]]:

@@ -27,6 +27,10 @@ class Graph:
             parents, [x._factor() for x in variables], base.engine if base else None
         )
 
+    def holds(self, variables: Sequence[Variable]) -> bool:
+        """Whether it has a number for each of them."""
+        return not [x for x in variables if x._serial not in self.numbers]
+
     def lacking(self, variables: Sequence[Variable]) -> list[Variable]:
         """What must be added for it to hold these variables, parents first."""
         found = ancestry(variables, lambda x: x._serial in self.numbers)
@@ -41,11 +45,10 @@ class Graph:
 
 def graph_of(variables: Sequence[Variable]) -> Graph:
     """A graph that holds these variables, none of them a view, and perhaps others."""
+    tried = None
     for x in variables:
-        if graph := x._graph:
-            numbers = graph.numbers
-            if all(y._serial in numbers for y in variables):
-                return graph
+        if (graph := x._graph) and graph is not tried and (tried := graph).holds(variables):
+            return graph
     nearby = [p._graph for x in variables for p in (x, *x._inputs) if p._graph]
     if nearby:
         # Variables made for one question are appended for that question alone.

@@ -12,7 +12,7 @@ from bayesfold.dist.build import certainly
 from bayesfold.dist.logspace import Codes, Reals, exps_of
 from bayesfold.errors import ImpossibleEvidence, InvalidInput, UnknownName, WrongType
 from bayesfold.network.defining import rv
-from bayesfold.network.engine.plan import FORCED, KEPT, OBSERVED
+from bayesfold.network.engine.plan import FORCED, KEPT
 from bayesfold.network.engine.solve import Engine, Factor, Roles
 from bayesfold.network.graph import Graph, graph_of, require_distinct_names
 from bayesfold.network.variables import (
@@ -43,7 +43,7 @@ class Facts(NamedTuple):
     readings: list[Reading]
 
     def variables(self) -> list[Variable]:
-        return [*self.observed, *self.forced, *(x for r in self.readings for x in r.inputs)]
+        return [*self.observed, *self.forced, *[x for r in self.readings for x in r.inputs]]
 
 
 class Question(NamedTuple):
@@ -100,14 +100,15 @@ def pose(facts: Facts, kept: Sequence[Variable] = (), graph: Graph | None = None
         engine = Engine(parents, [Factor(exps_of(logs), logs) for logs in scaled], engine)
         log_scale = float(sum(tops))
     roles, states = np.zeros(engine.size, np.uint8), np.zeros((engine.size, 1), np.intp)
-    if facts.readings:
-        roles[first_reading:] = OBSERVED
+    for number in range(first_reading, engine.size):
+        roles[number] = engine.seen_roles(number)[0]
     for x in kept:
         roles[numbers[x._serial]] = KEPT
-    for role, known in ((OBSERVED, facts.observed), (FORCED, facts.forced)):
-        for x, code in known.items():
-            number = numbers[x._serial]
-            roles[number], states[number, 0] = role, code
+    for x, code in facts.observed.items():
+        number = numbers[x._serial]
+        roles[number], states[number, 0] = engine.seen_roles(number)[code], code
+    for x, code in facts.forced.items():
+        roles[numbers[x._serial]], states[numbers[x._serial], 0] = FORCED, code
     return Question(engine, roles, states, numbers, log_scale)
 
 
@@ -145,7 +146,7 @@ def impossible(given: Sequence[Evidence]) -> ImpossibleEvidence:
 
 def _within(graph: Graph, variables: list[Variable]) -> Graph:
     """The graph, with any functions of its variables that the evidence is about."""
-    if all(x._serial in graph.numbers for x in variables):
+    if graph.holds(variables):
         return graph
     extra = graph.lacking(variables)
     for x in extra:

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Generic, NoReturn, TypeVar, cast
 
 import numpy as np
 from returns.primitives.types import Immutable
-from toolz import concat, unique
 
 from bayesfold.dist.build import MAX_OUTCOMES, RAISE_LIMIT
 from bayesfold.dist.core import comparable, require_event
@@ -300,7 +299,8 @@ class Crossing:
 
 def inputs_of(parents: Iterable[Variable]) -> tuple[Variable, ...]:
     """The distinct variables that the engine sees behind these."""
-    return tuple(unique(concat(x._inputs if variable(x)._is_view else (x,) for x in parents)))
+    behind = [y for x in parents for y in (x._inputs if variable(x)._is_view else (x,))]
+    return tuple(dict.fromkeys(behind))
 
 
 def variable(x: V) -> V:

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.compiled import Kernel
+from bayesfold.compiled import Kernel, allocates
 from bayesfold.dist.logspace import Codes, Reals
 from bayesfold.network.engine.plan import (
     LEFT,
@@ -31,12 +31,14 @@ FLOOR, TRUSTED = 1e-150, 1e-125
 SUM, LOG_SUM, LOG_MAX = range(3)
 # What follows the forward pass: nothing, each variable's marginal, or each family's.
 FORWARD, MARGINALS, FAMILIES = range(3)
-# The columns of the axes of a product. The strides are in the three tables.
-VARIABLE, SIZE, STRIDES = range(3)
+# What is known of each axis of a product: OUT, A and B are its strides in the three tables.
+OUT, A, B, SIZE, VARIABLE, COUNTER = range(6)
 _LONG_RUN = 6
+_BLOCK = 256  # the fastest axes have their offsets listed, up to this many
 # Unsigned, which spares Numba a test for negative numbers on each index.
 Index: TypeAlias = np.uintp
 Offsets: TypeAlias = NDArray[np.uintp]
+Places: TypeAlias = tuple[int, int, int]
 
 
 class Workspace(NamedTuple):
@@ -76,7 +78,7 @@ def contract(
     for t in range(len(tables)):
         if tables[t, LEFT] != NONE:
             left, right = tables[t, LEFT], tables[t, RIGHT]
-            _multiply(space, t, left, right, places[t], places[left], places[right], arithmetic)
+            _multiply(space, t, left, right, (places[t], places[left], places[right]), arithmetic)
         elif tables[t, RIGHT] != NONE:
             _exchange(space, t, net, roles, states, values, FORWARD, arithmetic)
         else:
@@ -89,6 +91,7 @@ def contract(
     return result
 
 
+@allocates
 def _workspace(
     net: Structure, tables: Codes, scopes: Codes, ranks: Codes, memory: Reals, rows: int
 ) -> Workspace:
@@ -100,10 +103,8 @@ def _workspace(
         for i in range(tables[t, START], tables[t, STOP]):
             size *= sizes[scopes[i]]
         places[t + 1] = places[t] + size
-    axes = np.empty((2 * WIDEST + 2, STRIDES + 3), np.intp)
-    return Workspace(
-        tables, scopes, ranks, sizes, places, memory, axes, np.empty((1024, 3), np.uintp)
-    )
+    axes, offsets = np.empty((2 * WIDEST + 2, 6), np.intp), np.empty((_BLOCK + rows, 3), np.uintp)
+    return Workspace(tables, scopes, ranks, sizes, places, memory, axes, offsets)
 
 
 def _seed(space: Workspace, result: Reals, weights: Reals, arithmetic: int) -> bool:
@@ -137,8 +138,8 @@ def _backward(
             continue
         for part, other in ((left, right), (right, left)):
             if part > 1:
-                at, gradient = shift + places[part], shift + places[t]
-                _multiply(space, part, t, other, at, gradient, places[other], arithmetic)
+                at = shift + places[part], shift + places[t], places[other]
+                _multiply(space, part, t, other, at, arithmetic)
 
 
 def _trace_back(space: Workspace, states: Codes) -> None:
@@ -148,24 +149,20 @@ def _trace_back(space: Workspace, states: Codes) -> None:
         left, right = tables[t, LEFT], tables[t, RIGHT]
         if left == NONE:
             continue
-        count, free, size = _list_axes(space, t, left, right), 0, 1
-        a, b = space.places[left], space.places[right]
+        count, a, b = _list_axes(space, t, left, right), space.places[left], space.places[right]
         for axis in range(count):
-            if axes[axis, STRIDES]:  # it outlived this product, so it is chosen already
-                a += states[axes[axis, VARIABLE], 0] * axes[axis, STRIDES + 1]
-                b += states[axes[axis, VARIABLE], 0] * axes[axis, STRIDES + 2]
-            else:
-                _copy_axis(axes, axis, free)
-                free, size = free + 1, size * axes[axis, SIZE]
-        offsets = _with_room(space.offsets, size)
-        _fill_offsets(offsets, 0, axes, 0, free)
-        best, top = 0, -math.inf
-        for i in range(size):
-            score = memory[a + np.intp(offsets[i, 1])] + memory[b + np.intp(offsets[i, 2])]
-            if score > top:
-                best, top = i, score
-        for axis in range(free):
-            best, states[axes[axis, VARIABLE], 0] = divmod(best, axes[axis, SIZE])
+            if axes[axis, OUT]:  # it outlived this product, so it is chosen already
+                state = states[axes[axis, VARIABLE], 0]
+                a, b = a + state * axes[axis, A], b + state * axes[axis, B]
+                axes[axis, SIZE] = 1
+        top, more = -math.inf, True
+        while more:
+            if memory[a] + memory[b] > top:
+                top = memory[a] + memory[b]
+                for axis in range(count):
+                    if not axes[axis, OUT]:
+                        states[axes[axis, VARIABLE], 0] = axes[axis, COUNTER]
+            more, _, a, b = _advance(axes, 0, count, 0, a, b)
 
 
 def _exchange(
@@ -179,78 +176,67 @@ def _exchange(
     arithmetic: int,
 ) -> None:
     """Copy a leaf's slice in from the network's values, or add its posterior out to the totals."""
-    memory, axes, v = space.memory, space.axes, space.tables[t, RIGHT]
-    count, rows = _list_axes(space, t, t, t), 1
+    memory, axes, offsets, v = space.memory, space.axes, space.offsets, space.tables[t, RIGHT]
+    count = _list_axes(space, t, 0, 0)
     first = int(count > 0 and axes[0, VARIABLE] == len(roles))
-    if first:
-        rows = axes[0, SIZE]
-    size = (space.places[t + 1] - space.places[t]) // rows
-    offsets = _with_room(space.offsets, size + rows)
-    # The last `rows` offsets are where each row's evidence puts the slice.
-    offsets[size : size + rows, 0] = (
-        net.state_starts[v] if wanted == MARGINALS else net.table_starts[v]
-    )
-    stride = 1
+    rows, stride = axes[0, SIZE] if first else 1, 1
+    # Stride A is in the outside table. Past the block stands the shift for each row's evidence.
+    for row in range(rows):
+        offsets[_BLOCK + row, A] = 0
     for i in range(net.family_starts[v + 1] - 1, net.family_starts[v] - 1, -1):
         member = net.families[i]
-        if roles[member] >= OBSERVED:
-            for row in range(rows):
-                offsets[size + row, 0] += np.uintp(states[member, row] * stride)
+        for row in range(rows if roles[member] >= OBSERVED else 0):
+            offsets[_BLOCK + row, A] += np.uintp(states[member, row] * stride)
         for axis in range(first, count):
             if axes[axis, VARIABLE] == member:
-                axes[axis, STRIDES] = stride
+                axes[axis, A] = stride
         stride *= 0 if wanted == MARGINALS else net.sizes[member]
-    _fill_offsets(offsets, 0, axes, first, count)
-    here, shift = np.uintp(space.places[t]), np.uintp(space.places[-1])
-    for i in range(size):
-        for row in range(size, size + rows):
-            there = offsets[i, 0] + offsets[row, 0]
-            if wanted == FORWARD:
-                memory[here] = outside[there]
-            else:
-                outside[there] = _added(
-                    outside[there], memory[here], memory[here + shift], arithmetic
-                )
-            here += np.uintp(1)
+    middle, block = _list_offsets(offsets, axes, first, count)
+    here, there = (
+        space.places[t],
+        (net.state_starts if wanted == MARGINALS else net.table_starts)[v],
+    )
+    shift, more = np.uintp(space.places[-1]), True
+    while more:
+        for row in range(rows):
+            mine, theirs = np.uintp(here + row), np.uintp(there) + offsets[_BLOCK + row, A]
+            for i in range(block):
+                x, y = mine + offsets[i, OUT], theirs + offsets[i, A]
+                if wanted == FORWARD:
+                    memory[x] = outside[y]
+                else:
+                    outside[y] = _added(outside[y], memory[x], memory[x + shift], arithmetic)
+        more, here, there, _ = _advance(axes, middle, count, here, there, 0)
 
 
-def _multiply(
-    space: Workspace, out: int, a: int, b: int, out_at: int, a_at: int, b_at: int, arithmetic: int
-) -> None:
+def _multiply(space: Workspace, out: int, a: int, b: int, at: Places, arithmetic: int) -> None:
     """Fill `out` with `a` times `b`, summed over the variables that `out` lacks."""
-    memory, axes = space.memory, space.axes
-    start, stop = np.uintp(out_at), np.uintp(out_at + space.places[out + 1] - space.places[out])
+    memory, axes, offsets, (to, x, y) = space.memory, space.axes, space.offsets, at
+    start, stop = np.uintp(to), np.uintp(to + space.places[out + 1] - space.places[out])
     for i in range(start, stop):
         memory[i] = 0.0 if arithmetic == SUM else -math.inf
     count = _join_axes(axes, _list_axes(space, out, a, b))
-    # A long fastest axis is run along. The rest are split in two, and each half's offsets listed.
+    # A long fastest axis is run along, the next few are listed, and the rest are counted through.
     first = int(count > 0 and axes[0, SIZE] >= _LONG_RUN)
-    size = 1
-    for axis in range(first, count):
-        size *= axes[axis, SIZE]
-    middle, inner = first, 1
-    while middle < count and (inner < 64 or inner * inner < size):
-        middle, inner = middle + 1, inner * axes[middle, SIZE]
-    offsets = _with_room(space.offsets, inner + size // inner)
-    _fill_offsets(offsets, 0, axes, first, middle)
-    _fill_offsets(offsets, inner, axes, middle, count)
-    for outer in range(inner, inner + size // inner):
-        to = start + offsets[outer, 0]
-        x, y = np.uintp(a_at) + offsets[outer, 1], np.uintp(b_at) + offsets[outer, 2]
+    (middle, block), more = _list_offsets(offsets, axes, first, count), True
+    while more:
         if first:
-            _add_runs(memory, offsets, inner, to, x, y, axes, arithmetic)
+            _add_runs(
+                memory, offsets, block, np.uintp(to), np.uintp(x), np.uintp(y), axes, arithmetic
+            )
         else:
-            _add_entries(memory, offsets, inner, to, x, y, arithmetic)
+            _add_entries(memory, offsets, block, np.uintp(to), np.uintp(x), np.uintp(y), arithmetic)
+        more, to, x, y = _advance(axes, middle, count, to, x, y)
     if arithmetic == SUM:
         for i in range(start, stop):
-            memory[i] = max(memory[i], FLOOR) if memory[i] > 0 else 0.0
+            memory[i] = FLOOR if (memory[i] > 0) & (memory[i] < FLOOR) else memory[i]
 
 
 def _add_entries(
     memory: Reals, offsets: Offsets, count: int, out: Index, a: Index, b: Index, arithmetic: int
 ) -> None:
     for i in range(count):
-        to, x, y = out + offsets[i, 0], a + offsets[i, 1], b + offsets[i, 2]
+        to, x, y = out + offsets[i, OUT], a + offsets[i, A], b + offsets[i, B]
         memory[to] = _added(memory[to], memory[x], memory[y], arithmetic)
 
 
@@ -265,10 +251,10 @@ def _add_runs(
     arithmetic: int,
 ) -> None:
     """`_add_entries` along the fastest axis, whose strides are 0 or 1. Common cases vectorise."""
-    run, out_step = np.uintp(axes[0, SIZE]), np.uintp(axes[0, STRIDES])
-    a_step, b_step = np.uintp(axes[0, STRIDES + 1]), np.uintp(axes[0, STRIDES + 2])
+    run, out_step = np.uintp(axes[0, SIZE]), np.uintp(axes[0, OUT])
+    a_step, b_step = np.uintp(axes[0, A]), np.uintp(axes[0, B])
     for i in range(count):
-        to, x, y = out + offsets[i, 0], a + offsets[i, 1], b + offsets[i, 2]
+        to, x, y = out + offsets[i, OUT], a + offsets[i, A], b + offsets[i, B]
         if arithmetic == SUM and out_step and a_step and b_step:
             for k in range(run):
                 memory[to + k] += memory[x + k] * memory[y + k]
@@ -303,22 +289,32 @@ def _added(total: float, x: float, y: float, arithmetic: int) -> float:
 
 def _list_axes(space: Workspace, out: int, a: int, b: int) -> int:
     """List every variable of three tables, fastest first, with its stride in each."""
-    tables, scopes, axes = space.tables, space.scopes, space.axes
-    count = 0
-    for column, t in enumerate((out, a, b)):
-        stride = 1
-        for i in range(tables[t, STOP] - 1, tables[t, START] - 1, -1):
-            v, axis = scopes[i], 0
-            while axis < count and space.ranks[axes[axis, VARIABLE]] > space.ranks[v]:
-                axis += 1
-            if axis == count or axes[axis, VARIABLE] != v:
-                for later in range(count, axis, -1):
-                    _copy_axis(axes, later - 1, later)
-                axes[axis, VARIABLE], axes[axis, SIZE], count = v, space.sizes[v], count + 1
-                axes[axis, STRIDES] = axes[axis, STRIDES + 1] = axes[axis, STRIDES + 2] = 0
-            axes[axis, STRIDES + column] = stride
-            stride *= space.sizes[v]
-    return count
+    tables, axes, count = space.tables, space.axes, 0
+    i, j, k = tables[out, STOP], tables[a, STOP], tables[b, STOP]
+    out_stride = a_stride = b_stride = 1
+    while True:
+        u, v, w = _last(space, out, i), _last(space, a, j), _last(space, b, k)
+        fastest = _later(space.ranks, _later(space.ranks, u, v), w)
+        if fastest == NONE:
+            return count
+        size = space.sizes[fastest]
+        axes[count, VARIABLE], axes[count, SIZE], axes[count, COUNTER] = fastest, size, 0
+        axes[count, OUT] = axes[count, A] = axes[count, B] = 0
+        if u == fastest:
+            axes[count, OUT], out_stride, i = out_stride, out_stride * size, i - 1
+        if v == fastest:
+            axes[count, A], a_stride, j = a_stride, a_stride * size, j - 1
+        if w == fastest:
+            axes[count, B], b_stride, k = b_stride, b_stride * size, k - 1
+        count += 1
+
+
+def _last(space: Workspace, t: int, stop: int) -> int:
+    return space.scopes[stop - 1] if stop > space.tables[t, START] else NONE
+
+
+def _later(ranks: Codes, u: int, v: int) -> int:
+    return u if v == NONE or (u != NONE and ranks[u] > ranks[v]) else v
 
 
 def _join_axes(axes: Codes, count: int) -> int:
@@ -326,36 +322,41 @@ def _join_axes(axes: Codes, count: int) -> int:
     last = 0
     for axis in range(1, count):
         together = True
-        for column in range(STRIDES, STRIDES + 3):
-            together &= axes[axis, column] == axes[last, column] * axes[last, SIZE]
+        for table in range(3):
+            together &= axes[axis, table] == axes[last, table] * axes[last, SIZE]
         if together:
             axes[last, SIZE] *= axes[axis, SIZE]
         else:
             last += 1
-            _copy_axis(axes, axis, last)
+            for column in range(SIZE + 1):
+                axes[last, column] = axes[axis, column]
     return min(count, last + 1)
 
 
-def _copy_axis(axes: Codes, source: int, target: int) -> None:
-    for column in range(STRIDES + 3):
-        axes[target, column] = axes[source, column]
+def _list_offsets(offsets: Offsets, axes: Codes, first: int, count: int) -> tuple[int, int]:
+    """Each table's offsets over as many axes as fit a block. Gives the next axis and the size."""
+    offsets[0, OUT] = offsets[0, A] = offsets[0, B] = 0
+    axis, size = first, 1
+    while axis < count and size * axes[axis, SIZE] <= _BLOCK:
+        for table in range(3):
+            stride = np.uintp(axes[axis, table])
+            for i in range(np.uintp(size * (axes[axis, SIZE] - 1))):
+                offsets[i + np.uintp(size), table] = offsets[i, table] + stride
+        axis, size = axis + 1, size * axes[axis, SIZE]
+    return axis, size
 
 
-def _with_room(offsets: Offsets, size: int) -> Offsets:
-    return offsets if size <= len(offsets) else np.empty((size, 3), np.uintp)
-
-
-def _fill_offsets(offsets: Offsets, start: int, axes: Codes, first: int, stop: int) -> None:
-    """From row `start`: each table's offset for every combination of these axes' states."""
-    offsets[start, 0] = offsets[start, 1] = offsets[start, 2] = 0
-    size = 1
-    for axis in range(first, stop):
-        for i in range(start + size, start + size * axes[axis, SIZE]):
-            for column in range(3):
-                offsets[i, column] = offsets[i - size, column] + np.uintp(
-                    axes[axis, STRIDES + column]
-                )
-        size *= axes[axis, SIZE]
+def _advance(
+    axes: Codes, first: int, count: int, out: int, a: int, b: int
+) -> tuple[bool, int, int, int]:
+    """Count on by one, like an odometer, and move three places to match. False once it is round."""
+    for axis in range(first, count):
+        step = 1 if axes[axis, COUNTER] + 1 < axes[axis, SIZE] else -axes[axis, COUNTER]
+        axes[axis, COUNTER] += step
+        out, a, b = out + step * axes[axis, OUT], a + step * axes[axis, A], b + step * axes[axis, B]
+        if step > 0:
+            return True, out, a, b
+    return False, out, a, b
 
 
 CONTRACT = Kernel(contract)

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.compiled import Kernel
+from bayesfold.compiled import Kernel, allocates
 from bayesfold.dist.logspace import Codes, Reals
 
-# A variable's role in a question. A forced one has lost its own table to an intervention.
-HIDDEN, KEPT, OBSERVED, FORCED = range(4)
+# A variable's role in a question. A risky one is observed in a state that some values of its
+# parents rule out. A forced one has lost its own table to an intervention.
+HIDDEN, KEPT, OBSERVED, RISKY, FORCED = range(5)
 # What is wanted: the kept variables up to a constant; also that constant; or every variable.
 CONDITIONAL, JOINT, EVERYTHING = range(3)
 # How the next variable is chosen: by its table's size, by the links it adds, or from a given order.
@@ -32,7 +33,6 @@ class Structure(NamedTuple):
     families: Codes  # each variable's parents, and then itself
     table_starts: Codes  # where each variable's table begins among the values
     state_starts: Codes  # where its states begin, among those of all the variables
-    has_zero: NDArray[np.bool_]  # whether its table can make evidence impossible
 
 
 class Links(NamedTuple):
@@ -44,6 +44,7 @@ class Links(NamedTuple):
     weight: Reals  # the log size of the table over each variable's neighbours
     gone: NDArray[np.bool_]
     mark: Codes  # scratch: the variable whose neighbours were marked last
+    around: Codes  # scratch: the neighbours of the variable being scored
 
 
 def plan(
@@ -94,6 +95,7 @@ def plan(
     )
 
 
+@allocates
 def _ancestral(net: Structure, roles: NDArray[np.uint8], goal: int) -> NDArray[np.bool_]:
     """The variables whose tables matter. Any other's sums to 1, having nothing known below it."""
     used = np.zeros(len(roles), np.bool_)
@@ -106,19 +108,22 @@ def _ancestral(net: Structure, roles: NDArray[np.uint8], goal: int) -> NDArray[n
     return used
 
 
+@allocates
 def _drop_unrelated(net: Structure, roles: NDArray[np.uint8], used: NDArray[np.bool_]) -> None:
-    """Drop each part that the evidence cuts off, unless a zero in it could make that impossible."""
+    """Drop what the evidence cuts off, but for what is needed to show that it is possible."""
     part = np.arange(len(roles))  # union-find; an observed variable stands for its own table
     for v in range(len(roles)):
         for i in range(net.family_starts[v], net.family_starts[v + 1] - 1 if used[v] else 0):
             if roles[net.families[i]] < OBSERVED:
                 part[_root(part, v)] = _root(part, net.families[i])
-    needed = np.zeros(len(roles), np.bool_)
+    related, needed = np.zeros(len(roles), np.bool_), np.zeros(len(roles), np.bool_)
     for v in range(len(roles)):
-        if used[v] and (roles[v] == KEPT or net.has_zero[v]):
-            needed[_root(part, v)] = True
-    for v in range(len(roles)):
-        used[v] = used[v] and needed[_root(part, v)]
+        if roles[v] == KEPT:
+            related[_root(part, v)] = True
+    for v in range(len(roles) - 1, -1, -1):
+        used[v] = used[v] and (related[_root(part, v)] or roles[v] == RISKY or needed[v])
+        for i in range(net.family_starts[v], net.family_starts[v + 1] if used[v] else 0):
+            needed[net.families[i]] = roles[net.families[i]] < OBSERVED
 
 
 def _root(part: Codes, v: int) -> int:
@@ -128,6 +133,7 @@ def _root(part: Codes, v: int) -> int:
     return v
 
 
+@allocates
 def _leaves(
     net: Structure, roles: NDArray[np.uint8], used: NDArray[np.bool_], rows: int
 ) -> tuple[Codes, Codes, int]:
@@ -147,7 +153,7 @@ def _leaves(
             start, varies = end, False
             for i in range(net.family_starts[v], net.family_starts[v + 1]):
                 member = net.families[i]
-                varies = varies or roles[member] == OBSERVED
+                varies = varies or OBSERVED <= roles[member] <= RISKY
                 if roles[member] < OBSERVED and net.sizes[member] > 1:
                     scopes[end] = member
                     end += 1
@@ -173,6 +179,7 @@ def _size(scopes: Codes, start: int, stop: int, sizes: Codes) -> float:
 # The order
 
 
+@allocates
 def _sort_for_elimination(
     order: Codes, leaves: Codes, scopes: Codes, sizes: Codes, rule: int, bias: Reals
 ) -> bool:
@@ -187,6 +194,7 @@ def _sort_for_elimination(
         np.zeros(len(sizes)),
         np.zeros(len(sizes), np.bool_),
         np.full(len(sizes), NONE),
+        np.empty(2 * WIDEST, np.intp),
     )
     links.head[-1] = 0
     for t in range(len(leaves)):
@@ -226,7 +234,7 @@ def _score(links: Links, v: int, log_sizes: Reals, rule: int, bias: Reals) -> fl
     if weight > WIDEST:
         return float(1e9 + weight)
     # Each pair of neighbours that are not yet linked, weighed by the sizes of the two.
-    around = np.empty(2 * WIDEST, np.intp)
+    around = links.around
     width, fill = _neighbours(links, v, around), 0.0
     for i in range(width - 1):
         _mark_neighbours(links, around[i])
@@ -295,6 +303,7 @@ def _rescore(winners: Codes, scores: Reals, slot: int, v: int, score: float) -> 
 # The products
 
 
+@allocates
 def _products(
     tables: Codes, scopes: Codes, count: int, ranks: Codes, hidden: int, sizes: Codes
 ) -> tuple[int, float]:

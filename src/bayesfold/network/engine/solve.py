@@ -22,7 +22,16 @@ from bayesfold.network.engine.contract import (
     SUM,
     TRUSTED,
 )
-from bayesfold.network.engine.plan import AS_GIVEN, BY_FILL, BY_WEIGHT, EVERYTHING, PLAN, Structure
+from bayesfold.network.engine.plan import (
+    AS_GIVEN,
+    BY_FILL,
+    BY_WEIGHT,
+    EVERYTHING,
+    OBSERVED,
+    PLAN,
+    RISKY,
+    Structure,
+)
 
 Roles: TypeAlias = NDArray[np.uint8]
 
@@ -81,10 +90,10 @@ class Engine:
             np.array(list(chain(*((*group, v) for v, group in enumerate(parents, first))))),
             np.array(starts),
             np.array(list(accumulate(sizes, initial=0))),
-            ~np.logical_and.reduceat(positive, starts[:-1]),
         )
         self.net: Structure = _appended(base.net, net) if base else net
         self.probs: Reals = np.concatenate([base.probs, probs]) if base else probs
+        self._seen_roles: dict[int, list[int]] = {}
         self._even = np.ones(self.size)
         self._plans: dict[tuple[bytes, int, int], Plan] = {}
 
@@ -94,13 +103,23 @@ class Engine:
         earlier = [self.base.logs] if self.base else []
         return np.concatenate(earlier + [factor.logs() for factor in self.factors], axis=None)
 
+    def seen_roles(self, v: int) -> list[int]:
+        """For each of a variable's states, its role when it is observed in that state."""
+        if self.base and v < self.base.size:
+            return self.base.seen_roles(v)
+        if v not in self._seen_roles:
+            table = self.probs[self.net.table_starts[v] : self.net.table_starts[v + 1]]
+            safe = table.reshape(-1, self.net.sizes[v]).all(axis=0)
+            self._seen_roles[v] = np.where(safe, OBSERVED, RISKY).tolist()
+        return self._seen_roles[v]
+
     def plan(self, roles: Roles, goal: int, rows: int = 0, runs: float = 1) -> Plan:
         """The cheapest plan found before searching on would cost more than the runs themselves."""
         key = roles.tobytes(), goal, rows
         if (best := self._plans.get(key)) is None:
             best = self._attempt(roles, goal, rows, BY_WEIGHT, self._even)
             # An attempt costs about as much as this many multiplications.
-            price = 1500 * (len(best.tables) or 3 * self.size)
+            price = 800 * (20 + (len(best.tables) or 3 * self.size))
             if best.work * runs > price:
                 best = self._search(best, roles, goal, rows, runs / price)
             if len(self._plans) >= _PLANS_KEPT:
@@ -165,7 +184,6 @@ class Engine:
         return Plan._make(kernel(self.net, roles, goal, rows, rule, bias))
 
     def _search(self, best: Plan, roles: Roles, goal: int, rows: int, worth: float) -> Plan:
-        rng = np.random.default_rng(0)
         for attempt in range(1, 64):
             hopeless = attempt > 3 and best.work > 1e14
             if best.work * worth < attempt or hopeless:
@@ -175,7 +193,8 @@ class Engine:
             elif attempt <= 2:
                 rule, bias = BY_FILL, self._even
             else:
-                rule, bias = (BY_FILL if attempt % 3 else BY_WEIGHT), rng.uniform(1, 1.3, self.size)
+                rule = BY_FILL if attempt % 3 else BY_WEIGHT
+                bias = np.random.default_rng(attempt).uniform(1, 1.3, self.size)
             best = min(best, self._attempt(roles, goal, rows, rule, bias), key=lambda p: p.work)
         return best
 
@@ -205,5 +224,4 @@ def _appended(old: Structure, new: Structure) -> Structure:
         np.concatenate([old.families, new.families]),
         continued(old.table_starts, new.table_starts),
         continued(old.state_starts, new.state_starts),
-        np.concatenate([old.has_zero, new.has_zero]),
     )

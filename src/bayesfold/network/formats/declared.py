@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
-from math import prod
+from itertools import repeat
+from math import nan, prod
 from typing import NamedTuple
 
 import numpy as np
+from toolz import concat, frequencies
 
 from bayesfold.dist.build import ROUNDING
 from bayesfold.dist.logspace import FAINT, Reals, log_of, logs_of
@@ -61,8 +63,12 @@ def states_of(
 
 def build(states: dict[str, tuple[str, ...]], tables: list[Declared], limit: float) -> Network[str]:
     """The network, whose tables may hold `limit` entries in all."""
-    factors: dict[str, Factor] = {}
-    entries = 0
+    parents = {table.name: table.parents for table in tables}
+    for name, count in frequencies([*states, *(table.name for table in tables)]).items():
+        if count != 2 and name in states:
+            raise FormatError(f"{name!r} has {'two tables' if count > 2 else 'no table'}")
+    numbers: list[str] = []
+    layouts, entries = [], 0
     for table in tables:
         *axes, own = states_of(table.name, table.parents, states)
         entries += prod(map(len, axes)) * len(own)
@@ -71,75 +77,103 @@ def build(states: dict[str, tuple[str, ...]], tables: list[Declared], limit: flo
                 f"with {table.name!r} the tables pass the limit of {limit:,.0f} entries; "
                 "pass a larger limit= if there is memory for it"
             )
-        if table.name in factors:
-            raise FormatError(f"{table.name!r} has two tables")
-        factors[table.name] = _factor(table, axes, len(own))
-    for name in states:
-        if name not in factors:
-            raise FormatError(f"{name!r} has no table")
+        start = len(numbers)
+        numbers += _row_by_row(table, axes, len(own))
+        layouts.append(_Layout(start, len(numbers), len(own), table, axes))
+    probs, logs = _probabilities(numbers, layouts)
+    factors = {
+        layout.table.name: Factor(layout.of(probs), None if logs is None else layout.of(logs))
+        for layout in layouts
+    }
     try:
-        return assembled({table.name: table.parents for table in tables}, states, factors)
+        return assembled(parents, states, factors)
     except InvalidInput as error:
         raise FormatError(str(error)) from None
 
 
-def _factor(table: Declared, axes: list[tuple[str, ...]], width: int) -> Factor:
-    height = prod(map(len, axes))
+class _Layout(NamedTuple):
+    """Where a table's rows stand among all the numbers of the file."""
 
-    def row_name(row: int) -> str:
-        return f"the row ({', '.join(Crossed[tuple[str, ...]](axes)[row])})" if axes else "the row"
+    start: int
+    stop: int
+    width: int
+    table: Declared
+    axes: list[tuple[str, ...]]
 
-    def arranged(values: Reals) -> Reals:
-        if table.rows is None:
-            return (
-                values.reshape(width, -1).T.copy()
-                if table.child_slowest
-                else values.reshape(-1, width)
-            )
-        picks = np.full(height, table.default or 0)
-        picks[list(table.rows)] = list(table.rows.values())
-        return values.reshape(-1, width).take(picks, axis=0)
+    def of(self, values: Reals) -> Reals:
+        rows, spelled = self.table.rows, values[self.start : self.stop].reshape(-1, self.width)
+        if rows is None:
+            return spelled
+        picks = map(rows.get, range(prod(map(len, self.axes))), repeat(self.table.default))
+        return spelled.take(np.fromiter(picks, np.intp), axis=0)
 
-    if table.rows is None and len(table.numbers) != height * width:
-        found = len(table.numbers)
-        raise FormatError(
-            f"the table of {table.name!r} has {found:,} numbers, not {height * width:,}"
-        )
+    def row_name(self, at: int) -> str:
+        rows, spelled = self.table.rows, (at - self.start) // self.width
+        row = spelled if rows is None else next((r for r in rows if rows[r] == spelled), None)
+        return f"{_row_name(self.axes, row)} of {self.table.name!r}"
+
+
+def _row_name(axes: list[tuple[str, ...]], row: int | None) -> str:
+    if row is None or not axes:
+        return "the default row" if axes else "the row"
+    return f"the row ({', '.join(Crossed[tuple[str, ...]](axes)[row])})"
+
+
+def _row_by_row(table: Declared, axes: list[tuple[str, ...]], width: int) -> list[str]:
+    """The table's numbers with the child varying fastest, once none is known to be missing."""
+    height, numbers = prod(map(len, axes)), table.numbers
+    if table.rows is None and len(numbers) != height * width:
+        found = f"{len(numbers):,} numbers, not {height * width:,}"
+        raise FormatError(f"the table of {table.name!r} has {found}")
     if table.rows is not None and table.default is None and len(table.rows) < height:
         missing = next(row for row in range(height) if row not in table.rows)
-        raise FormatError(f"the table of {table.name!r} is missing {row_name(missing)}")
+        raise FormatError(f"the table of {table.name!r} is missing {_row_name(axes, missing)}")
+    if table.child_slowest and height > 1:
+        return list(concat(numbers[row::height] for row in range(height)))
+    return numbers
+
+
+def _probabilities(numbers: list[str], layouts: list[_Layout]) -> tuple[Reals, Reals | None]:
+    """All the numbers, with each row summing to 1; and their logarithms, if any is faint."""
+
+    def refuse(at: int, problem: str) -> FormatError:
+        layout = next(layout for layout in layouts if at < layout.stop)
+        return FormatError(f"{layout.row_name(at)} {problem}")
+
     try:
-        values = np.array(table.numbers, float)
-    except ValueError as error:
-        raise FormatError(f"in the table of {table.name!r}: {error!s:.120}") from None
-    least = values.min()
-    if not (least >= 0 and values.max() < 2):
-        wrong = table.numbers[int(np.argmin((values >= 0) & (values < 2)))]
-        raise FormatError(f"the table of {table.name!r} holds {wrong:.40}, which is no probability")
-    probs = arranged(values)
-    sums = probs.sum(axis=1, keepdims=True)
+        values = np.fromiter(map(float, numbers), float, len(numbers))
+    except ValueError:
+        values = np.array([_number_or_nan(text) for text in numbers])
+    if not (sane := (values >= 0) & (values < 2)).all():
+        wrong = int(sane.argmin())
+        raise refuse(wrong, f"holds {numbers[wrong]:.40}, which is no probability")
+    widths = np.repeat(*np.array([(x.width, (x.stop - x.start) // x.width) for x in layouts]).T)
+    starts = np.cumsum(widths) - widths
+    sums = np.add.reduceat(values, starts)
     drift = np.abs(sums - 1)
-    if (worst := drift.max()) > ROUNDING:
-        row = int(drift.argmax())
-        raise FormatError(f"{row_name(row)} of {table.name!r} sums to {sums[row, 0]:.6g}, not 1")
-    if worst > 1e-15:
-        probs /= np.where(drift > 1e-15, sums, 1)
-    logs = _faint_logs(table, values) if least < FAINT else None
-    return Factor(probs, None if logs is None else arranged(logs) - np.log(sums))
-
-
-def _faint_logs(table: Declared, values: Reals) -> Reals | None:
-    """The logarithms, if the file spells out a number that is too small for a float."""
+    if drift.max() > ROUNDING:
+        row = int(np.argmax(drift > ROUNDING))
+        raise refuse(starts[row], f"sums to {sums[row]:.6g}, not 1")
+    # Dividing only on real drift keeps the numbers as they were typed.
+    probs = values / np.repeat(np.where(drift > 1e-15, sums, 1), widths)
     places = np.flatnonzero(values < FAINT).tolist()
-    spelled = list(map(table.numbers.__getitem__, places))
+    spelled = list(map(numbers.__getitem__, places))
     try:
         exact = {text: Decimal(text) for text in set(spelled)}
     except ArithmeticError:
-        raise FormatError(f"the table of {table.name!r} holds an exponent out of range") from None
+        raise FormatError("a number's exponent is out of range") from None
     if not any(exact.values()):
-        return None
-    if min(exact.values()) < 0:
-        raise FormatError(f"the table of {table.name!r} holds a negative number")
-    logs = logs_of(np.array(table.numbers, float))
-    logs[places] = [log_of(exact[text]) for text in spelled]
-    return logs
+        return probs, None
+    logs = logs_of(values)
+    for at, text in zip(places, spelled):
+        if exact[text] < 0:
+            raise refuse(at, f"holds {text:.40}, which is no probability")
+        logs[at] = log_of(exact[text])
+    return probs, logs - np.repeat(np.log(sums), widths)
+
+
+def _number_or_nan(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return nan
