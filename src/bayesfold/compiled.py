@@ -17,6 +17,7 @@ PATIENCE = 0.2
 _LOCK = Lock()
 _PREPARED: set[str] = set()
 _ALLOCATING: set[object] = set()
+_KERNELS: dict[tuple[object, int], object] = {}
 
 
 class Kernel(Generic[F]):
@@ -36,6 +37,13 @@ class Kernel(Generic[F]):
             with _LOCK:
                 self._compiled = self._compiled or _compile(self._plain)
         return self._compiled
+
+
+def kernel(function: F, variant: int = 0) -> Kernel[F]:
+    """The one `Kernel` for a function. Variants are compiled apart, so each earns its own turn."""
+    if (function, variant) not in _KERNELS:
+        _KERNELS[function, variant] = Kernel(function)
+    return cast("Kernel[F]", _KERNELS[function, variant])
 
 
 def allocates(helper: F) -> F:

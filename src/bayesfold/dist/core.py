@@ -18,9 +18,10 @@ from toolz import concat, peek
 
 from bayesfold.dist import display
 from bayesfold.dist.distribution import Distribution, not_a_distribution
+from bayesfold.dist.logspace import Reals
 from bayesfold.dist.outcomes import chunks, locator, subset
 from bayesfold.dist.tally import Tally
-from bayesfold.dist.weights import Exact, Positions, Scores, Weights, listed
+from bayesfold.dist.weights import Exact, Positions, Scores, Weights, listed, log_array
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, InvalidInput, WrongType
 
 T = TypeVar("T")
@@ -230,6 +231,11 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
                 return -inf
             total += times * self._weights.log(i)
         return total
+
+    def _log_probs(self, xs: Sequence[T]) -> Reals:
+        if xs is self._outcomes:
+            return log_array(self._weights).copy()
+        return super()._log_probs(xs)
 
     def _is_exact(self) -> bool:
         return isinstance(self._weights, Exact)

@@ -87,7 +87,7 @@ class Numbers(Lazy[T]):
         return cast("T", self._values.item(i))
 
     def _slice(self, part: slice) -> Sequence[T]:
-        return Numbers(self._values[part])
+        return type(self)(self._values[part])
 
     def _array(self) -> Array:
         return self._values.copy()

@@ -102,10 +102,7 @@ def kl_divergence(p: Distribution[T], q: Distribution[T], *, base: float = 2) ->
     if isinstance(p, Density):
         return max(0.0, expectation(p, lambda x: p.log_prob(x) - q.log_prob(x))) / nats(base)
     table = _table(p)
-    shared = isinstance(q, Dist) and q.support is table.support
-    gaps = log_array(table._weights) - (
-        log_array(_table(q)._weights) if shared else q._log_probs(table.support)
-    )
+    gaps = log_array(table._weights) - q._log_probs(table.support)
     return inf if gaps.max() == inf else max(0.0, _average(table._weights, gaps)) / nats(base)
 
 

@@ -106,6 +106,16 @@ def encode(xs: Iterable[T]) -> tuple[Sequence[T], Codes]:
     return tuple(index), codes
 
 
+def own_codes(array: Array) -> tuple[Sequence[int], Codes] | None:
+    """Small whole numbers as their own codes, not to be written to. Some may be unused."""
+    if array.dtype.kind not in "biu" or not len(array):
+        return None
+    codes = np.ascontiguousarray(array, np.intp)
+    if (most := int(codes.view(np.uintp).max())) >= 256:
+        return None
+    return ((False, True) if array.dtype.kind == "b" else range(most + 1)), codes
+
+
 def encode_text(text: str) -> tuple[Sequence[str], NDArray[np.integer]]:
     """`encode` for letters. ASCII gets codes of one byte each, at the speed of a copy."""
     if not text.isascii():
@@ -128,6 +138,12 @@ def renumber(codes: Codes, size: int) -> tuple[Codes, Codes]:
     position = np.empty(size, np.intp)
     position[used] = np.arange(len(used))
     return used, position.take(codes)
+
+
+def grouped(codes: Codes) -> Codes:
+    """The positions of each code in turn."""
+    narrow = codes.astype(np.min_scalar_type(codes.max(initial=0)))  # which sorts by radix
+    return np.argsort(narrow, kind="stable")
 
 
 def first_appearances(codes: Codes, size: int) -> Codes:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from bayesfold.dist.logspace import Codes, Reals
-from bayesfold.dist.outcomes import reals
+from bayesfold.dist.outcomes import Numbers, reals
 from bayesfold.errors import InvalidInput
 
 T = TypeVar("T")
@@ -56,26 +56,29 @@ class Moments(NamedTuple):
     def of(xs: Reals, weights: Reals) -> Moments:
         """From values, and a row of weights on them for each group."""
         size = weights.sum(axis=1)
-        mean = weights @ xs / np.where(size > 0, size, 1)
+        mean = weights @ xs / (size + (size == 0))
         squares = xs - mean[:, None]
         squares *= squares
         return Moments(size, mean, np.einsum("ij,ij->i", weights, squares))
 
     @staticmethod
-    def by(groups: Codes, xs: Reals, count: int) -> Moments:
-        """From values that each belong to one of `count` groups."""
-        origin = xs[0] if len(xs) else 0.0  # so that equal values have no scatter at all
-        offsets = xs - origin
-        size = np.bincount(groups, minlength=count).astype(float)
-        mean = np.bincount(groups, offsets, count) / np.maximum(size, 1)
-        offsets -= mean.take(groups)
-        offsets *= offsets
-        return Moments(size, mean + origin, np.asarray(np.bincount(groups, offsets, count), float))
+    def of_runs(xs: Reals, sizes: Codes) -> Moments:
+        """From the values of each group in turn. They are used up."""
+        means, scatters = np.zeros((2, len(sizes)))
+        if len(xs):
+            starts, filled = (np.cumsum(sizes) - sizes)[sizes > 0], sizes > 0
+            origin = xs[0]  # taken off first, so that equal values have no scatter at all
+            xs -= origin
+            means[filled] = np.add.reduceat(xs, starts) / sizes[filled]
+            xs -= np.repeat(means, sizes)
+            scatters[filled] = np.add.reduceat(np.square(xs, out=xs), starts)
+            means += origin
+        return Moments(sizes.astype(float), means, scatters)
 
     def pooled(self, other: Moments) -> Moments:
         """The moments of both parts together (Chan, Golub and LeVeque)."""
         size = self.size + other.size
-        share = other.size / np.where(size > 0, size, 1)
+        share = other.size / (size + (size == 0))
         gap = other.mean - self.mean
         between = (gap * share) * (gap * self.size)
         return Moments(
@@ -87,13 +90,21 @@ class Moments(NamedTuple):
     @property
     def variance(self) -> Reals:
         """The scatter over the count, or 0 for an empty group."""
-        return self.scatter / np.where(self.size > 0, self.size, 1)
+        return np.asarray(self.scatter / (self.size + (self.size == 0)))
+
+
+class Measured(Numbers[T]):
+    """Floats that `measurements` has already passed."""
+
+    __slots__ = ()
 
 
 def measurements(values: Sequence[T]) -> Reals:
     """The values as floats, none of them NaN. Do not write to the result."""
     if len(values) == 1 and type(x := values[0]) in (bool, int, float) and x == x:
         return np.array([x], float)
+    if type(values) is Measured:
+        return cast("Reals", values._values)
     numbers = reals(values, "a law on numbers")
     if np.isnan(numbers).any():
         raise InvalidInput("the data hold NaN; drop the missing values first")

@@ -44,7 +44,7 @@ class normal(Continuous):
     _needs = "a finite mean and a finite sd > 0"
 
     def _valid(self) -> Mask:
-        return (abs(self.mean) < inf) & is_positive(self.sd)
+        return (abs(self.mean) < inf) & (self.sd > 1e-308) & (self.sd < inf)
 
     def _range(self) -> tuple[float, float]:
         return -inf, inf
@@ -53,11 +53,9 @@ class normal(Continuous):
         return True
 
     def _formula(self, x: Reals) -> Reals:
-        logs = (x - self.mean) / self.sd
-        logs *= logs
-        logs *= -0.5
-        logs -= np.log(self.sd) + LOG_TWO_PI / 2
-        return logs
+        scaled = (x - self.mean) * (sqrt(0.5) / self.sd)
+        scaled *= scaled
+        return np.asarray(-(np.log(self.sd) + LOG_TWO_PI / 2) - scaled)
 
     def _pooled(self, pool: Pool) -> Reals:
         spread = pool.scatter / 2 + pool.residual * (pool.mean - self.mean)

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from bayesfold.dist.distribution import Formula
 from bayesfold.dist.logspace import Reals, log_times
-from bayesfold.dist.outcomes import Array, Numbers, chunks
+from bayesfold.dist.outcomes import CHUNK, Array, Numbers, chunks
 from bayesfold.dist.tally import Tally, measurements
 from bayesfold.errors import InvalidDistribution, InvalidInput
 from bayesfold.families.special import log_poisson
@@ -149,6 +149,8 @@ class Family(Formula[T]):
 
     def _log_probs(self, xs: Sequence[T]) -> Reals:
         numbers = measurements(xs)
+        if len(numbers) <= CHUNK:
+            return self._log_density(numbers)
         logs = np.empty(len(numbers))
         for part in chunks(len(numbers)):
             logs[part] = self._log_density(numbers[part])

@@ -19,7 +19,7 @@ from bayesfold.dist.draws import draw_codes, sample
 from bayesfold.dist.logspace import Codes, Reals, Weight, log_sum
 from bayesfold.dist.outcomes import CHUNK, Coded, Numbers, chunks, reals, to_array
 from bayesfold.dist.summaries import expectation, mean, variance
-from bayesfold.dist.symbols import encode
+from bayesfold.dist.symbols import encode, grouped
 from bayesfold.dist.tally import measurements
 from bayesfold.dist.weights import log_array, prob_array
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, WrongType
@@ -97,11 +97,12 @@ class Mixture(Numeric[T], Generic[T, C_co]):
 
     def _joint_logs(self, xs: Sequence[T]) -> Reals:
         """[component, x]: the log of the weight times the probability."""
+        weights = log_array(self._choice._weights)
         if self._batch:
-            logs = self._batch.law._log_density(measurements(xs)[:, None]).T
-        else:
-            logs = np.array([law._log_probs(xs) for law in self._laws])
-        logs += log_array(self._choice._weights)[:, None]
+            return (self._batch.law._log_density(measurements(xs)[:, None]) + weights).T
+        logs = np.empty((len(weights), len(xs)))
+        for row, law, weight in zip(logs, self._laws, weights):
+            np.add(law._log_probs(xs), weight, out=row)
         return logs
 
     def _log_probs(self, xs: Sequence[T]) -> Reals:
@@ -228,8 +229,7 @@ def require_one_kind(laws: Iterable[Distribution[T]]) -> None:
 def interleaved(parts: Sequence[Sequence[T]], picks: Codes) -> Sequence[T]:
     """One sequence from the draws of each pick, in ascending order of the picks that occur."""
     place = np.empty(len(picks), np.intp)
-    narrow = picks.astype(np.min_scalar_type(picks.max(initial=0)))  # which sorts by radix
-    place[np.argsort(narrow, kind="stable")] = np.arange(len(picks))
+    place[grouped(picks)] = np.arange(len(picks))
     if parts and all(isinstance(part, Numbers) for part in parts):
         return Numbers(np.concatenate([to_array(part) for part in parts])[place])
     symbols, codes = encode(concat(parts))

@@ -10,7 +10,7 @@ from bayesfold.dist.core import Dist, finite
 from bayesfold.dist.logspace import Codes
 from bayesfold.dist.outcomes import Coded
 from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest
-from bayesfold.learning.features import Categories, Feature, Measurements, Words
+from bayesfold.learning.features import Categories, Feature, Labels, Measurements, Words
 from bayesfold.learning.kinds import Kind, guess
 from bayesfold.learning.naive_bayes import NaiveBayes
 from bayesfold.learning.smoothing import pseudo_count
@@ -66,11 +66,12 @@ def fit_naive_bayes(
     names, codes = target.categories()
     if codes.min() < 0:
         table, codes = _without_blank_rows(table, codes)
+    rows = Labels(codes)
     fitted = {
-        name: kind and _FEATURES[kind].of(table[name], codes, len(names), smoothing)
+        name: kind and _FEATURES[kind].of(table[name], rows, smoothing)
         for name, kind in _kinds(table, kinds, target.name).items()
     }
-    counts, given = tuple(np.bincount(codes).tolist()), None if prior is None else finite(prior)
+    counts, given = tuple(rows.counts.tolist()), None if prior is None else finite(prior)
     if given is not None and (left_out := [x for x in names if x not in given.support]):
         raise InvalidInput(f"the prior gives no probability to the label {left_out[0]!r}")
     return NaiveBayes(cast("tuple[L, ...]", names), smoothing, counts, fitted, given)

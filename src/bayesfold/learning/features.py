@@ -15,7 +15,7 @@ from toolz import groupby
 
 from bayesfold.dist.logspace import Codes, Reals, logs_of
 from bayesfold.dist.outcomes import chunks
-from bayesfold.dist.symbols import encode, plain
+from bayesfold.dist.symbols import encode, grouped, plain
 from bayesfold.dist.tally import Moments
 from bayesfold.dist.weights import listed
 from bayesfold.errors import InvalidInput
@@ -31,6 +31,18 @@ from bayesfold.learning.tables import (
     trimmed,
 )
 from bayesfold.learning.text import tokens, words_in
+
+
+class Labels:
+    """Each row's label, as a code."""
+
+    def __init__(self, codes: Codes) -> None:
+        self.codes, self.counts = codes, np.bincount(codes)
+
+    @cached_property
+    def order(self) -> Codes:
+        """The rows of each label in turn."""
+        return grouped(self.codes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +83,10 @@ class Categories(_Counted):
     kind: ClassVar = Kind.CATEGORY
 
     @staticmethod
-    def of(column: Column, labels: Codes, size: int, smoothing: float) -> Categories:
-        symbols, codes = column.coded()
+    def of(column: Column, labels: Labels, smoothing: float) -> Categories:
+        (symbols, codes), size = column.coded(), len(labels.counts)
         pairs = codes * size
-        pairs += labels
+        pairs += labels.codes
         counts = np.bincount(pairs, minlength=len(symbols) * size).reshape(-1, size)
         keep = [
             i for i in np.flatnonzero(counts.any(axis=1)).tolist() if not is_missing(symbols[i])
@@ -129,9 +141,12 @@ class Words(_Counted):
     kind: ClassVar = Kind.WORDS
 
     @staticmethod
-    def of(column: Column, labels: Codes, size: int, smoothing: float) -> Words:
+    def of(column: Column, labels: Labels, smoothing: float) -> Words:
         vocabulary, words, texts = tokens(_texts(column.name, plain(column.cells)))
-        counts = np.bincount(labels[texts] * len(vocabulary) + words, None, size * len(vocabulary))
+        size = len(labels.counts)
+        counts = np.bincount(
+            labels.codes[texts] * len(vocabulary) + words, None, size * len(vocabulary)
+        )
         return Words(column.name, vocabulary, counts.reshape(size, -1).astype(float), smoothing)
 
     def cell_logs(self, cell: object) -> list[float]:
@@ -154,13 +169,16 @@ class Measurements:
     moments: Moments
 
     @staticmethod
-    def of(column: Column, labels: Codes, size: int, smoothing: float) -> Measurements:
-        xs = column.numbers()
+    def of(column: Column, labels: Labels, smoothing: float) -> Measurements:
+        xs, sizes = column.numbers().take(labels.order, mode="wrap"), labels.counts
         if (gaps := np.isnan(xs)).any():
-            xs, labels = xs[~gaps], labels[~gaps]
-        if len(xs) and max(xs.max(), -xs.min()) > 1e150:
+            xs = xs[~gaps]
+            sizes = sizes - np.bincount(labels.codes[labels.order[gaps]], minlength=len(sizes))
+        with np.errstate(all="ignore"):
+            moments = Moments.of_runs(xs, sizes)
+        if not np.abs(moments.mean).max() < 1e150 or not moments.scatter.max() < 1e300:
             raise InvalidInput(f"column {column.name!r} holds numbers too large to square")
-        return Measurements(column.name, Moments.by(labels, xs, size))
+        return Measurements(column.name, moments)
 
     def relabelled(self, places: Codes, labels: int) -> Self:
         return type(self)(self.name, Moments(*(_moved(m, places, labels) for m in self.moments)))
@@ -181,7 +199,7 @@ class Measurements:
 
     def add_logs(self, column: Column, total: Reals) -> None:
         xs, (means, sds) = column.numbers(), self.bells
-        for part in chunks(len(xs), 8192):
+        for part in chunks(len(xs), max(2048, 49152 // len(means))):
             total[:, part] += bell_logs(xs[part], means[:, None], sds[:, None])
 
 

@@ -27,7 +27,7 @@ def guess(column: Column) -> Kind | str | None:
     whole = "whole numbers (Kind.CATEGORY or Kind.NUMBER)"
     if column.declared_categories():
         return Kind.CATEGORY
-    if (array := column.array()) is not None and array.dtype.kind != "b":
+    if (array := column.array) is not None and array.dtype.kind != "b":
         return Kind.NUMBER if _fractional(column) else whole if _present(array) else None
     symbols, codes = column.coded()
     counts = np.bincount(codes, minlength=len(symbols)).tolist()
@@ -48,7 +48,7 @@ def guess(column: Column) -> Kind | str | None:
 
 def _fractional(column: Column) -> bool:
     numbers = column.numbers()
-    return bool((numbers[:64] % 1 > 0).any() or (np.floor(numbers) < numbers).any())
+    return any((np.floor(some) < some).any() for some in (numbers[:64], numbers))
 
 
 def _present(array: Array) -> bool:

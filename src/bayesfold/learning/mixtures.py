@@ -83,7 +83,7 @@ def fit_mixture_steps(
     def step(model: Mixture[T, Distribution[T]]) -> Step[Mixture[T, Distribution[T]]]:
         scores: list[float] = []
         sizes, better = refitted(model.components, seen, _shares(model, seen, scores))
-        free = from_weights(counting(size), sizes.tolist()) if fixed_weights is None else choice
+        free = from_weights(counting(size), sizes) if fixed_weights is None else choice
         return Step(float(np.sum(scores)), Mixture(free, better))
 
     def fits(start: Sequence[Distribution[T]]) -> Iterator[Fit[Mixture[T, Distribution[T]]]]:
@@ -105,14 +105,14 @@ def _shares(
     for part in chunks(len(seen.values), max(1024, 49152 // len(live))):
         logs = model._joint_logs(seen.values[part])
         top = logs.max(axis=0)
-        if not -inf < top.min() <= top.max() < inf:
+        if not -inf < (score := top.sum() if counts is None else top @ counts[part]) < inf:
             culprit = seen.values[part][int(np.argmin(np.isfinite(top)))]
             raise ImpossibleEvidence(f"no component can produce {culprit!r}")
         logs -= top
         shares = np.exp(logs, out=logs) if logs.min() > -700 else exps_of(logs)
         totals = shares.sum(axis=0)
-        top += np.log(totals)
-        scores.append(top.sum() if counts is None else top @ counts[part])
+        np.log(totals, out=top)
+        scores.append(score + (top.sum() if counts is None else top @ counts[part]))
         shares *= (1 if counts is None else counts[part]) / totals
         if len(live) < len(model.components):
             shares = np.eye(len(model.components))[:, live] @ shares

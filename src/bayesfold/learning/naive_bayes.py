@@ -216,7 +216,9 @@ class NaiveBayes(Generic[L]):
         for name, cell in self._matched(row).items():
             feature = self._features[name]
             if type(feature) is Measurements:
-                numbers[name] = number_in(name, cell)
+                numbers[name] = (
+                    cell if type(cell) is float and -inf < cell < inf else number_in(name, cell)
+                )
             elif feature:
                 logs[name] = cast("Categories | Words", feature).cell_logs(cell)
         if numbers:

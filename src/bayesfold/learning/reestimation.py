@@ -1,8 +1,8 @@
 """Refitting laws to weighted observations: the M step of mixtures and hidden Markov models."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
-from typing import Generic, TypeVar
+from functools import cached_property, reduce
+from typing import Generic, TypeVar, cast
 
 import numpy as np
 
@@ -10,9 +10,8 @@ from bayesfold.dist.build import from_weights
 from bayesfold.dist.core import Dist
 from bayesfold.dist.distribution import Distribution
 from bayesfold.dist.logspace import Codes, Reals
-from bayesfold.dist.outcomes import Numbers
-from bayesfold.dist.symbols import encode, sequence_of
-from bayesfold.dist.tally import Moments, measurements
+from bayesfold.dist.symbols import encode, numeric, own_codes, sequence_of
+from bayesfold.dist.tally import Measured, Moments, measurements
 from bayesfold.errors import InvalidInput, WrongType
 from bayesfold.families.family import Family
 from bayesfold.families.mixed import require_one_kind
@@ -26,12 +25,20 @@ class Data(Generic[T]):
     values: Sequence[T]
     codes: Codes | None  # each observation's place among the values, unless that is its own place
 
-    def __init__(self, xs: Iterable[T], laws: Sequence[Distribution[T]]) -> None:
+    def __init__(
+        self, xs: Iterable[T], laws: Sequence[Distribution[T]], *, kept: bool = True
+    ) -> None:
+        """Unless the data are to be `kept`, the caller's own array may be read in place."""
         require_one_kind(laws)
+        array = None if kept else numeric(xs)
         if laws[0]._is_continuous():
-            self.values, self.codes = Numbers(measurements(sequence_of(xs)).copy()), None
+            self.values, self.codes = (
+                Measured(np.array(measurements(sequence_of(xs)), copy=kept or None)),
+                None,
+            )
         else:
-            self.values, self.codes = encode(xs)
+            own = None if array is None else own_codes(array)
+            self.values, self.codes = cast("tuple[Sequence[T], Codes] | None", own) or encode(xs)
             if any(isinstance(law, Family) for law in laws):
                 measurements(self.values)
 
@@ -44,7 +51,11 @@ class Data(Generic[T]):
     @cached_property
     def counts(self) -> Reals:
         """How often each value was seen."""
-        return np.ones(len(self)) if self.codes is None else np.bincount(self.codes).astype(float)
+        return (
+            np.ones(len(self))
+            if self.codes is None
+            else np.bincount(self.codes, minlength=len(self.values)).astype(float)
+        )
 
     @cached_property
     def numbers(self) -> Reals:
@@ -63,31 +74,37 @@ class Data(Generic[T]):
 
 def refitted(
     laws: Sequence[Distribution[T]], data: Data[T], parts: Iterable[tuple[slice, Reals]]
-) -> tuple[Reals, tuple[Distribution[T], ...]]:
+) -> tuple[list[float], tuple[Distribution[T], ...]]:
     """The total weight on each law, and the law of its family that fits that weight best.
 
     Each part is a slice of `data.values` and a row of weights on it for each law.
     """
     families = [isinstance(law, Family) for law in laws]
-    moments = Moments(*np.zeros((3, len(laws))))
+    pieces = []
     table = np.zeros((len(laws), 0 if all(families) else len(data.values)))
     for part, weights in parts:
         if any(families):
-            moments = moments.pooled(Moments.of(data.numbers[part], weights))
+            pieces.append(Moments.of(data.numbers[part], weights))
         if not all(families):
             table[:, part] = weights
-    sizes = moments.size if any(families) else table.sum(axis=1)
+    moments = reduce(
+        Moments.pooled, pieces or [Moments(table.sum(axis=1), *np.zeros((2, len(laws))))]
+    )
+    sizes, means, variances = (
+        moments.size.tolist(),
+        moments.mean.tolist(),
+        moments.variance.tolist(),
+    )
 
     def refit(i: int, law: Distribution[T]) -> Distribution[T]:
         if sizes[i] < 1e-290:  # nothing is left to learn from
             return law
         if isinstance(law, Family):
             floor = data.floor if law._is_continuous() else 0.0
-            return law._refit(float(moments.mean[i]), float(moments.variance[i]), floor)
+            return law._refit(means[i], variances[i], floor)
         if not isinstance(law, Dist):
             raise InvalidInput(f"{law!r:.80} has no closed-form fit; use maximum_likelihood")
-        weights = dict.fromkeys(law.support, 0.0) | dict(zip(data.values, table[i].tolist()))
-        return from_weights(tuple(weights), list(weights.values()))
+        return from_weights(data.values, table[i].tolist())
 
     return sizes, tuple(refit(i, law) for i, law in enumerate(laws))
 

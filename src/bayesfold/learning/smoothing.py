@@ -19,7 +19,9 @@ def pseudo_count(smoothing: float) -> float:
 def smoothed(counts: ArrayLike, totals: ArrayLike, choices: float, smoothing: float) -> Reals:
     """(count + smoothing) / (total + smoothing * choices); zero where that is 0 / 0."""
     whole = np.add(totals, smoothing * choices)
-    return np.asarray(np.add(counts, smoothing) / np.where(whole > 0, whole, inf))
+    return np.asarray(
+        np.add(counts, smoothing) / (whole if smoothing else np.where(whole > 0, whole, inf))
+    )
 
 
 def smoothed_rows(counts: Reals, smoothing: float, unseen: Reals | float) -> Reals:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set, Sized
 from enum import Enum
+from functools import cached_property
 from math import isinf, nan
+from operator import attrgetter
 from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -14,7 +16,7 @@ from toolz import concat, groupby
 from bayesfold.dist.display import label
 from bayesfold.dist.logspace import Codes, Reals
 from bayesfold.dist.outcomes import Array, Coded
-from bayesfold.dist.symbols import encode, first_appearances, numeric
+from bayesfold.dist.symbols import encode, first_appearances, numeric, own_codes
 from bayesfold.errors import InvalidInput, WrongType
 
 if TYPE_CHECKING:
@@ -44,6 +46,7 @@ class Column:
         self.cells = cells if isinstance(cells, Sized) else list(cells)
         self.size = len(self.cells)
 
+    @cached_property
     def array(self) -> Array | None:
         """The cells, if their dtype is numeric."""
         return numeric(self.cells)
@@ -57,13 +60,8 @@ class Column:
         """Symbols, and each cell's position among them. Some may be missing values, or unused."""
         if isinstance(self.cells, Coded) and len(self.cells._symbols) <= max(self.size, 256):
             return self.cells._symbols, np.asarray(self.cells._codes, np.intp)
-        array = self.array()
-        if array is not None and array.dtype.kind in "biu" and self.size:
-            # Small whole numbers are their own codes.
-            codes = np.ascontiguousarray(array, np.intp)
-            if (most := int(codes.view(np.uintp).max())) < 256:
-                return ((False, True) if array.dtype.kind == "b" else range(most + 1)), codes
-        if array is None and (found := _coded_natively(self.cells)):
+        array = self.array
+        if found := (_coded_natively(self.cells) if array is None else own_codes(array)):
             return found
         try:
             return encode(self.cells)
@@ -88,7 +86,7 @@ class Column:
 
     def numbers(self) -> Reals:
         """The cells as floats, with NaN where missing."""
-        array = numeric(self.cells, gaps=True)
+        array = numeric(self.cells, gaps=True) if self.array is None else self.array
         if array is None and isinstance(self.cells, list) and set(map(type, self.cells)) == {float}:
             array = np.array(self.cells)
         if array is None:
@@ -209,8 +207,11 @@ def _coded_natively(cells: object) -> tuple[Sequence[object], Codes] | None:
     if hasattr(cells, "factorize"):  # pandas, where narwhals' way is ten times slower
         try:
             array = getattr(cells, "array", cells)
-            declared = getattr(array, "codes", None), getattr(array, "categories", None)
-            found, uniques = array.factorize() if declared[1] is None else declared
+            found, uniques = (
+                attrgetter("codes", "categories")(array)
+                if hasattr(array, "codes")
+                else array.factorize()
+            )
         except TypeError:
             return None
         symbols, codes = uniques.tolist(), np.asarray(found, np.intp)

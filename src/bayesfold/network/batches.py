@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from bayesfold.dist.logspace import Codes, log_sum, logs_of
 from bayesfold.dist.outcomes import chunks
 from bayesfold.dist.rows import DistRows
+from bayesfold.dist.symbols import grouped
 from bayesfold.errors import ImpossibleEvidence, UnknownName, nearest
 from bayesfold.learning.tables import (
     Column,
@@ -140,7 +141,7 @@ def batched(
     work = plan.work * size / min(size, _PLANNED_ROWS) if fits else inf
     if work < 20 * price or work < price * (patterns := distinct_columns(codes < 0)[1]).max():
         return shared
-    groups = np.split(np.argsort(patterns, kind="stable"), np.cumsum(np.bincount(patterns))[:-1])
+    groups = np.split(grouped(patterns), np.cumsum(np.bincount(patterns))[:-1])
     return planned(observed == kept, groups)
 
 

@@ -8,15 +8,13 @@ from typing import TypeVar
 import numpy as np
 
 from bayesfold.dist.build import Table, from_logs
-from bayesfold.dist.logspace import Reals, exps_of, logs_of
-from bayesfold.dist.outcomes import chunks
+from bayesfold.dist.logspace import exps_of, logs_of
 from bayesfold.errors import InvalidInput
 from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, run
 from bayesfold.learning.reestimation import Data, refitted
 from bayesfold.learning.smoothing import smoothed_rows
 from bayesfold.sequences.corpus import joined
 from bayesfold.sequences.hidden import HiddenMarkov
-from bayesfold.sequences.sweeps import ADD_ROWS
 from bayesfold.sequences.trellis import MAX_CELLS, Hidden, Trellis
 
 S = TypeVar("S")
@@ -69,23 +67,15 @@ def _fits(
         raise InvalidInput("there are no observations to fit")
 
     def step(model: Hidden[X]) -> Step[Hidden[X]]:
-        found = Trellis(model, data, bounds, limit).posterior(smoothing=True, counting=True)
+        trellis = Trellis(model, data, bounds, limit)
+        found = trellis.posterior(smoothing=True, counting=True)
         states = exps_of(found.states) if found.logged else found.states
         start = smoothed_rows(states[bounds[:-1]].sum(axis=0), 0, 0)
         moves = smoothed_rows(found.moves, 0, exps_of(model.log_moves))
-        _, laws = refitted(model.laws, data, _by_value(states, data))
+        _, laws = refitted(model.laws, data, trellis.by_value(states))
         return Step(found.log_prob, Hidden(logs_of(start), logs_of(moves), laws))
 
     return ascent(step, hmm._numbers, tolerance)
-
-
-def _by_value(states: Reals, data: Data[X]) -> Iterator[tuple[slice, Reals]]:
-    """The weight of each state on each distinct value."""
-    if data.codes is None:
-        return ((part, states[part].T.copy()) for part in chunks(len(states), 4096))
-    sums = np.zeros((len(data.values), states.shape[1]))
-    ADD_ROWS.suited_to(states.size / 2)(states, data.codes, sums)
-    return iter([(slice(None), sums.T)])
 
 
 def _named(states: Sequence[S], fit: Fit[Hidden[X]]) -> Fit[HiddenMarkov[S, X]]:

@@ -77,12 +77,16 @@ def packed(letters: Letters, base: int, size: int) -> Keys:
     possible = base ** len(letters)
     if possible >= 2**62:
         return np.stack(letters, axis=1).astype(">u4").view(f"S{4 * len(letters)}").ravel()
-    kind = np.uint16 if possible < 2**16 else np.uint32 if possible < 2**32 else np.int64
+    kind = _key_type(possible)
     keys = letters[0].astype(kind) if len(letters) else np.zeros(size, kind)
     for place in letters[1:]:
         np.multiply(keys, base, out=keys)
         np.add(keys, place, out=keys, casting="unsafe")
     return keys
+
+
+def _key_type(possible: int) -> type[np.integer]:
+    return np.uint16 if possible < 2**16 else np.uint32 if possible < 2**32 else np.int64
 
 
 def windows(codes: NDArray[np.integer], length: int) -> Letters:
@@ -106,12 +110,13 @@ def counted(
         )
         return Grams(base, length, keys, counts)
     dense = np.zeros(possible + 1, np.intp)  # the last cell takes the unwanted
-    for part in chunks(size, max(1 << 17, 4 * possible)):
-        some = packed(windows(codes[part.start : part.stop + length - 1], length), base, 0)
+    for part in chunks(size, 1 << 17):
+        stretch = codes[part.start : part.stop + length - 1].astype(_key_type(possible))
+        some = packed(windows(stretch, length), base, 0)
         some[unwanted[slice(*unwanted.searchsorted([part.start, part.stop]))] - part.start] = (
             possible
         )
-        dense += np.bincount(cast("Codes", some), minlength=possible + 1)
+        np.add.at(dense, cast("Codes", some), 1)
     seen = np.flatnonzero(dense[:-1])
     return Grams(base, length, seen.astype(some.dtype), dense[seen])
 

@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from bayesfold.bayes import likelihood, posterior
+from bayesfold.compiled import kernel
 from bayesfold.dist.build import RAISE_LIMIT, Table
 from bayesfold.dist.core import Dist, branches, finite
 from bayesfold.dist.display import html_table, label
@@ -27,7 +28,7 @@ from bayesfold.families.mixed import interleaved, require_one_kind
 from bayesfold.families.predictive import law_of
 from bayesfold.learning.reestimation import Data
 from bayesfold.sequences.corpus import one_sequence
-from bayesfold.sequences.sweeps import WALK
+from bayesfold.sequences.sweeps import walk
 from bayesfold.sequences.trellis import MAX_CELLS, Hidden, Trellis
 
 S = TypeVar("S")
@@ -94,7 +95,7 @@ class HiddenMarkov(Generic[S, X]):
         """`n` random states, and what each emits."""
         n, source, (start, moves, laws) = draw_count(n, each=4), generator(rng), self._numbers
         ends, path = np.cumsum(exps_of(np.vstack([moves, start])), axis=1), np.empty(n, np.intp)
-        WALK.suited_to(n * (2 + len(laws) / 8))(ends / ends[:, -1:], source.random(n), path)
+        kernel(walk).suited_to(n * (2 + len(laws) / 8))(ends / ends[:, -1:], source.random(n), path)
         visits = np.bincount(path, minlength=len(laws)).tolist()
         draws = [sample(law, count, source) for law, count in zip(laws, visits) if count]
         return Run(Coded(self.states, path), interleaved(draws, path))
@@ -124,7 +125,7 @@ class HiddenMarkov(Generic[S, X]):
         return Hidden(logs[0], logs[1:], self._laws)
 
     def _over(self, xs: Iterable[X], limit: float) -> Trellis[X]:
-        data = Data(one_sequence(xs), self._laws)
+        data = Data(one_sequence(xs), self._laws, kept=False)
         return Trellis(self._numbers, data, np.array([0, len(data)]), limit)
 
 

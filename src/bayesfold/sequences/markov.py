@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from math import inf, log
@@ -28,10 +29,12 @@ from bayesfold.errors import (
 from bayesfold.learning.smoothing import smoothed
 from bayesfold.learning.tables import folded
 from bayesfold.sequences.corpus import corpus_of, one_sequence
-from bayesfold.sequences.grams import Grams, Letters, counted, packed
+from bayesfold.sequences.grams import Grams, Keys, counted, packed, windows
 from bayesfold.sequences.stationary import long_run_shares
 
 S = TypeVar("S")
+
+_SHORT = 300
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,7 +74,11 @@ class MarkovChain(Generic[S]):
         >>> round(fit_markov(["abab", "abb"], 1, smoothing=0).log_prob("abb"), 4)  # 3/7 * 1 * 1/2
         -1.5404
         """
-        return self._score([one_sequence(sequence)])[0]
+        xs = one_sequence(sequence)
+        if isinstance(xs, (list, tuple, str)) and self.order < len(xs) <= _SHORT:
+            with suppress(KeyError, TypeError):  # the long way says what is wrong
+                return self._score_short(np.array(list(map(self._index.__getitem__, xs))))
+        return self._score([xs])[0]
 
     def perplexity(self, sequences: Iterable[Iterable[S]]) -> float:
         """The number of equally likely symbols that would be as hard to guess.
@@ -210,7 +217,9 @@ class MarkovChain(Generic[S]):
                 raise
             return -inf, len(codes)
         steps = counted(codes, bounds, len(symbols), order + 1)
-        score = self._log_steps([ours[place] for place in steps.letters()]) @ steps.counts
+        letters, size = [ours[place] for place in steps.letters()], len(steps.keys)
+        logs = self._log_steps(packed(letters, base, size), packed(letters[:-1], base, size))
+        score = logs @ steps.counts
         starts, lengths = bounds[:-1], np.diff(bounds)
         whole = starts[lengths >= order]
         keys = packed([ours[codes[whole + i]] for i in range(order)], base, len(whole))
@@ -220,11 +229,17 @@ class MarkovChain(Generic[S]):
             score += self._log_openings(found.counts.sum(keepdims=True), length)[0]
         return float(score), len(codes)
 
-    def _log_steps(self, letters: Letters) -> Reals:
-        base, size = len(self.alphabet), len(letters[0])
-        counts = self._steps.lookup(packed(letters, base, size))
-        totals = self._contexts.lookup(packed(letters[:-1], base, size))
-        return logs_of(smoothed(counts, totals, base, self.smoothing))
+    def _score_short(self, codes: Codes) -> float:
+        """Look each run up. Counting the runs first pays only in a long sequence."""
+        base, size = len(self.alphabet), len(codes) - self.order
+        runs = packed(windows(codes, self.order + 1), base, size)
+        contexts = packed(windows(codes[:-1], self.order), base, size)
+        opening = self._log_openings(self._openings.lookup(contexts[:1]), self.order)
+        return float(opening[0] + self._log_steps(runs, contexts).sum())
+
+    def _log_steps(self, runs: Keys, contexts: Keys) -> Reals:
+        counts, totals = self._steps.lookup(runs), self._contexts.lookup(contexts)
+        return logs_of(smoothed(counts, totals, len(self.alphabet), self.smoothing))
 
     def _log_openings(self, counts: Codes, length: int) -> Reals:
         """The log probability that a sequence opens with `length` symbols that were counted so."""

@@ -10,59 +10,78 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesfold.compiled import Kernel
 from bayesfold.dist.logspace import Codes, Reals
 
 FLOOR, TRUSTED = 1e-100, 1e-80
+# Loops over up to this many states are unrolled whole. Over more, the outer one is vectorised.
+_FEW = 5
 
 
 class Seen(NamedTuple):
     """Sequences of observations, end to end."""
 
-    chances: Reals  # [value, state]: the chance of each distinct observation, or its logarithm
+    chances: Reals  # [state, value]: the chance of each distinct observation, or its logarithm
     codes: Codes  # which value was seen at each time
     bounds: Codes  # where each sequence starts, and then where the last one stops
+    # One zero for each state, or empty for many. A tuple's length is part of its type, so this
+    # lets the compiler unroll the loops over states.
+    unrolled: tuple[int, ...]
 
 
 def sweep(
     seen: Seen, first: Reals, moves: Reals, backwards: bool, kept: Reals
 ) -> tuple[float, int]:
-    """Weigh by what was seen, move, and rescale. Gives the log probability and where it failed.
+    """Weigh by what was seen, and move. Gives the log probability and the time of any failure.
 
-    Row t of `kept`, if it has rows, gets the weights before the observation at t. So a forward
-    sweep keeps predictions, and one over the transposed moves keeps the backward messages.
+    Row t of `kept`, if it has rows, gets the weights before the observation at t, on some scale.
+    So a forward sweep keeps predictions, and one over transposed moves the backward messages.
     The log probability is NaN where the sweep gave up.
     """
-    size, total, product = len(first), 0.0, 1.0
-    here, ahead = np.empty(size), np.empty(size)
+    size, total = len(seen.unrolled) or len(first), 0.0
+    here, weights = np.empty(size), np.empty(size)
     for s in range(len(seen.bounds) - 1):
-        start, stop = seen.bounds[s], seen.bounds[s + 1]
+        start, stop, mass = seen.bounds[s], seen.bounds[s + 1], 1.0
         for i in range(size):
             here[i] = first[i]
         for step in range(stop - start):
             t = np.uintp(stop - 1 - step if backwards else start + step)
             code, mass = np.uintp(seen.codes[t]), 0.0
-            for i in range(size if len(kept) else 0):
-                kept[t, i] = here[i]
-            for j in range(size):
-                ahead[j] = 0.0
+            if len(kept):
+                for i in range(size):
+                    kept[t, i] = here[i]
             for i in range(size):
-                weight = here[i] * seen.chances[code, i]
-                mass += weight
-                for j in range(size):
-                    ahead[j] += weight * moves[i, j]
-            if mass == 0:
-                return -math.inf, int(t)
-            faint, scale = mass < TRUSTED, 1 / mass
-            for j in range(size):
-                faint |= (ahead[j] > 0) & (ahead[j] < TRUSTED)
-                here[j] = ahead[j] * scale
-            if faint:
-                return math.nan, int(t)
-            product *= mass
-            if product < 1e-200:  # one logarithm serves hundreds of steps
-                total, product = total + math.log(product), 1.0
-    return total + math.log(product), -1
+                weights[i] = here[i] * seen.chances[i, code]
+                mass += weights[i]
+            faint = _move(weights, moves, here, seen.unrolled)
+            if faint or mass < TRUSTED:
+                return math.nan if mass else -math.inf, int(t)
+            if mass < 1e-20:  # rescaling at every step would double the time
+                for i in range(size):
+                    here[i] /= mass
+                total, mass = total + math.log(mass), 1.0
+        total += math.log(mass)
+    return total, -1
+
+
+def _move(weights: Reals, moves: Reals, result: Reals, unrolled: tuple[int, ...]) -> bool:
+    """`result = weights @ moves`, and whether any of it is too faint to trust."""
+    faint = False
+    for j in range(len(unrolled) if len(unrolled) <= _FEW else len(result)):
+        total = 0.0
+        for i in range(len(unrolled)):
+            total += weights[i] * moves[i, j]
+        result[j] = total
+        faint |= (total > 0) & (total < TRUSTED)
+    if not len(unrolled):
+        for j in range(len(result)):
+            result[j] = 0.0
+        for i in range(len(result)):
+            weight = weights[i]
+            for j in range(len(result) if weight else 0):
+                result[j] += weight * moves[i, j]
+        for total in result:
+            faint |= (total > 0) & (total < TRUSTED)
+    return faint
 
 
 def sweep_logs(
@@ -78,7 +97,7 @@ def sweep_logs(
         for step in range(stop - start):
             t = stop - 1 - step if backwards else start + step
             for i in range(size):
-                weights[i] = here[i] + seen.chances[seen.codes[t], i]
+                weights[i] = here[i] + seen.chances[i, seen.codes[t]]
                 if len(kept):
                     kept[t, i] = here[i]
             mass = _log_sum(weights)
@@ -102,65 +121,98 @@ def _log_sum(logs: Reals) -> float:
     return top + math.log(total) if total > 1 else top
 
 
-def combine(seen: Seen, before: Reals, after: Reals, pairs: Reals) -> tuple[float, float]:
-    """Turn `before` into each state's posterior. Gives the least total, and least positive term.
+def combine(seen: Seen, before: Reals, after: Reals, pairs: Reals) -> bool:
+    """Turn `before` into each state's posterior, and tell whether that can be trusted.
 
     `after` has no rows when filtering. If `pairs` has rows, then `pairs * moves` ends as the
-    expected count of each move.
+    expected count of each move. Counts are added to others, so only their totals need trust.
     """
-    size, least_total, least = before.shape[1], 1.0, 1.0
-    earlier, now, onward = np.zeros(size), np.empty(size), np.empty(size)
+    size, faint = len(seen.unrolled) or before.shape[1], False
+    earlier, onward = np.zeros(size), np.empty(size)
     for s in range(len(seen.bounds) - 1):
+        mass = 0.0  # of `earlier`, the weights after the last observation
         for t in range(np.uintp(seen.bounds[s]), np.uintp(seen.bounds[s + 1])):
-            code, mass, total = np.uintp(seen.codes[t]), 0.0, 0.0
+            code, prior, total, least = np.uintp(seen.codes[t]), 0.0, 0.0, False
             for i in range(size):
-                onward[i] = seen.chances[code, i] * (after[t, i] if len(after) else 1.0)
-                now[i] = before[t, i] * seen.chances[code, i]
+                onward[i] = seen.chances[i, code] * (after[t, i] if len(after) else 1.0)
                 term = before[t, i] * onward[i]
-                mass, total = mass + now[i], total + term
-                least = term if 0 < term < least else least
-            least_total, scale = min(least_total, total), 1 / total
-            for i in range(size):
-                before[t, i] *= onward[i] * scale
+                prior, total = prior + before[t, i], total + term
+                least |= (term > 0) & (term < TRUSTED)
+            faint |= total < TRUSTED if len(pairs) else least
             if len(pairs):
-                for i in range(size if t > seen.bounds[s] else 0):
-                    weight = earlier[i] * scale
+                share, mass = prior / total / mass if mass else 0.0, 0.0
+                for i in range(size):
+                    weight = earlier[i] * share
                     for j in range(size):
                         pairs[i, j] += weight * onward[j]
                 for i in range(size):
-                    earlier[i] = now[i] / mass
-    return least_total, least
+                    earlier[i] = before[t, i] * seen.chances[i, code]
+                    mass += earlier[i]
+            scale = 1 / total
+            for i in range(size):
+                before[t, i] *= onward[i] * scale
+    return not faint
 
 
-def best_path(seen: Seen, first: Reals, moves: Reals, scores: Reals, path: Codes) -> float:
-    """Viterbi's algorithm, in logarithms. Only maxima are kept, so the hot loop has no branch."""
-    size, steps = len(first), len(path)
-    best = first.copy()
-    for t in range(steps):
+def best_path(seen: Seen, first: Reals, moves: Reals, kept: Reals, path: Codes) -> float:
+    """Viterbi's algorithm, in logarithms.
+
+    With few states, `kept[t, j]` gets the best state to reach j from. With more it gets the
+    scores, since maxima alone vectorise, and the way back looks for the one winner that it needs.
+    """
+    size, few = len(seen.unrolled) or len(first), 0 < len(seen.unrolled) <= _FEW
+    best, scores = first.copy(), np.zeros(size)
+    for t in range(len(path)):
         code = np.uintp(seen.codes[t])
         for i in range(size):
-            scores[t, i] = best[i] + seen.chances[code, i]
-            best[i] = -math.inf
-        for i in range(size):
-            score = scores[t, i]
-            for j in range(size):
-                candidate = score + moves[i, j]
-                best[j] = candidate if candidate > best[j] else best[j]
-    total, state = 0.0, 0
-    for t in range(steps - 1, -1, -1):
-        top, later = -math.inf, np.uintp(state)
-        for i in range(size):
-            candidate = scores[t, i] + (moves[i, later] if t < steps - 1 else 0.0)
-            state, top = (i, candidate) if candidate > top else (state, top)
-        path[t], total = state, top if t == steps - 1 else total
-    return total
+            scores[i] = best[i] + seen.chances[i, code]
+        for j in range(size if few else 0):
+            kept[t, j], best[j] = _winner(scores, moves, np.uintp(j), seen.unrolled)
+        if not few:
+            _move_best(scores, moves, best, seen.unrolled)
+            for i in range(size):
+                kept[t, i] = scores[i]
+    state = scores.argmax()
+    total = scores[state]
+    for t in range(len(path) - 1, -1, -1):
+        path[t], later = state, np.uintp(state)
+        state = np.intp(
+            kept[t - 1, later] if few else _winner(kept[t - 1], moves, later, seen.unrolled)[0]
+        )
+    return float(total)
 
 
-def add_rows(rows: Reals, codes: Codes, sums: Reals) -> None:
-    """Add each row to the sum for its code."""
-    for t in range(len(codes)):
-        code = np.uintp(codes[t])
-        for i in range(rows.shape[1]):
+def _winner(
+    scores: Reals, moves: Reals, j: np.uintp, unrolled: tuple[int, ...]
+) -> tuple[int, float]:
+    """The best state to reach j from, and its score. It selects, as a branch would be a toss-up."""
+    origin, top = 0, scores[0] + moves[0, j]
+    for i in range(1, len(unrolled) or len(scores)):
+        score = scores[i] + moves[i, j]
+        origin, top = i if score > top else origin, score if score > top else top
+    return origin, top
+
+
+def _move_best(scores: Reals, moves: Reals, best: Reals, unrolled: tuple[int, ...]) -> None:
+    """`_move`, with maxima for sums."""
+    for j in range(len(best)):
+        top = scores[0] + moves[0, j]
+        for i in range(1, len(unrolled)):
+            score = scores[i] + moves[i, j]
+            top = score if score > top else top
+        best[j] = top
+    for i in range(1, 0 if len(unrolled) else len(best)):
+        origin = scores[i]
+        for j in range(len(best)):
+            score, top = origin + moves[i, j], best[j]
+            best[j] = score if score > top else top
+
+
+def add_rows(seen: Seen, rows: Reals, sums: Reals) -> None:
+    """Add each time's row to the sum for the value seen then."""
+    for t in range(len(rows)):
+        code = np.uintp(seen.codes[t])
+        for i in range(len(seen.unrolled) or rows.shape[1]):
             sums[code, i] += rows[t, i]
 
 
@@ -172,7 +224,3 @@ def walk(ends: Reals, uniforms: Reals, path: Codes) -> None:
         while ends[state, following] <= uniforms[t]:
             following += 1
         path[t] = state = following
-
-
-SWEEP, SWEEP_LOGS, COMBINE = Kernel(sweep), Kernel(sweep_logs), Kernel(combine)
-BEST_PATH, ADD_ROWS, WALK = Kernel(best_path), Kernel(add_rows), Kernel(walk)
