@@ -71,7 +71,7 @@ def product(*dists: object, limit: float = MAX_OUTCOMES) -> object:
 
 
 def joint(
-    prior: Dist[A], model: Callable[[A], Dist[B]], *, limit: float = MAX_OUTCOMES // 2
+    prior: Dist[A], model: Callable[[A], Dist[B]], *, limit: float = MAX_OUTCOMES // 5
 ) -> Dist[tuple[A, B]]:
     """The product rule: P(a, b) = P(a) P(b | a).
 

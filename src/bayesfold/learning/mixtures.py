@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from math import inf
-from typing import TypeVar, cast
+from typing import TypeVar, cast, overload
 
 import numpy as np
 
@@ -27,6 +27,18 @@ _STARTS = 8
 _TRIAL_STEPS = 20
 
 
+# fmt: off
+@overload
+def fit_mixture(
+    components: Sequence[C], data: Iterable[T], fixed_weights: Iterable[Weight] | None = ...,
+    *, max_steps: int = ..., tolerance: float = ...,
+) -> Fit[Mixture[T, C]]: ...
+@overload
+def fit_mixture(
+    components: C, data: Iterable[T], fixed_weights: Iterable[Weight] | None = ...,
+    *, k: int, rng: Rng = ..., max_steps: int = ..., tolerance: float = ...,
+) -> Fit[Mixture[T, C]]: ...
+# fmt: on
 def fit_mixture(
     components: Sequence[C] | C,
     data: Iterable[T],
@@ -49,10 +61,21 @@ def fit_mixture(
     >>> [round(c.rate) for c in fit_mixture(poisson(1), counts, k=2, rng=0).model.components]
     [1, 30]
     """
-    steps = fit_mixture_steps(components, data, fixed_weights, k=k, rng=rng, tolerance=tolerance)
-    return run(steps, max_steps)
+    return run(_fits(components, data, fixed_weights, k, rng, tolerance), max_steps)
 
 
+# fmt: off
+@overload
+def fit_mixture_steps(
+    components: Sequence[C], data: Iterable[T], fixed_weights: Iterable[Weight] | None = ...,
+    *, tolerance: float = ...,
+) -> Iterator[Fit[Mixture[T, C]]]: ...
+@overload
+def fit_mixture_steps(
+    components: C, data: Iterable[T], fixed_weights: Iterable[Weight] | None = ...,
+    *, k: int, rng: Rng = ..., tolerance: float = ...,
+) -> Iterator[Fit[Mixture[T, C]]]: ...
+# fmt: on
 def fit_mixture_steps(
     components: Sequence[C] | C,
     data: Iterable[T],
@@ -68,6 +91,17 @@ def fit_mixture_steps(
     >>> [round(fit.score, 1) for fit in fit_mixture_steps([poisson(1)], [4, 6])]
     [-11.8, -3.7, -3.7]
     """
+    return _fits(components, data, fixed_weights, k, rng, tolerance)
+
+
+def _fits(
+    components: object,
+    data: Iterable[T],
+    fixed_weights: Iterable[Weight] | None,
+    k: int | None,
+    rng: Rng,
+    tolerance: float,
+) -> Iterator[Fit[Mixture[T, C]]]:
     laws = distributions(cast("Sequence[Distribution[T]]", components), "the components")
     if isinstance(components, Distribution) != (k is not None):
         raise InvalidInput("give a list of starting components, or else one component and k=")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import fsum, inf, nan
+from math import fsum, inf, isfinite
 from typing import Generic, Literal, TypeVar, cast
 
 import numpy as np
@@ -29,6 +29,7 @@ V = TypeVar("V")
 
 # Columns are looked up together while their joint table has at most this many entries.
 _JOINT_SYMBOLS = 4096
+_NO_NUMBERS = np.empty((0, 0))
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,13 @@ class NaiveBayes(Generic[L]):
 
     def __call__(self, row: Mapping[str, object]) -> Dist[L]:
         """The posterior over the labels."""
-        logs: list[float] = list(map(fsum, zip(self._log_prior, *self._row_logs(row).values())))
+        counted, bells = self._row_logs(row)
+        terms = [
+            self._log_prior,
+            *counted.values(),
+            *([bells.sum(axis=1).tolist()] if bells.size else []),
+        ]
+        logs: list[float] = list(map(fsum, zip(*terms)))
         if -inf < min(logs):
             return Dist(self.labels, Floats.from_logs(logs))
         if max(logs) == -inf:
@@ -151,7 +158,9 @@ class NaiveBayes(Generic[L]):
         def weight(logs: Sequence[float]) -> float:
             return 0.0 if logs[i] == logs[j] else (logs[i] - logs[j]) / nats(base)
 
-        weights = [(name, weight(logs)) for name, logs in self._row_logs(row).items()]
+        counted, bells = self._row_logs(row)
+        counted |= zip(self._numeric, bells.T.tolist())
+        weights = [(name, weight(logs)) for name, logs in counted.items()]
         strongest = Frozen(sorted(weights, key=lambda pair: -abs(pair[1])))
         return Explanation(first, second, weight(self._log_prior), strongest)
 
@@ -194,10 +203,17 @@ class NaiveBayes(Generic[L]):
         return [self.prior.log_prob(x) for x in self.labels]
 
     @cached_property
-    def _bells(self) -> tuple[list[str], Reals]:
-        """The numeric features, and their [mean or sd, label, feature], to score all at once."""
-        found = [f for f in self._features.values() if isinstance(f, Measurements)]
-        return [f.name for f in found], np.array([f.bells for f in found]).transpose(1, 2, 0)
+    def _numeric(self) -> dict[str, Measurements]:
+        return {name: f for name, f in self._features.items() if isinstance(f, Measurements)}
+
+    @cached_property
+    def _counted(self) -> dict[str, Categories | Words]:
+        return {n: f for n, f in self._features.items() if isinstance(f, (Categories, Words))}
+
+    @cached_property
+    def _bells(self) -> Reals:
+        """[mean or sd, label, numeric feature], so that a row's numbers are scored at once."""
+        return np.array([f.bells for f in self._numeric.values()]).transpose(1, 2, 0).copy()
 
     def _matched(self, given: Mapping[str, V]) -> dict[str, V]:
         found = by_name(self._features, given)
@@ -206,26 +222,22 @@ class NaiveBayes(Generic[L]):
             raise UnknownName(f"no key is a feature; for {key!r} {nearest(key, self._features)}")
         return found
 
-    def _row_logs(self, row: Mapping[str, object]) -> dict[str, list[float]]:
-        """Each feature's log-likelihood under each label."""
+    def _row_logs(self, row: Mapping[str, object]) -> tuple[dict[str, list[float]], Reals]:
+        """Each label's log-likelihood: by name for what is counted, and as columns for numbers."""
         if not isinstance(row, Mapping):
             if not hasattr(row, "to_dict") or hasattr(row, "columns"):
                 raise WrongType("a row maps features to values; for a table, use predict_rows")
             row = row.to_dict()
-        logs, numbers = {}, {}
-        for name, cell in self._matched(row).items():
-            feature = self._features[name]
-            if type(feature) is Measurements:
-                numbers[name] = (
-                    cell if type(cell) is float and -inf < cell < inf else number_in(name, cell)
-                )
-            elif feature:
-                logs[name] = cast("Categories | Words", feature).cell_logs(cell)
-        if numbers:
-            names, (means, sds) = self._bells
-            scores = bell_logs(np.array([numbers.get(name, nan) for name in names]), means, sds)
-            logs |= {name: row for name, row in zip(names, scores.T.tolist()) if name in numbers}
-        return logs
+        cells = row if self._features.keys() <= row.keys() else self._matched(row)
+        logs = {
+            name: f.cell_logs(cells[name]) for name, f in self._counted.items() if name in cells
+        }
+        if not self._numeric:
+            return logs, _NO_NUMBERS
+        xs = cast("list[float]", list(map(cells.get, self._numeric)))
+        if set(map(type, xs)) != {float} or not isfinite(sum(xs)):
+            xs = list(map(number_in, self._numeric, xs))
+        return logs, bell_logs(np.array(xs), self._bells[0], self._bells[1])
 
 
 def _joined(tables: Iterable[tuple[Reals, Codes]]) -> Iterator[tuple[Reals, Codes]]:

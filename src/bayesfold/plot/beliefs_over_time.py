@@ -1,0 +1,70 @@
+"""How a belief changes as the observations come."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import TypeVar, cast
+
+import numpy as np
+from toolz import concat, unique
+
+from bayesfold.dist.core import Dist, finite
+from bayesfold.dist.order import credible_interval, quantile
+from bayesfold.dist.rows import DistRows
+from bayesfold.errors import InvalidInput, within_limit
+from bayesfold.plot.canvas import Axes, axes, captions, legend
+from bayesfold.plot.shapes import on_numbers
+
+T = TypeVar("T")
+
+_LINES, _BANDS, _LONGEST = 8, 500, 100_000
+
+
+def over_time(beliefs: Iterable[Dist[T]], *, mass: float = 0.9, ax: Axes | None = None) -> Axes:
+    """A line for each outcome; or, for many numbers, the median in its credible interval.
+
+    It takes what `beliefs`, `filtered` and `smoothed` give.
+
+    >>> from bayesfold import beliefs, bernoulli, uniform
+    >>> len(over_time(beliefs(uniform([0.2, 0.8]), bernoulli, [True, False])).lines)
+    2
+    """
+    steps: Sequence[Dist[T]]
+    if isinstance(beliefs, DistRows):
+        steps, outcomes = beliefs, beliefs.outcomes
+    else:
+        steps = [finite(d) for d in islice(beliefs, _LONGEST + 1)]
+        within_limit(
+            "the picture", len(steps), "or more beliefs", _LONGEST, "Cut the stream with islice."
+        )
+        supports = {id(d.support): d.support for d in steps}.values()
+        outcomes = tuple(unique(concat(supports)))
+    if not steps:
+        raise InvalidInput("there are no beliefs to draw")
+    ax = axes(ax, (7.4, 3.6))
+    if len(outcomes) > _LINES and on_numbers(outcomes):
+        _bands(ax, cast("Sequence[Dist[float]]", steps), mass)
+    else:
+        probs = (
+            np.asarray(steps)
+            if isinstance(steps, DistRows)
+            else np.array([[d(x) for x in outcomes] for d in steps])
+        )
+        shown = np.sort(np.argsort(-probs.mean(axis=0), kind="stable")[:_LINES]).tolist()
+        lines = ax.plot(
+            np.arange(1, len(steps) + 1), probs[:, shown], marker="." * (len(steps) < 30)
+        )
+        title = f"{len(shown)} of {len(outcomes):,}" * (len(shown) < len(outcomes))
+        legend(ax, list(zip(lines, captions(outcomes[i] for i in shown))), title)
+        ax.set(ylabel="probability", ylim=(-0.02, 1.02))
+    ax.set_xlabel("observation")
+    ax.locator_params(axis="x", integer=True)
+    return ax
+
+
+def _bands(ax: Axes, steps: Sequence[Dist[float]], mass: float) -> None:
+    times = np.unique(np.linspace(1, len(steps), _BANDS).astype(int))
+    some = [steps[t - 1] for t in times.tolist()]
+    low, high = np.array([credible_interval(d, mass) for d in some], float).T
+    (line,) = ax.plot(times, [quantile(d, 0.5) for d in some])
+    band = ax.fill_between(times, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    legend(ax, [(line, "median"), (band, f"{100 * mass:g}% interval")])

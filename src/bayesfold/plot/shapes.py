@@ -1,0 +1,78 @@
+"""A distribution on numbers as a few thousand points at most, however many outcomes it has."""
+
+from enum import Enum
+from itertools import pairwise
+from math import isfinite
+from numbers import Real
+from typing import NamedTuple, TypeVar, cast
+
+import numpy as np
+
+from bayesfold.dist.core import Dist, finite
+from bayesfold.dist.distribution import Density, Distribution
+from bayesfold.dist.logspace import Reals
+from bayesfold.dist.outcomes import Numbers, reals
+from bayesfold.dist.weights import prob_array
+from bayesfold.families.mixed import Mixture
+
+T = TypeVar("T")
+
+BARS = 40
+_POINTS = 2000
+
+
+class Shape(NamedTuple):
+    """Heights over ascending points."""
+
+    xs: Reals
+    heights: Reals
+    meaning: str  # "probability" or "density"
+    bars: bool
+
+
+def on_numbers(outcomes: object) -> bool:
+    """Whether these outcomes belong on a number line."""
+    if isinstance(outcomes, Numbers):
+        return True
+    items = cast("tuple[object, ...]", outcomes)
+    return all(
+        isinstance(x, Real) and not isinstance(x, (bool, Enum)) and isfinite(x) for x in items
+    )
+
+
+def as_table(d: Distribution[T]) -> Distribution[T]:
+    """A discrete density as the table of its bulk. Anything else is unchanged."""
+    return d._bulk() if isinstance(d, Density) and not d._is_continuous() else d
+
+
+def shape_of(d: Distribution[T]) -> Shape:
+    """Bars for a few outcomes, and a curve for many."""
+    if isinstance(d, Density):
+        levels = np.linspace(0.0005, 0.9995, 9 if isinstance(d, Mixture) else 2).tolist()
+        marks = [d._quantile(q) for q in levels]
+        xs = np.concatenate([np.linspace(a, b, 400 // len(marks)) for a, b in pairwise(marks)])
+        return Shape(xs, np.exp(d._log_probs(Numbers(xs))), "density", bars=False)
+    table = finite(cast("Dist[T]", d))
+    xs = reals(table.support, "a curve")
+    order = np.argsort(xs, kind="stable")
+    xs, probs = xs[order], prob_array(table._weights)[order]
+    if len(xs) <= BARS:
+        return Shape(xs, probs, "probability", bars=True)
+    whole, gaps = not (xs % 1).any(), np.diff(xs)
+    # Far tails would squeeze all that can be seen into a sliver.
+    low, high = np.searchsorted(np.cumsum(probs), [1e-6, 1 - 1e-6]).tolist()
+    part = slice(max(low - 1, 0), high + 2)
+    if whole and np.ptp(xs[part]) <= _POINTS:
+        steps = (xs[part] - xs[part][0]).astype(int)
+        unit = max(int(np.gcd.reduce(steps)), 1)
+        heights = np.asarray(np.bincount(steps // unit, probs[part]), float)
+        points = xs[part][0] + unit * np.arange(len(heights))
+        return Shape(points, heights, "probability", bars=len(points) <= BARS)
+    if gaps.min() > 0 and np.abs(np.diff(np.log(gaps))).max() < 0.5:  # a grid, even or not
+        edges = np.concatenate([[xs[0] - gaps[0] / 2], xs[:-1] + gaps / 2, [xs[-1] + gaps[-1] / 2]])
+        cuts = np.unique(np.linspace(part.start, min(part.stop, len(xs)), _POINTS).astype(int))
+        edges, masses = edges[cuts], np.add.reduceat(probs[: cuts[-1]], cuts[:-1])
+    else:
+        bins = int(np.clip(2 * len(xs) ** (1 / 3), 10, 200))
+        masses, edges = np.histogram(xs[part], bins, weights=probs[part])
+    return Shape(edges[:-1] + np.diff(edges) / 2, masses / np.diff(edges), "density", bars=False)
