@@ -1,0 +1,21 @@
+"""Fuzz the BIF and NET readers with atheris: every input must load or give `FormatError`."""
+
+import sys
+from contextlib import suppress
+
+if __name__ == "__main__":
+    import atheris
+
+    with atheris.instrument_imports(include=["bayesfold"]):
+        from bayesfold import FormatError
+        from bayesfold.network.formats.bif import read_bif
+        from bayesfold.network.formats.declared import build
+        from bayesfold.network.formats.hugin import read_net
+
+    def load(raw):
+        for read in (read_bif, read_net):
+            with suppress(FormatError):
+                build(*read(raw), limit=100_000)
+
+    atheris.Setup(sys.argv, load)
+    atheris.Fuzz()

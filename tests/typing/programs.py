@@ -1,0 +1,89 @@
+"""Programs for a user's type checker. A wrong line carries the error that it must get."""
+
+from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
+from functools import partial
+from typing import assert_type
+
+from returns.result import Result
+
+import bayesfold as bf
+from bayesfold import Density, Dist
+from bayesfold import learning as bl
+from bayesfold import network as bn
+from bayesfold import sequences as bs
+from bayesfold.maia import Action, Attitude, maia
+
+
+def right() -> None:
+    prior, die, seen = bf.uniform(Attitude), bf.uniform(range(6)), [Action.CRY]
+    assert_type(bf.posterior(prior, bf.likelihoods(maia, seen)), Dist[Attitude])
+    assert_type(prior.pipe(bf.observe(maia, seen)).pipe(bf.predict(maia)), Dist[Action])
+    assert_type(prior.bind(maia).map(lambda action: action is Action.CRY), Dist[bool])
+    assert_type(prior.pipe(lambda d: d.bind(maia)).support, Sequence[Action])
+    assert_type(bf.beliefs(prior, maia, seen), Iterator[Dist[Attitude]])
+    step = bf.attempt(bf.observe(maia, seen))
+    assert_type(prior.pipe(step), Result[Dist[Attitude], bf.BayesfoldError])
+    assert_type(bf.product(prior, die).starmap(lambda attitude, n: n + 1), Dist[int])
+    assert_type(bf.marginals(bf.joint(prior, maia)), tuple[Dist[Attitude], Dist[Action]])
+    assert_type(bf.conditional(bf.joint(prior, maia))(Attitude.HAPPY), Dist[Action])
+    assert_type(bf.mixture([(1, prior), (2, bf.certainly(Attitude.QUIET))]), Dist[Attitude])
+    assert_type(bf.table({"a": {1: 0.5, 2: 0.5}})("a"), Dist[int])
+    assert_type(bf.weighted({"a": Fraction(1), "b": 2}), Dist[str])
+    assert_type(bf.sum_of(bf.bernoulli(0.5), 3), Dist[int])
+    assert_type(bf.best_of({"a": die, "b": bf.maximum(die, die)}), Dist[str])
+    assert_type(bf.credible_interval(die, 0.9).low, int)
+    assert_type(bf.sample(prior, 3, 0), Sequence[Attitude])
+
+    coin, flips = bf.grid(0, 1, 11), [True, False]
+    assert_type(coin.pipe(bf.observe(bf.bernoulli, flips)), Dist[float])
+    assert_type(coin.pipe(bf.observe(partial(bf.binomial, 9), [3])), Dist[float])
+    assert_type(bf.posterior(coin, bf.likelihoods(bf.bernoulli, flips)), Dist[float])
+    assert_type(coin.pipe(bf.predict(bf.bernoulli)), Dist[bool])
+    assert_type(coin.pipe(bf.predict(bf.poisson)), Density[int])
+    stored: Callable[[Dist[float]], Dist[float]] = bf.observe(bf.bernoulli, flips)
+    assert_type(coin.pipe(stored), Dist[float])
+    assert_type(bf.uniform([Fraction(1, 2)]).pipe(bf.observe(bf.bernoulli, flips)), Dist[Fraction])
+    assert_type(die.pipe(bf.observe(bf.poisson, [1])), Dist[int])
+    both = bf.product(coin, coin).pipe(bf.observe(bf.star(bf.normal), [1.5]))
+    assert_type(both, Dist[tuple[float, float]])
+    assert_type(bf.posterior_predictive(bf.star(bf.normal), both), Density[float])
+
+    assert_type(bl.fit_mixture([bf.poisson(1)], [1, 2]).model.components[0].rate, float)
+    assert_type(bl.fit_mixture(bf.normal(0, 1), [1.5], k=2).model.components[0].sd, float)
+    assert_type(bl.maximum_likelihood(bf.poisson, [1], 1.0).model, float)
+    assert_type(
+        bl.maximum_likelihood(bf.star(bf.normal), [1.5], (0.0, 1.0)).model, tuple[float, float]
+    )
+    assert_type(bl.fit_naive_bayes({"x": ["a"]}, [Attitude.HAPPY])({"x": "a"}), Dist[Attitude])
+
+    mood = bn.rv(prior)
+    act = bn.rv(maia, mood)
+    loud = bn.rv(lambda m, a: bf.bernoulli(0.9 if a is Action.CRY else 0.1), mood, act)
+    assert_type(bn.query(bn.cross(mood, loud), [act.eq(Action.CRY)]), Dist[tuple[Attitude, bool]])
+    assert_type(bn.posteriors(bn.network(loud))[act], Dist[Action])
+    assert_type(bn.most_probable(bn.network(loud)).values[mood], Attitude)
+    assert_type(bn.query(bn.read_network("x.bif")["x"]), Dist[str])
+
+    assert_type(bs.fit_markov([seen], 1).next(seen), Dist[Action])
+    hmm = bs.hidden_markov(prior, bf.certainly, maia)
+    assert_type(bs.filtered(hmm, seen)[0], Dist[Attitude])
+    assert_type(bs.viterbi(hmm, seen).values, Sequence[Attitude])
+
+
+def wrong() -> None:
+    prior, actions, mood = bf.uniform(Attitude), bf.uniform(Action), bn.rv(bf.uniform(Attitude))
+    prior(Action.CRY)  # type: ignore[arg-type]
+    maia(Action.CRY)  # type: ignore[arg-type]
+    actions.bind(maia)  # type: ignore[arg-type]
+    prior.bind(lambda attitude: 3)  # type: ignore[arg-type, return-value]
+    bf.likelihoods(maia, [Attitude.HAPPY])  # type: ignore[arg-type]
+    bf.posterior(actions, bf.likelihood(maia, Action.CRY))  # type: ignore[arg-type]
+    actions.pipe(bf.observe(maia, [Action.CRY]))  # type: ignore[arg-type]
+    actions.pipe(bf.predict(maia))  # type: ignore[arg-type]
+    bf.mean(prior)  # type: ignore[type-var]
+    bf.quantile(prior, 0.5)  # type: ignore[type-var]
+    bf.pick_one(prior, 0)  # type: ignore[arg-type]
+    mood.eq(Action.CRY)  # type: ignore[arg-type]
+    bn.rv(maia, bn.rv(actions))  # type: ignore[arg-type]
+    bs.hidden_markov(prior, bf.certainly, maia).log_prob([Attitude.HAPPY])  # type: ignore[list-item]
