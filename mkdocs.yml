@@ -1,0 +1,41 @@
+site_name: bayesfold
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+nav:
+  - Tutorial: index.md
+  - distributions.md
+  - bayes.md
+  - networks.md
+  - learning.md
+  - sequences.md
+  - pictures.md
+  - types.md
+  - limits.md
+  - dask.md
+  - performance.md
+  - contributing.md
+  - Reference:
+      - reference/bayesfold.md
+      - reference/learning.md
+      - reference/network.md
+      - reference/sequences.md
+      - reference/plot.md
+markdown_extensions:
+  - pymdownx.superfences
+  - pycon
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            filters: ["!^_"]
+            show_bases: false
+            show_source: false
+            show_signature_annotations: true
+            separate_signature: true
+            docstring_options:
+              trim_doctest_flags: true
