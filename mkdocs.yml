@@ -22,9 +22,9 @@ nav:
       - reference/network.md
       - reference/sequences.md
       - reference/plot.md
+exclude_docs: "*.py"
 markdown_extensions:
   - pymdownx.superfences
-  - pycon
 plugins:
   - search
   - mkdocstrings:
@@ -37,5 +37,4 @@ plugins:
             show_source: false
             show_signature_annotations: true
             separate_signature: true
-            docstring_options:
-              trim_doctest_flags: true
+            extensions: [docs/reference/fence_doctests.py]

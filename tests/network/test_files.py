@@ -110,6 +110,7 @@ WIDE += "".join(f"probability (p{i}) {{ table 1 0; }}" for i in range(40))
         ("n.bif", bif().replace("b1", "b0"), "all differ"),
         ("n.bif", bif().replace("b1", "é").encode("latin-1"), "UTF-8"),
         ("n.bif", "", "no variables"),
+        ("n.bif", 'probability "" {}', "line 1: expected probability"),
         (
             "n.bif",
             WIDE + f"probability (p40 | {' '.join(f'p{i}' for i in range(40))}) {{ default 1 0; }}",

@@ -115,16 +115,17 @@ def _box(bounds: Bound | Sequence[Bound] | None, start: Reals) -> tuple[Reals, R
 def _scale(
     score: Callable[[Reals], float], x: Reals, axis: Reals, here: float, room: float
 ) -> float:
-    """A signed step along the axis that moves the score by about 1, whatever the unit."""
+    """A signed step along the axis that moves the score noticeably, whatever the unit."""
+    noticeable = max(1, 1e-4 * abs(here))
 
     def change(step: float) -> float:
         changes = [abs(score(x + sign * step * axis) - here) for sign in (1, -1)]
         return max([moved for moved in changes if moved < inf], default=inf)  # a wall says nothing
 
     step = first = min(abs(float(x @ axis)) or 1, room or 1) / 16
-    while change(step) > 2 and step > 1e-290:
+    while change(step) > 2 * noticeable and step > 1e-290:
         step /= 4
-    while change(step) < 0.1 and step < min(1e12 * max(first, 1), room / 16):
+    while change(step) < noticeable / 10 and step < min(1e12 * max(first, 1), room / 16):
         step *= 4
     return step if score(x + step * axis) >= score(x - step * axis) else -step
 

@@ -7,7 +7,7 @@ from math import prod
 
 from bayesfold.errors import FormatError, nearest
 from bayesfold.network.formats.blocks import Source
-from bayesfold.network.formats.declared import Declared, states_by_name, states_of
+from bayesfold.network.formats.declared import Contents, Declared, states_by_name, states_of
 from bayesfold.network.formats.spelled import Spelled
 
 _SKIPPED = re.compile(r'"([^"]*+)(?:"|\Z)|//[^\n]*+|/\*.*?(?:\*/|\Z)', re.S)
@@ -16,7 +16,7 @@ _TYPE = re.compile(r"type\s++discrete\s*+\[\s*+(\d{1,9})\s*+\]\s*+\{([^{}]*+)\}"
 _BARE = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*")
 
 
-def read_bif(raw: bytes) -> tuple[dict[str, tuple[str, ...]], list[Declared]]:
+def read_bif(raw: bytes) -> Contents:
     """The states and the tables that a BIF file declares."""
     source = Source(raw, _SKIPPED)
     variables, bodies = [], []
@@ -29,12 +29,12 @@ def read_bif(raw: bytes) -> tuple[dict[str, tuple[str, ...]], list[Declared]]:
             variables.append(_variable(source, found[2], body))
         elif kind == "probability":
             inside = found[2].strip()
-            family = source.names(inside[1:-1].replace("|", " "))
-            if not (inside[:1] + inside[-1:] == "()" and family):
+            bracketed = inside[:1] + inside[-1:] == "()"
+            if not (bracketed and (family := source.names(inside[1:-1].replace("|", " ")))):
                 raise source.error("expected probability ( child | parents )")
             bodies.append((family, body))
     states = states_by_name(variables)
-    return states, [_table(source, family, body, states) for family, body in bodies]
+    return states, (_table(source, family, body, states) for family, body in bodies)
 
 
 def write_bif(variables: list[Spelled]) -> bytes:

@@ -1,13 +1,13 @@
 """What a file says about each variable, and the one builder that checks it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import repeat
 from math import nan, prod
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from toolz import concat, frequencies
+from toolz import concat
 
 from bayesfold.dist.build import ROUNDING
 from bayesfold.dist.logspace import FAINT, Reals, log_of, logs_of
@@ -32,6 +32,10 @@ class Declared(NamedTuple):
     # For tables given row by row: where each row stands in `numbers`, and where the default does.
     rows: dict[int, int] | None = None
     default: int | None = None
+
+
+# Each variable's states, and the tables. Those may come lazily, so that the limit can stop them.
+Contents: TypeAlias = tuple[dict[str, tuple[str, ...]], Iterable[Declared]]
 
 
 def states_by_name(variables: list[tuple[str, list[str]]]) -> dict[str, tuple[str, ...]]:
@@ -61,12 +65,11 @@ def states_of(
     return [states[name] for name in (*parents, child)]
 
 
-def build(states: dict[str, tuple[str, ...]], tables: list[Declared], limit: float) -> Network[str]:
+def build(
+    states: dict[str, tuple[str, ...]], tables: Iterable[Declared], limit: float
+) -> Network[str]:
     """The network, whose tables may hold `limit` entries in all."""
-    parents = {table.name: table.parents for table in tables}
-    for name, count in frequencies([*states, *(table.name for table in tables)]).items():
-        if count != 2 and name in states:
-            raise FormatError(f"{name!r} has {'two tables' if count > 2 else 'no table'}")
+    parents: dict[str, list[str]] = {}
     numbers: list[str] = []
     layouts, entries = [], 0
     for table in tables:
@@ -77,9 +80,14 @@ def build(states: dict[str, tuple[str, ...]], tables: list[Declared], limit: flo
                 f"with {table.name!r} the tables pass the limit of {limit:,.0f} entries; "
                 "pass a larger limit= if there is memory for it"
             )
-        start = len(numbers)
+        if table.name in parents:
+            raise FormatError(f"{table.name!r} has two tables")
+        parents[table.name], start = table.parents, len(numbers)
         numbers += _row_by_row(table, axes, len(own))
         layouts.append(_Layout(start, len(numbers), len(own), table, axes))
+    for name in states:
+        if name not in parents:
+            raise FormatError(f"{name!r} has no table")
     probs, logs = _probabilities(numbers, layouts)
     factors = {
         layout.table.name: Factor(layout.of(probs), None if logs is None else layout.of(logs))

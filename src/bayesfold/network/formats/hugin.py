@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from bayesfold.network.formats.blocks import Source
-from bayesfold.network.formats.declared import Declared, states_by_name
+from bayesfold.network.formats.declared import Contents, Declared, states_by_name
 
 _SKIPPED = re.compile(r'"((?:[^"\\]++|\\.?)*+)(?:"|\Z)|%[^\n]*+', re.S)
 _CLASS = re.compile(r"\s*+class\s++[^\s{]++\s*+\{")
@@ -12,7 +12,7 @@ _PUNCTUATION = str.maketrans("(),|", "    ")
 _ESCAPE = re.compile(r'\\(["\\])')
 
 
-def read_net(raw: bytes) -> tuple[dict[str, tuple[str, ...]], list[Declared]]:
+def read_net(raw: bytes) -> Contents:
     """The states and the tables that a NET file declares."""
     source = Source(raw, _SKIPPED)
     if (found := _CLASS.match(source.text)) and (text := source.text.rstrip()).endswith("}"):

@@ -8,11 +8,11 @@ from xml.etree.ElementTree import Element, ParseError, SubElement, indent, tostr
 from defusedxml.ElementTree import fromstring
 
 from bayesfold.errors import FormatError
-from bayesfold.network.formats.declared import Declared, Oversized, states_by_name
+from bayesfold.network.formats.declared import Contents, Declared, Oversized, states_by_name
 from bayesfold.network.formats.spelled import Spelled
 
 
-def read_xml(raw: bytes) -> tuple[dict[str, tuple[str, ...]], list[Declared]]:
+def read_xml(raw: bytes) -> Contents:
     """The states and the tables of either format, which the root element tells apart."""
     try:
         root = fromstring(raw.removeprefix(BOM_UTF8).lstrip())  # entities are refused
@@ -61,7 +61,7 @@ def _one(element: Element, tag: str, owner: str) -> str:
     return texts[0]
 
 
-def _xmlbif(root: Element) -> tuple[dict[str, tuple[str, ...]], list[Declared]]:
+def _xmlbif(root: Element) -> Contents:
     if len(root.findall("network")) != 1:
         raise FormatError("<BIF> needs one <NETWORK>")
     variables, tables = [], []
@@ -77,24 +77,30 @@ def _xmlbif(root: Element) -> tuple[dict[str, tuple[str, ...]], list[Declared]]:
     return states_by_name(variables), tables
 
 
-def _xdsl(root: Element) -> tuple[dict[str, tuple[str, ...]], list[Declared]]:
+def _xdsl(root: Element) -> Contents:
     if root.find("dynamic") is not None:
         raise FormatError("dynamic networks are not supported")
-    variables, tables = [], []
-    for node in root.findall("nodes/*"):
-        name, labels = node.get("id", ""), [state.get("id", "") for state in node.findall("state")]
-        parents = " ".join(_texts(node, "parents")).split()
-        if node.tag == "cpt":
-            numbers = _one(node, "probabilities", repr(name)).split()
-        elif node.tag == "deterministic":
-            results = _one(node, "resultingstates", repr(name)).split()
-            if len(results) * len(labels) > 1e8:
-                raise Oversized(f"the table of {name!r} has more than 100,000,000 entries")
-            numbers = ["01"[label == result] for result in results for label in labels]
-        else:
+    nodes = root.findall("nodes/*")
+    for node in nodes:
+        if node.tag not in ("cpt", "deterministic"):
             raise FormatError(
-                f"{name!r} is a <{node.tag}> node; only cpt and deterministic are read"
+                f"{_id(node)!r} is a <{node.tag}>; only cpt and deterministic are read"
             )
-        variables.append((name, labels))
-        tables.append(Declared(name, parents, numbers))
-    return states_by_name(variables), tables
+    states = states_by_name([(_id(node), list(map(_id, node.findall("state")))) for node in nodes])
+    return states, (_xdsl_table(node, states[_id(node)]) for node in nodes)
+
+
+def _xdsl_table(node: Element, labels: tuple[str, ...]) -> Declared:
+    name, parents = _id(node), " ".join(_texts(node, "parents")).split()
+    if node.tag == "cpt":
+        return Declared(name, parents, _one(node, "probabilities", repr(name)).split())
+    results = _one(node, "resultingstates", repr(name)).split()
+    if len(results) * len(labels) > 1e8:
+        raise Oversized(f"the table of {name!r} has more than 100,000,000 entries")
+    return Declared(
+        name, parents, ["01"[label == result] for result in results for label in labels]
+    )
+
+
+def _id(element: Element) -> str:
+    return element.get("id", "")
