@@ -6,6 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Annotation, Text
 from pytest import approx  # noqa: PT013
+from scipy import stats
 
 import bayesfold as bf
 from bayesfold import learning as bl
@@ -85,6 +86,11 @@ def test_a_grid_of_any_spacing_draws_as_its_density(points):
     xs, heights = plot.distribution(bf.on_grid(bf.exponential(1), points)).lines[0].get_data()
     assert len(xs) <= 2000
     assert heights[1:-1] == approx(np.exp(-xs[1:-1]), rel=0.01)
+
+
+def test_a_heavy_tail_does_not_flatten_the_peak():
+    heights = plot.distribution(bf.from_scipy(stats.cauchy(1, 2))).lines[0].get_ydata()
+    assert heights.max() == approx(1 / (2 * np.pi), rel=0.01)
 
 
 class Page(HTMLParser):

@@ -11,14 +11,13 @@ from toolz import frequencies
 from bayesfold.dist.core import Dist, finite
 from bayesfold.dist.distribution import Density, Distribution
 from bayesfold.dist.logspace import Weight
-from bayesfold.dist.symbols import observations
+from bayesfold.dist.symbols import hashable, observations
 from bayesfold.dist.updating import log_total, reweighed
-from bayesfold.errors import BayesfoldError, ImpossibleEvidence
-from bayesfold.evidence.likelihood import Likelihood, constant_one, observation
+from bayesfold.errors import BayesfoldError, ImpossibleEvidence, not_a
+from bayesfold.evidence.likelihood import H, Likelihood, constant_one, observation
 from bayesfold.families.predictive import averaged
 
-H = TypeVar("H")  # a hypothesis
-X = TypeVar("X")  # an observation
+X = TypeVar("X")  # an observation, as H is a hypothesis
 A = TypeVar("A")
 B = TypeVar("B")
 
@@ -30,6 +29,8 @@ def likelihood(model: Callable[[H], Distribution[X]], x: X) -> Likelihood[H]:
     >>> likelihood(maia, Action.SMILE)(Attitude.HAPPY)
     0.6
     """
+    if isinstance(model, Distribution):
+        raise not_a("a model, such as bernoulli itself", model)
     return observation(model, x)
 
 
@@ -46,7 +47,7 @@ def likelihoods(model: Callable[[H], Distribution[X]], xs: Iterable[X]) -> Likel
         return so_far * likelihood(model, x) ** times
 
     one: Likelihood[H] = constant_one()
-    return reduce(compose, frequencies(observations(xs)).items(), one)
+    return reduce(compose, frequencies(hashable(xs)).items(), one)
 
 
 def unnormalized_posterior(
@@ -61,7 +62,7 @@ def unnormalized_posterior(
     return Likelihood(prior) * Likelihood(lik)
 
 
-def posterior(prior: Dist[H], lik: Callable[[H], Weight]) -> Dist[H]:
+def posterior(prior: Dist[H], lik: Likelihood[H] | Callable[[H], Weight]) -> Dist[H]:
     """Bayes' rule: prior times likelihood, divided by its sum.
 
     >>> from bayesfold import uniform
@@ -75,12 +76,12 @@ def posterior(prior: Dist[H], lik: Callable[[H], Weight]) -> Dist[H]:
     belief = reweighed(finite(prior), evidence)
     if belief is None:
         culprits = evidence._impossible(prior.support)
-        what = f"the observation {culprits[0]!r}" if culprits else "the evidence as a whole"
+        what = f"the observation {culprits[0]!r:.80}" if culprits else "the evidence as a whole"
         raise ImpossibleEvidence(f"{what} has likelihood zero under every hypothesis of the prior")
     return belief
 
 
-def log_evidence(prior: Dist[H], lik: Callable[[H], Weight]) -> float:
+def log_evidence(prior: Dist[H], lik: Likelihood[H] | Callable[[H], Weight]) -> float:
     """The logarithm of the sum that `posterior` divides by: how likely the data were at all.
 
     >>> from bayesfold import bernoulli, uniform

@@ -94,7 +94,27 @@ def nearest(name: object, known: Iterable[object]) -> str:
     def likeness(other: object) -> float:
         return SequenceMatcher(None, str(name).casefold()[:80], str(other).casefold()[:80]).ratio()
 
-    return "the nearest are " + (", ".join(map(repr, nlargest(5, known, key=likeness))) or "none")
+    found = nlargest(5, known, key=likeness)
+    text = "the nearest are " + (", ".join(f"{other!r:.80}" for other in found) or "none")
+    if found and type(found[0]) is not type(name) and str(name).removesuffix(".0") == str(found[0]):
+        text += f"; convert {type(name).__name__} to {type(found[0]).__name__}"
+    return text
+
+
+def not_a(kind: str, value: object) -> WrongType:
+    """The error for a value of the wrong kind, with the way out of the usual slips."""
+    return WrongType(f"expected {kind}, not {value!r:.80}{way_out(value)}")
+
+
+def way_out(value: object) -> str:
+    """The end of a message about a value that was probably meant as something else."""
+    if hasattr(value, "converged"):
+        return "; a Fit keeps it in .model"
+    if type(value).__module__.startswith("scipy.stats"):
+        return "; wrap it in from_scipy"
+    if isinstance(value, dict):
+        return "; weighted makes a distribution of a dict, and table a model"
+    return "; to pass several from a list, put * before it" * isinstance(value, list)
 
 
 def whole_number(name: str, value: SupportsIndex, least: int = 0) -> int:

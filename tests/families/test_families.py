@@ -88,6 +88,53 @@ def test_a_vast_binomial_is_scored_precisely_and_without_its_table():
     assert "_tabulated" not in vars(law)
 
 
+def poisson_tail(rate, low):
+    return np.exp(bf.poisson(rate)._log_probs(np.arange(low, low + 1e5).tolist())).sum()
+
+
+SPIKE = bf.mixture(
+    [(0.0026, bf.normal(0, 1e-4))] + [(1 / 40, bf.normal(i / 40, 1)) for i in range(40)]
+)
+HUMPS = bf.mixture([(0.3, bf.normal(0, 1)), (0.7, bf.normal(30, 1))])
+STEPS = bf.histogram(np.repeat(np.arange(6) + 0.5, [2, 0, 7, 0, 5, 0]), range(7))
+
+
+@pytest.mark.parametrize(
+    ("call", "answer"),
+    [
+        (lambda: bf.beta(0.01, 1).between(1e-25, 1e-20), 1e-20**0.01 - 1e-25**0.01),
+        (lambda: bf.gamma(1e16, rate=1e8)(1e8), stats.norm.pdf(0)),
+        (lambda: bf.beta(1e15, 1e15)(0.5), 2 * math.sqrt(1e15 / math.pi)),
+        (lambda: bf.poisson(1e8).between(1e8 + 5e4, math.inf), poisson_tail(1e8, 1e8 + 5e4)),
+        (lambda: bf.expectation(bf.normal(0, 1), lambda x: x > 0.001), stats.norm.sf(0.001)),
+        (lambda: bf.expectation(bf.poisson(3), lambda x: x >= 40), stats.poisson.sf(39, 3)),
+        (lambda: bf.expectation(bf.beta(0.5, 0.3), float), 0.625),
+        (lambda: bf.entropy(bf.gamma(0.2, rate=1), base=math.e), stats.gamma(0.2).entropy()),
+        (lambda: bf.kl_divergence(bf.normal(50, 1), bf.exponential(1)), math.inf),
+        (lambda: bf.kl_divergence(bf.poisson(1), bf.binomial(100, 0.01)), math.inf),
+        (lambda: bf.hdi(STEPS, 0.5), (2, 3)),
+        (lambda: SPIKE(bf.mode(SPIKE)), SPIKE(0)),
+        (lambda: bf.mode(bf.from_scipy(stats.zipf(2))), 1),
+        (lambda: bf.mode(bf.binomial(39, 0.25)), 9),
+        (lambda: bf.on_grid(HUMPS, bf.grid(-5, 35, 401))(8.3), HUMPS.between(8.25, 8.35)),
+        (lambda: bf.variance(bf.uniform(range(17 * 10**17, 17 * 10**17 + 100))), 833.25),
+        (
+            lambda: bf.likelihoods(bf.star(bf.normal), [0, 1e160, 2e160]).log((0, 1e160)),
+            -2.5 + 3 * bf.normal(0, 1e160).log_prob(0),
+        ),
+    ],
+)
+def test_hard_corners(call, answer):
+    assert call() == approx(answer, rel=1e-6, abs=0)
+
+
+def test_narrow_numpy_types_are_widened():
+    near = bf.Likelihood.from_log_array(lambda k: -0.5 * (k - 20) ** 2)
+    assert bf.mode(bf.posterior(bf.uniform(np.arange(99, dtype=np.uint8)), near)) == 20
+    assert bf.weighted({1: np.float32(0.25), 2: np.float32(0.75)})(1) == 0.25
+    assert bf.grid(np.int8(-100), np.int8(100), 3).support == (-100, 0, 100)
+
+
 def test_edges():
     assert bf.binomial(5, 0) == bf.certainly(0) == bf.binomial(0, 0.5) == bf.hypergeometric(0, 0, 0)
     assert bf.binomial(5, 1.0) == bf.certainly(5) == bf.binomial(5, F(1))
@@ -133,6 +180,9 @@ def test_a_law_that_makes_no_sense_is_refused(call):
         (lambda: bf.normal(0, 1)(math.nan), "NaN"),
         (lambda: bf.normal(0, 1)("3"), "numbers"),
         (lambda: bf.grid(1, 2, 50).pipe(bf.observe(bf.poisson, [1, math.nan, 2])), "NaN"),
+        (lambda: bf.log_evidence(bf.certainly(0.5), bf.likelihood(bf.bernoulli, math.nan)), "NaN"),
+        (lambda: bf.from_scipy(stats.rv_discrete(values=([0.5, 1], [0.1, 0.9]))()), "whole"),
+        (lambda: bf.on_grid(stats.norm(), [0, 1]), "from_scipy"),
         (lambda: bf.histogram([], 3), "needs data"),
         (lambda: bf.histogram([5], [0, 1]), "outside"),
         (lambda: bf.from_scipy(stats.multivariate_normal([0, 0])), "one frozen law"),

@@ -87,6 +87,21 @@ def test_earthquakes(data):
         assert [c.rate for c in fit.model.components] == approx([12.736, 19.785, 31.630], abs=0.002)
 
 
+def test_a_faint_component_that_is_gaining_is_waited_for():
+    fit = bl.fit_mixture([bf.poisson(10), bf.poisson(30)], [95, 100, 105, 195, 200, 205])
+    assert [c.rate for c in fit.model.components] == approx([100, 200], abs=0.01)
+
+
+@pytest.mark.parametrize("weights", [[0.8, 0.2], [0.2, 0.8]])
+def test_own_starts_suit_the_fixed_weights(weights):
+    model = bl.fit_mixture(bf.poisson(1), [1] * 2 + [100] * 8, weights, k=2).model
+    assert model.components[weights.index(0.8)].rate == approx(100)
+
+
+def test_a_score_need_only_be_comparable():
+    assert bl.hill_climb(lambda n: math.comb(2000, n), 990, lambda n: [n - 1, n + 1]).model == 1000
+
+
 def test_an_empty_component_keeps_weight_zero():
     model = bl.fit_mixture([bf.normal(0, 1), bf.normal(1000, 1)], [-1, 0, 1, -1, 0, 1, 0, 0]).model
     assert (model.components[0].mean, model.components[0].sd ** 2) == approx((0, 0.5))
@@ -163,6 +178,10 @@ def test_a_long_fit_shows_a_bar_only_on_a_terminal(monkeypatch, terminal):
         (lambda: bl.fit_mixture([], [1]), "must be distributions"),
         (lambda: bl.fit_mixture(bf.poisson, [1], k=2), "must be distributions"),
         (lambda: bl.fit_mixture([bf.beta(1, 1)], [0.5]), "no closed-form"),
+        (lambda: bl.maximum_likelihood(lambda n: bf.binomial(n, 0.5), [9], 40), "whole numbers"),
+        (lambda: bl.maximum_likelihood(bf.exponential, [0.0], 1.0), "without end"),
+        (lambda: bl.maximum_likelihood(bf.normal, [0.0], (0.0, 1.0)), "star"),
+        (lambda: bl.fit_mixture(bf.normal(0, 1), [1, math.inf], k=2), "produce inf"),
         (lambda: bl.maximum_likelihood(bf.poisson, [], 1.0), "no data"),
         (lambda: bl.maximum_likelihood(bf.poisson, [1, -1], 1.0), "cannot produce -1"),
         (lambda: bl.maximum_likelihood(bf.poisson, [1], 5.0, bounds=(0, 1)), "within the bounds"),

@@ -232,6 +232,29 @@ def test_results_leave_as_the_users_own_frames(frame):
     assert np.asarray(to_frame(model.prior, frame)["outcome"]).tolist() == ["CRY", "SMILE"]
 
 
+def test_arrow_keeps_the_types_of_its_dictionaries_and_views():
+    frame = pd.DataFrame({"v": ["u", "v"], "y": pd.Categorical([0, 1])})
+    views = pa.table({"v": pa.array(["u", None], pa.string_view())})
+    rows = fit_naive_bayes(pa.table(frame), "y", smoothing=0).predict_rows(views)
+    assert rows.column(0).tolist() == [1, 0.5]
+
+
+def test_the_labels_own_column_is_no_feature():
+    frame = pd.read_csv(io.StringIO(TENNIS))
+    assert set(fit_naive_bayes(frame, frame["play"]).kinds) == set(DAY)
+
+
+def test_parts_match_their_columns_as_rows_do():
+    added = fit() + fit_naive_bayes({"\ufeffX": ["a", "a"]}, [0, 1])
+    assert added({"x": "b"}).isclose(fit("abaa", [0, 1, 0, 1])({"x": "b"}))
+    assert len(added.predict_rows([{}, {}])) == 2
+
+
+def test_a_blank_line_among_messages():
+    table = {"t": ["hi there", "hi there ", "yo", None], "y": ["a", "a", "b", None]}
+    assert fit_naive_bayes(table, "y", kinds=Kind.WORDS).prior("a") == approx(2 / 3)
+
+
 def fit(cells=("a", "b"), labels=(0, 1), **options):
     return fit_naive_bayes({"x": list(cells)}, list(labels), **options)
 
@@ -248,6 +271,12 @@ def fit(cells=("a", "b"), labels=(0, 1), **options):
         (lambda: fit(kinds=Kind.NUMBER), "not a number"),
         (lambda: fit(kinds={"z": Kind.NUMBER}), "no column"),
         (lambda: fit(["a", "a "]), "both 'a' and 'a '"),
+        (lambda: fit([0.5, 1.5])({"x": np.array([1.5])}), "not a number"),
+        (
+            lambda: fit([1, 2], kinds=Kind.CATEGORY) + fit("12", kinds=Kind.CATEGORY),
+            "both 1 and '1'",
+        ),
+        (lambda: fit(labels=["a", "b"]) + fit(labels=["a ", "b"]), "both 'a' and 'a '"),
         (lambda: fit(smoothing=-1), "smoothing"),
         (lambda: fit(prior=bf.certainly(0)), "label 1"),
         (lambda: fit_naive_bayes({"x": ["a"]}, "y"), "no column 'y'"),

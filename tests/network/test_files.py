@@ -76,6 +76,10 @@ def test_every_spelling_however_it_was_saved(read, name, text):
     assert bn.query(read(name, text.replace("b1", "日本é"))["B"])("日本é") == approx(9 / 40)
 
 
+def test_an_odd_byte_in_a_comment_is_harmless(read):
+    assert list(read("n.bif", b"// Jos\xe9\n" + bif().encode())) == ["A", "B"]
+
+
 def test_rounded_rows_are_renormalised_and_spaced_states_kept(read):
     text = "variable A { type discrete [3] { very low, (0-5], high }; }"
     text += "probability (A) { table .33 .33 .33; }"
@@ -125,6 +129,7 @@ WIDE += "".join(f"probability (p{i}) {{ table 1 0; }}" for i in range(40))
         ("n.xml", XMLBIF[:-3], "not plain XML"),
         ("n.xml", BOMB, "not plain XML"),
         ("n.xdsl", XDSL.replace("deterministic", "noisymax"), "noisymax"),
+        ("n.xdsl", XDSL.replace("</nodes>", '</nodes><genie app="aGrUM 3"/>'), "XMLBIF"),
         ("n.txt", bif(), "must end in"),
     ],
     ids=lambda value: str(value)[:12],

@@ -153,6 +153,14 @@ def test_wide_functions_need_no_square_table():
     assert bn.query(pair.map(lambda n: n % 2), do=[pair.set_to(7)]) == bf.certainly(1)
 
 
+def test_many_states_need_no_square_table_for_a_gap_or_a_map():
+    z = bn.rv(bf.uniform(range(20_000)), name="z")
+    y = bn.rv(lambda v: bf.bernoulli(v % 2), z)
+    assert bn.query_rows(bn.network(y), y, {"z": [1, None]}).column(True) == approx([1, 0.5])
+    worlds = bn.simulate(bn.network(z.map(lambda v: -v, name="minus")), 3, 0)
+    assert worlds["minus"] == [-v for v in worlds["z"]]
+
+
 def test_a_faint_prior_comes_back():
     a = bn.rv(bf.weighted({0: 1, 1: Decimal("1e-5000")}))
     assert bn.query(a).log_prob(1) == approx(-5000 * math.log(10))

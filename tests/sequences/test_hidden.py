@@ -123,6 +123,14 @@ def test_a_model_is_learned_back_from_its_own_runs(compiled, family):
     assert (decoded == np.asarray(runs[0].states)).mean() > 0.97
 
 
+def test_a_faint_state_is_refitted_to_its_own_weights(either_way):
+    coin = bf.uniform([0, 1])
+    hmm = bs.hidden_markov(coin, lambda _: coin, lambda s: bf.normal(30 * s, 1))
+    assert bs.fit_hidden_markov(hmm, [[-1.0, 0, 1, 0]], max_steps=1).model.emission(
+        1
+    ).mean == approx(1)
+
+
 def test_an_endless_stream():
     last = next(itertools.islice(bs.filtered_stream(umbrella, itertools.cycle(DAYS)), 999, None))
     assert last.isclose(bs.filtered(umbrella, DAYS * 200)[-1])
@@ -139,6 +147,11 @@ def test_an_endless_stream():
         (lambda: bs.smoothed(umbrella, DAYS, limit=5), "limit="),
         (lambda: umbrella.log_prob([True, math.nan]), "NaN"),
         (lambda: bs.fit_hidden_markov(umbrella, DAYS), r"write \[xs\]"),
+        (lambda: bs.viterbi(bs.fit_hidden_markov(umbrella, [DAYS]), DAYS), r"\.model"),
+        (
+            lambda: bs.hidden_markov(bf.certainly("A"), bf.certainly, bf.certainly).log_prob("a"),
+            "'A'",
+        ),
         (lambda: bs.fit_hidden_markov(umbrella, []), "no observations"),
         (
             lambda: bs.fit_hidden_markov(umbrella, [DAYS, [True, 7]]),

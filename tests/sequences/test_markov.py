@@ -112,6 +112,13 @@ def test_the_long_run_of_periodic_and_sticky_chains():
     assert sticky.stationary()("a") == approx(0.75)
 
 
+def test_a_faint_link_between_two_parts_decides_the_long_run():
+    apart = ["a" * 1001, "b" * 3001]
+    assert fit_markov(apart, 1, 1e-15).stationary()("a") == approx(0.25)
+    with pytest.raises(bf.InvalidInput, match="too slowly"):
+        fit_markov(apart, 12, 1e-13).stationary()
+
+
 def test_bic_finds_the_order():
     source = fit_markov(["aabcabbcacbcaab" * 3], 2, smoothing=0.3)
     choice = choose_order([source.simulate(5000, 0), "ab"], 4)
@@ -139,6 +146,8 @@ def test_without_smoothing_the_unseen_is_impossible():
         (lambda: fit_markov(["aa", "bb"], 1, smoothing=0).stationary(), "2 parts"),
         (lambda: fit_markov(["ab"], 1).log_prob("az"), "alphabet="),
         (lambda: fit_markov(["ab"], 1, alphabet="a"), "'b' is not in"),
+        (lambda: fit_markov(list("ab" * 9), 1), r"write \[xs\]"),
+        (lambda: fit_markov([["a", "pizza"]], 1).next("pizza"), "pass a list"),
         (lambda: fit_markov([], 1), "no symbols"),
         (lambda: fit_markov([1, 2], 1), r"write \[xs\]"),
         (lambda: fit_markov([[1, math.nan]], 1), "missing"),

@@ -45,6 +45,7 @@ def right() -> None:
     assert_type(coin.pipe(stored), Dist[float])
     assert_type(bf.uniform([Fraction(1, 2)]).pipe(bf.observe(bf.bernoulli, flips)), Dist[Fraction])
     assert_type(die.pipe(bf.observe(bf.poisson, [1])), Dist[int])
+    assert_type(bf.posterior(coin, bf.likelihoods(lambda m: bf.normal(m, 1), [3.0])), Dist[float])
     both = bf.product(coin, coin).pipe(bf.observe(bf.star(bf.normal), [1.5]))
     assert_type(both, Dist[tuple[float, float]])
     assert_type(bf.posterior_predictive(bf.star(bf.normal), both), Density[float])

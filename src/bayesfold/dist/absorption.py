@@ -12,6 +12,8 @@ from typing import TypeVar, cast
 
 import numpy as np
 
+from bayesfold.dist.logspace import Reals
+
 P = TypeVar("P", Fraction, Decimal)
 START = -1
 
@@ -59,6 +61,17 @@ def _bypass(state: int, moves: dict[int, dict[int, P]], sources: dict[int, set[i
     return before | row.keys()
 
 
+def bypass_first(matrix: Reals, count: int) -> None:
+    """`_bypass` for the first states of a dense matrix, in place.
+
+    Each one's column is left as the visits that it gets for one visit to a later state.
+    """
+    for i in range(count):
+        matrix[i + 1 :, i] /= matrix[i, i + 1 :].sum()
+        sources = i + 1 + np.flatnonzero(matrix[i + 1 :, i])
+        matrix[sources, i + 1 :] += matrix[sources, i, None] * matrix[i, i + 1 :]
+
+
 def _absorbed_in_floats(moves: dict[int, dict[int, P]]) -> dict[int, P] | None:
     """The same removals on a dense matrix; None where fractions or an underflow rule that out."""
     states: list[int] = [state for state in moves if state != START]
@@ -72,9 +85,7 @@ def _absorbed_in_floats(moves: dict[int, dict[int, P]]) -> dict[int, P] | None:
         line[[column[target] for target in moves[state]]] = list(map(float, moves[state].values()))
     try:
         with np.errstate(under="raise"):
-            for i in range(len(states)):
-                onward = matrix[i, i + 1 :]
-                matrix[i + 1 :, i + 1 :] += matrix[i + 1 :, i, None] * (onward / onward.sum())
+            bypass_first(matrix, len(states))
     except FloatingPointError:
         return None
     return cast("dict[int, P]", dict(zip(endings, matrix[-1, len(states) :].tolist())))

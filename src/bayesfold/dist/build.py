@@ -15,7 +15,7 @@ import numpy as np
 
 from bayesfold.dist.core import Dist, comparable, merged
 from bayesfold.dist.distribution import Weighing
-from bayesfold.dist.logspace import FAINT, Reals, Weight, log_of
+from bayesfold.dist.logspace import FAINT, Reals, Weight, log_of, unboxed
 from bayesfold.dist.outcomes import Numbers, subset
 from bayesfold.dist.symbols import ascends, compact, encode, numeric, plain
 from bayesfold.dist.weights import (
@@ -66,6 +66,12 @@ def uniform(xs: Iterable[T], *, exact: bool = False, limit: float = MAX_OUTCOMES
     """
     if (type(xs) is list or type(xs) is tuple) and 0 < len(xs) <= FEW:
         return merged(xs, _equal(len(xs), exact))
+    if (
+        isinstance(xs, Mapping)
+        and xs
+        and all(isinstance(w, (float, Fraction)) for w in xs.values())
+    ):
+        raise WrongType("uniform would ignore these weights; use weighted, or pass the keys alone")
     if isinstance(xs, range) and xs.step > 0 and xs[FEW:] and max(-xs[0], xs[-1]) < 2**62:
         within_limit("uniform", len(xs), "outcomes", limit, RAISE_LIMIT)
         return Dist(Numbers(np.arange(xs.start, xs.stop, xs.step)), _equal(len(xs), exact))
@@ -123,6 +129,7 @@ def grid(low: float, high: float, n: int, *, limit: float = MAX_OUTCOMES) -> Dis
     (0.0, 0.1, 0.2, 0.3)
     """
     n = whole_number("the number of points", n, 1)
+    low, high = unboxed(low), unboxed(high)
     within_limit("the grid", n, "points", limit, RAISE_LIMIT)
     if not (isfinite(high - low) and (low < high if n > 1 else low == high)):
         raise InvalidInput(f"a grid of {n} points cannot run from {low!r} to {high!r}")
@@ -159,7 +166,7 @@ class Table(Generic[H, T]):
             return self._rows[hypothesis]
         except KeyError:
             near = nearest(hypothesis, self._rows)
-            raise UnknownName(f"the table has no row {hypothesis!r}; {near}") from None
+            raise UnknownName(f"the table has no row {hypothesis!r:.80}; {near}") from None
 
     def __hash__(self) -> int:
         return hash(frozenset(self._rows.items()))
@@ -228,6 +235,7 @@ def from_weights(outcomes: Sequence[T], weights: Sequence[Weight]) -> Dist[T]:
                 scale = 1.0 if abs(total - 1) < 1e-15 and max(numbers) < 1 else total
                 probs = [weight / scale for weight in numbers]
                 return Dist(outcomes, Floats(probs if len(probs) <= FEW else np.array(probs)))
+    weights = list(map(unboxed, weights))
     for x, weight in zip(outcomes, weights):
         if not is_weight(weight):
             raise InvalidDistribution(
@@ -314,8 +322,8 @@ def _few_equal(n: int, exact: bool) -> Weights:
 
 def _items(xs: Iterable[T]) -> Sequence[T]:
     array = numeric(xs)
-    if array is not None and len(array) > FEW and ascends(array):
-        return Numbers(array.astype(float if array.dtype.kind == "f" else array.dtype))
+    if array is not None and len(array) > FEW and array.dtype != np.uint64 and ascends(array):
+        return Numbers(array.astype(float if array.dtype.kind == "f" else np.int64))
     return compact(tuple(plain(xs)))
 
 

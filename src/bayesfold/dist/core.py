@@ -22,7 +22,7 @@ from bayesfold.dist.logspace import Reals
 from bayesfold.dist.outcomes import chunks, locator, subset
 from bayesfold.dist.tally import Tally
 from bayesfold.dist.weights import Exact, Positions, Scores, Weights, listed, log_array
-from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, InvalidInput, WrongType
+from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, InvalidInput, WrongType, not_a
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -317,8 +317,8 @@ def comparable(outcomes: tuple[T, ...]) -> tuple[T, ...]:
 def finite(d: Dist[T]) -> Dist[T]:
     """The argument, which must be a `Dist`."""
     if not isinstance(d, Dist):
-        advice = "; on_grid or weighted_by makes one" if isinstance(d, Distribution) else ""
-        raise WrongType(f"expected a finite Dist, not {d!r:.80}{advice}")
+        maker = " (on_grid or weighted_by makes one)" * isinstance(d, Distribution)
+        raise not_a(f"a finite Dist{maker}", d)
     return d
 
 

@@ -11,7 +11,7 @@ from returns.primitives.types import Immutable
 
 from bayesfold.dist.logspace import Reals, exp_of, log_product
 from bayesfold.dist.weights import Scores
-from bayesfold.errors import InvalidDistribution, InvalidInput, WrongType
+from bayesfold.errors import InvalidDistribution, InvalidInput, WrongType, way_out
 
 if TYPE_CHECKING:
     from bayesfold.dist.core import Dist
@@ -111,6 +111,14 @@ class Density(Formula[T]):
             raise InvalidInput(f"between needs low <= high, not {low!r} and {high!r}")
         return min(float(self._between(np.asarray(low, float), np.asarray(high, float))), 1.0)
 
+    def _entropy(self) -> float:
+        """In nats."""
+        return self._expectation(lambda x: -self.log_prob(cast("T", x)))
+
+    @abstractmethod
+    def _range(self) -> tuple[float, float]:
+        """The ends of the support."""
+
     @abstractmethod
     def _between(self, low: Reals, high: Reals) -> Reals: ...
 
@@ -136,5 +144,6 @@ def not_a_distribution(result: object, hypothesis: object) -> InvalidDistributio
     if isinstance(result, Density):
         why = "a Density, where a finite Dist is needed; see on_grid and posterior_predictive"
     else:
-        why = "not a distribution; wrap a plain value in certainly, or use map"
+        plain = "; a chance goes in bernoulli, and a sure value in certainly"
+        why = "not a distribution" + (way_out(result) or plain)
     return InvalidDistribution(f"for {hypothesis!r} the model gave {result!r:.80}, which is {why}")

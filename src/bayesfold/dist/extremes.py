@@ -14,7 +14,7 @@ from bayesfold.dist.logspace import Reals
 from bayesfold.dist.order import Ordered, ascending
 from bayesfold.dist.outcomes import chunks
 from bayesfold.dist.weights import Exact, log_array
-from bayesfold.errors import InvalidDistribution
+from bayesfold.errors import InvalidDistribution, WrongType
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -26,6 +26,10 @@ class _Aligned(NamedTuple):
     exact: bool
     at: Reals  # [distribution, value]: P(x = value)
     below: Reals  # [distribution, value]: P(x < value)
+
+    @property
+    def zero(self) -> float:
+        return 0 if self.exact else -inf
 
     def plus(self, a: Reals, b: Reals) -> Reals:
         return a + b if self.exact else np.logaddexp(a, b)
@@ -65,32 +69,38 @@ def best_of(dists: Mapping[K, Dist[Ordered]]) -> Dist[K]:
     >>> best_of({"d4": uniform(range(1, 5), exact=True), "d6": uniform(range(1, 7), exact=True)})
     weighted({'d4': Fraction(1, 3), 'd6': Fraction(2, 3)})
     """
+    if not isinstance(dists, Mapping):
+        raise WrongType(f"best_of takes a mapping from name to Dist, not {dists!r:.80}")
     if not dists:
         raise InvalidDistribution("best_of needs at least one distribution")
     values, p = _align(list(dists.values()))
-    parts = chunks(len(values), max(1, 2**22 // len(dists) ** 2))
+    parts = chunks(len(values), max(1, 2**22 // (len(dists) * _most_tied(p))))
     wins = [_wins(p._replace(at=p.at[:, part], below=p.below[:, part])) for part in parts]
     return p.dist(tuple(dists), p.total(np.hstack(wins)))
 
 
 def _wins(p: _Aligned) -> Reals:
     """A column with each distribution's chance to win at these values."""
-    size, width = p.at.shape
-    ranks = np.arange(1, size + 1)
+    width, ranks = p.at.shape[1], np.arange(1, _most_tied(p) + 1)
     shares = np.array([Fraction(1, rank) for rank in ranks.tolist()]) if p.exact else -np.log(ranks)
+    nothing = np.full((width, 1), p.zero)
     # shares_after[i][value, m]: the share of the win if m earlier rivals tie, over the later ones.
     shares_after = [np.tile(shares, (width, 1))]
     for at, below in zip(p.at[:0:-1, :, None], p.below[:0:-1, :, None]):
         later = shares_after[-1]
-        shares_after.append(p.plus(p.times(below, later[:, :-1]), p.times(at, later[:, 1:])))
+        one_more = np.hstack([later[:, 1:], nothing])
+        shares_after.append(p.plus(p.times(below, later), p.times(at, one_more)))
     # ties[value, m]: the chance that m earlier rivals draw the value, and the rest draw less.
-    ties = shares_after[0][:, :1]
-    wins = []
+    ties, wins = np.where(ranks == 1, shares_after[0], p.zero), []
     for at, below, later in zip(p.at, p.below, reversed(shares_after)):
         wins.append(p.total(p.times(at, p.total(p.times(ties, later)))[None]))
-        lost, tied = p.times(ties, below[:, None]), p.times(ties, at[:, None])
-        ties = np.hstack([lost[:, :1], p.plus(lost[:, 1:], tied[:, :-1]), tied[:, -1:]])
+        one_more = np.hstack([nothing, ties[:, :-1]])
+        ties = p.plus(p.times(ties, below[:, None]), p.times(one_more, at[:, None]))
     return np.array(wins)
+
+
+def _most_tied(p: _Aligned) -> int:
+    return int((p.at != p.zero).sum(axis=0).max())
 
 
 def _align(dists: list[Dist[Ordered]]) -> tuple[Sequence[Ordered], _Aligned]:

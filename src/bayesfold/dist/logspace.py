@@ -3,11 +3,12 @@
 import math
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
 from fractions import Fraction
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+N = TypeVar("N")
 Reals: TypeAlias = NDArray[np.float64]
 Codes: TypeAlias = NDArray[np.intp]
 Weight: TypeAlias = float | Fraction | Decimal
@@ -18,6 +19,11 @@ LOG_FAINT = math.log(FAINT)
 # Decimals with a float's digits and no practical floor, for algorithms that work on scalars.
 WIDE = Context(prec=25, Emin=MIN_EMIN, Emax=MAX_EMAX)
 _LOG_TEN = math.log(10)
+
+
+def unboxed(x: N) -> N:
+    """A NumPy scalar as a Python one, which cannot wrap round or overflow at 3e38."""
+    return cast("N", x.item()) if isinstance(x, np.generic) else x
 
 
 def log_of(weight: Weight) -> float:

@@ -2,9 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from decimal import Decimal
 from fractions import Fraction
 from itertools import accumulate
 from math import ceil
+from numbers import Real
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
@@ -105,7 +107,7 @@ def ascending(support: Sequence[Ordered]) -> tuple[Sequence[Ordered], Codes]:
 
 def unit_interval(name: str, value: float | Fraction) -> Fraction:
     """The value as it was typed, which must be a probability."""
-    if not 0 <= value <= 1:
+    if not (isinstance(value, (Real, Decimal)) and 0 <= value <= 1):
         raise InvalidInput(f"{name} must be between 0 and 1, not {value!r}")
     return as_typed(value)
 

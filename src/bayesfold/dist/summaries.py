@@ -25,6 +25,9 @@ N = TypeVar("N", bound=SupportsFloat)
 def expectation(d: Distribution[T], f: Callable[[T], SupportsFloat]) -> float:
     """The average of `f(x)`.
 
+    Under a continuous law this is numerical integration, which cannot see a very narrow spike in
+    `f`. For the chance of an interval, use `between`.
+
     >>> from bayesfold import uniform
     >>> expectation(uniform([1, 3]), lambda x: x * x)
     5.0
@@ -73,7 +76,7 @@ def mode(d: Distribution[T]) -> T:
         return table.support[weights.counts.index(max(weights.counts))]
     probs = prob_array(weights)
     return table.support[
-        int(np.argmax(probs >= probs.max() * (1 - 1e-14)))
+        int(np.argmax(probs >= probs.max() * (1 - 2e-13)))
     ]  # rounding breaks no tie
 
 
@@ -85,7 +88,7 @@ def entropy(d: Distribution[T], *, base: float = 2) -> float:
     2.0
     """
     if isinstance(d, Density):
-        return expectation(d, lambda x: -d.log_prob(x)) / nats(base)
+        return float(d._entropy()) / nats(base)
     weights = _table(d)._weights
     return abs(_average(weights, log_array(weights))) / nats(base)
 
@@ -100,6 +103,12 @@ def kl_divergence(p: Distribution[T], q: Distribution[T], *, base: float = 2) ->
     if p._is_continuous() != q._is_continuous():
         raise InvalidInput("a continuous law cannot be compared with a discrete one; see on_grid")
     if isinstance(p, Density):
+        (low, high), (least, most) = (
+            p._range(),
+            q._range() if isinstance(q, Density) else (-1e300, 1e300),
+        )
+        if low < least or high > most:  # however faint p is out there
+            return inf
         return max(0.0, expectation(p, lambda x: p.log_prob(x) - q.log_prob(x))) / nats(base)
     table = _table(p)
     gaps = log_array(table._weights) - q._log_probs(table.support)
@@ -157,6 +166,8 @@ def _moment(weights: Weights, values: Sequence[SupportsFloat], *, central: bool)
         return float(unbounded)
     if largest > 1e100:
         return _wide_moment(weights, values, central)
+    if central and largest > 2**52 and all(isinstance(x, int) for x in values):
+        return _wide_moment(weights, values, central)  # floats would round their differences away
     centre = _average(weights, numbers)
     if not central:
         return centre
@@ -168,7 +179,8 @@ def _wide_moment(weights: Weights, values: Sequence[SupportsFloat], central: boo
     """In decimals, for values so large that they make up for a faint weight."""
     with localcontext(WIDE):
         numbers = [Decimal(x if isinstance(x, int) else float(x)) for x in values]
-        pairs = list(zip(weights.floats().scalars(), numbers))
+        origin = numbers[0] if central else 0
+        pairs = list(zip(weights.floats().scalars(), (x - origin for x in numbers)))
         centre = Decimal(sum(p * x for p, x in pairs)) / sum(p for p, _ in pairs)
         return float(sum(p * (x - centre) ** 2 for p, x in pairs) if central else centre)
 

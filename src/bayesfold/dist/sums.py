@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from fractions import Fraction
-from math import gcd, inf, isfinite, lcm
+from math import gcd, inf, isfinite, lcm, log2
 from typing import TypeVar, cast, overload
 
 import numpy as np
@@ -70,10 +70,14 @@ def _is_finite_float(x: object) -> bool:
 def _sum_of_steps(d: Dist[int], n: int, limit: float) -> Dist[int]:
     span = max(d.support)
     if span > 64 * len(d.support):  # too sparse for arrays
-        return power(d, n, lambda a, b: _add_sparse(a, b, limit))
+        return _sum_of_sparse(d, n, limit)
     within_limit("the sum", n * span + 1, "outcomes", limit, RAISE_LIMIT)
     sums = counting(n * span + 1)
     if isinstance(d._weights, Exact):
+        size = len(sums) * n * log2(d._weights.total) / 8
+        within_limit(
+            "the exact sum", size, "bytes", 1500 * limit, "Use floats, or a larger limit=."
+        )
         counts = _polynomial_power(dict(zip(d.support, d._weights.counts)), n)
         keep = [k for k, count in enumerate(counts) if count]
         return Dist(subset(sums, keep), Exact([counts[k] for k in keep]))
@@ -84,10 +88,18 @@ def _sum_of_steps(d: Dist[int], n: int, limit: float) -> Dist[int]:
     return from_probs(sums, power(probs, n, lambda a, b: np.asarray(np.convolve(a, b), float)))
 
 
-def _add_sparse(a: Dist[int], b: Dist[int], limit: float) -> Dist[int]:
-    pairs = len(a.support) * len(b.support)
-    within_limit("the sum", pairs, "pairs of outcomes", 50 * limit, RAISE_LIMIT)
-    return a.bind(lambda x: b.map(lambda y: x + y))
+def _sum_of_sparse(d: Dist[int], n: int, limit: float) -> Dist[int]:
+    """One draw at a time. Doubling would pair every outcome so far with every other."""
+    steps = np.array(d.support, np.int64 if n * max(d.support) < 2**62 else object)
+    sums, weights = steps, d._weights
+    for _ in range(n - 1):
+        within_limit(
+            "the sum", len(sums) * len(steps), "pairs of outcomes", 10 * limit, RAISE_LIMIT
+        )
+        sums, codes = np.unique(np.add.outer(sums, steps).ravel(), return_inverse=True)
+        within_limit("the sum", len(sums), "or more outcomes", limit, RAISE_LIMIT)
+        weights = weights.cross(d._weights).merge(codes, len(sums))
+    return Dist(tuple(sums.tolist()), weights)
 
 
 def _polynomial_power(terms: dict[int, int], n: int) -> list[int]:

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from bayesfold.dist.build import is_weight
 from bayesfold.dist.core import Dist
 from bayesfold.dist.distribution import Distribution, Weighing
-from bayesfold.dist.logspace import FAINT, Weight, exp_of, log_of, log_times
+from bayesfold.dist.logspace import FAINT, Weight, exp_of, log_of, log_times, unboxed
 from bayesfold.dist.outcomes import chunks, columns_of
 from bayesfold.dist.tally import Tally
 from bayesfold.dist.updating import log_scores
@@ -58,7 +58,7 @@ class Observed(Factor):
             parts = (hypotheses[part] for part in chunks(len(hypotheses), _AT_ONCE))
             return np.concatenate([np.asarray(self.scores(part, exact), float) for part in parts])
         if batch := batch_of(self.model, hypotheses):
-            return batch.law._log_likelihoods(seen)
+            return batch._law._log_likelihoods(seen)
         if not exact or any(count % 1 for _, count in seen.pairs):
             return self.logs(map(law_of, repeat(self.model), hypotheses))
         laws = [law_of(self.model, h) for h in hypotheses]
@@ -100,7 +100,7 @@ class Plain(Factor):
     f: Callable[[object], Weight]
 
     def weight(self, hypothesis: object) -> Weight:
-        weight = self.f(hypothesis)
+        weight = unboxed(self.f(hypothesis))
         if not is_weight(weight):
             hint = "; for a model, use likelihood(model, x)" * isinstance(weight, Distribution)
             raise InvalidDistribution(

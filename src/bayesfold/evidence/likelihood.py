@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from math import inf
-from typing import Generic, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
 
 from numpy.typing import ArrayLike
 
@@ -20,7 +20,13 @@ from bayesfold.dist.weights import Scores
 from bayesfold.errors import InvalidInput, WrongType
 from bayesfold.evidence.factors import Factor, LogArrays, Logs, Model, Observed, Plain, Power, times
 
-H = TypeVar("H")
+if TYPE_CHECKING:
+    import typing_extensions
+
+    # A bare lambda says nothing of its argument, and would otherwise fit no prior at all.
+    H = typing_extensions.TypeVar("H", default=Any)
+else:
+    H = TypeVar("H")
 G = TypeVar("G")
 H_contra = TypeVar("H_contra", contravariant=True)
 

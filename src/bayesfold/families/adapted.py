@@ -39,6 +39,9 @@ class from_scipy(Numeric[float]):
             raise WrongType(f"expected one frozen law on numbers, like stats.t(3): {self.frozen!r}")
         if np.isnan(ends).any():
             raise InvalidDistribution(f"the parameters of {self!r} are out of range")
+        points = getattr(getattr(self.frozen, "dist", self.frozen), "xk", [0])
+        if not self._is_continuous() and ((np.append(points, self._inverse(0.5)) % 1) > 0).any():
+            raise InvalidInput(f"{self!r} is discrete but not on whole numbers; use weighted")
 
     def __repr__(self) -> str:
         name = getattr(getattr(self.frozen, "dist", None), "name", None)

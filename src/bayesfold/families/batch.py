@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesfold.dist.build import Star
 from bayesfold.dist.distribution import Distribution
-from bayesfold.dist.logspace import Codes
+from bayesfold.dist.logspace import Codes, unboxed
 from bayesfold.dist.outcomes import Lazy, Numbers, columns_of
 from bayesfold.families.family import Family, parameter_names
 
@@ -21,10 +21,10 @@ T = TypeVar("T")
 class Batch(Lazy[Distribution[T]]):
     """Many laws of one family, held as one instance whose parameters are arrays."""
 
-    __slots__ = ("_size", "law")
+    __slots__ = ("_law", "_size")
 
     def __init__(self, law: Family[T], size: int) -> None:
-        self.law = law
+        self._law = law
         self._size = size
 
     def __len__(self) -> int:
@@ -32,15 +32,15 @@ class Batch(Lazy[Distribution[T]]):
 
     def at(self, positions: Codes) -> Family[T]:
         """The batch of the laws at these positions."""
-        given = self.law._parameters().items()
-        return self.law._unchecked(
+        given = self._law._parameters().items()
+        return self._law._unchecked(
             {name: p[positions] if isinstance(p, np.ndarray) else p for name, p in given}
         )
 
     def _items(self, positions: Codes) -> Iterable[Distribution[T]]:
         given = self.at(positions)._parameters()
         columns = [np.broadcast_to(np.asarray(p), len(positions)).tolist() for p in given.values()]
-        return (self.law._unchecked(dict(zip(given, row))) for row in zip(*columns))
+        return (self._law._unchecked(dict(zip(given, row))) for row in zip(*columns))
 
 
 def batch_of(model: Callable[[H], Distribution[T]], hypotheses: Sequence[H]) -> Batch[T] | None:
@@ -70,7 +70,9 @@ def batch_of(model: Callable[[H], Distribution[T]], hypotheses: Sequence[H]) -> 
     for name, given in parameters.items():
         if isinstance(given, np.ndarray) and given.ndim == 1 and given.dtype.kind in "iuf":
             parameters[name] = np.asarray(given, float)
-        elif not isinstance(given, (int, float, np.number)):
+        elif isinstance(given, (int, float, np.number)):
+            parameters[name] = unboxed(given)
+        else:
             return None
     law = family._unchecked(parameters)
     return Batch(law, len(hypotheses)) if np.asarray(law._valid()).all() else None

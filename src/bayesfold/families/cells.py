@@ -13,7 +13,7 @@ from bayesfold.dist.outcomes import Numbers, chunks
 from bayesfold.dist.symbols import sequence_of
 from bayesfold.dist.tally import measurements
 from bayesfold.dist.weights import FEW, Floats
-from bayesfold.errors import InvalidInput, WrongType
+from bayesfold.errors import InvalidInput, not_a
 from bayesfold.families.numeric import Numeric
 
 
@@ -27,9 +27,7 @@ def on_grid(d: Density[float], points: Iterable[float] | Dist[float]) -> Dist[fl
     weighted({0.0: 0.25, 2.0: 0.5, 4.0: 0.25})
     """
     if not (isinstance(d, Numeric) and d._is_continuous()):
-        raise WrongType(
-            f"on_grid needs a continuous law, not {d!r:.80}; cut counts with weighted_by"
-        )
+        raise not_a("a continuous law (weighted_by cuts one on counts)", d)
     xs = np.unique(
         measurements(points.support if isinstance(points, Dist) else sequence_of(points))
     )
@@ -41,7 +39,9 @@ def on_grid(d: Density[float], points: Iterable[float] | Dist[float]) -> Dist[fl
     below, above = d._cdf(edges[:middle]), d._sf(edges[middle:])
     masses = np.concatenate([np.diff(below), [1 - below[-1] - above[0]], -np.diff(above)])
     support = Numbers[float](xs) if len(xs) > FEW else tuple(xs.tolist())
-    faint = np.flatnonzero(masses < FAINT)
+    # On a plateau between two humps, even that difference is mostly rounding.
+    tails = np.concatenate([below[1:], [1], above[:-1]])
+    faint = np.flatnonzero(masses < np.maximum(FAINT, 1e-9 * tails))
     if not len(faint):
         return Dist(support, Floats.of(masses, list))
     logs = logs_of(np.maximum(masses, 0))

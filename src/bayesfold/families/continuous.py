@@ -13,7 +13,14 @@ from bayesfold.dist.logspace import Reals
 from bayesfold.dist.outcomes import Array
 from bayesfold.families.family import Family, Mask, Pool, is_positive
 from bayesfold.families.numeric import Numeric
-from bayesfold.families.special import LOG_TWO_PI, special
+from bayesfold.families.special import LOG_TWO_PI, gamma_tail, log_binomial, log_poisson, special
+
+# Past this shape the textbook formulas cancel badly, and the saddle-point ones take over.
+_VAST = 1e4
+
+
+def _none(mask: Mask) -> bool:
+    return not (mask if isinstance(mask, bool) else mask.any())
 
 
 class Continuous(Family[float], Numeric[float]):
@@ -56,6 +63,13 @@ class normal(Continuous):
         scaled = (x - self.mean) * (sqrt(0.5) / self.sd)
         scaled *= scaled
         return np.asarray(-(np.log(self.sd) + LOG_TWO_PI / 2) - scaled)
+
+    def _interior(self, xs: Reals) -> NDArray[np.bool_]:
+        sizes = np.abs(xs)  # pooling squares them, which must stay within the floats
+        return np.asarray((sizes < 1e140) & (sizes.max() > 1e-130))
+
+    def _entropy(self) -> float:
+        return float(np.log(self.sd) + (LOG_TWO_PI + 1) / 2)
 
     def _pooled(self, pool: Pool) -> Reals:
         spread = pool.scatter / 2 + pool.residual * (pool.mean - self.mean)
@@ -206,19 +220,30 @@ class gamma(Continuous):
 
     def _formula(self, x: Reals) -> Reals:
         scale = self.shape * np.log(self.rate) - special.gammaln(self.shape)
-        return np.asarray(special.xlogy(self.shape - 1, x) - self.rate * x + scale)
+        logs = np.asarray(special.xlogy(self.shape - 1, x) - self.rate * x + scale)
+        if _none(vast := self.shape > _VAST):
+            return logs
+        return np.where(vast, log_poisson(self.shape - 1, self.rate * x) + np.log(self.rate), logs)
 
     def _pooled(self, pool: Pool) -> Reals:
         return super()._pooled(pool) + (self.shape - 1) * pool.log_ratio
 
     def _cdf(self, x: Reals) -> Reals:
-        return special.gammainc(self.shape, self.rate * np.maximum(x, 0))
+        return gamma_tail(self.shape, self.rate * np.maximum(x, 0), upper=False)
 
     def _sf(self, x: Reals) -> Reals:
-        return special.gammaincc(self.shape, self.rate * np.maximum(x, 0))
+        return gamma_tail(self.shape, self.rate * np.maximum(x, 0), upper=True)
 
     def _inverse(self, q: float) -> float:
+        if self.shape > _VAST:
+            return super()._inverse(q)
         return float(special.gammaincinv(self.shape, q)) / self.rate
+
+    def _entropy(self) -> float:
+        if self.shape > _VAST:
+            return super()._entropy()
+        shape = special.gammaln(self.shape) + (1 - self.shape) * special.digamma(self.shape)
+        return float(self.shape - np.log(self.rate) + shape)
 
     def _mean(self) -> float:
         return self.shape / self.rate
@@ -253,7 +278,10 @@ class beta(Continuous):
 
     def _formula(self, x: Reals) -> Reals:
         shape = special.xlogy(self.a - 1, x) + special.xlog1py(self.b - 1, -x)
-        return shape - special.betaln(self.a, self.b)
+        logs, trials = shape - special.betaln(self.a, self.b), self.a + self.b - 2
+        if _none(vast := (self.a > _VAST) & (self.b > _VAST)):
+            return logs
+        return np.where(vast, log_binomial(self.a - 1, trials, x) + np.log(trials + 1), logs)
 
     def _pooled(self, pool: Pool) -> Reals:
         spread = (self.a - 1) * pool.log_ratio + (self.b - 1) * pool.log_complement_ratio
@@ -263,10 +291,17 @@ class beta(Continuous):
         return special.betainc(self.a, self.b, np.clip(x, 0, 1))
 
     def _sf(self, x: Reals) -> Reals:
-        return special.betainc(self.b, self.a, 1 - np.clip(x, 0, 1))
+        return special.betaincc(self.a, self.b, np.clip(x, 0, 1))
 
     def _inverse(self, q: float) -> float:
         return float(special.betaincinv(self.a, self.b, q))
+
+    def _entropy(self) -> float:
+        if max(self.a, self.b) > _VAST and min(self.a, self.b) > 1:
+            return super()._entropy()
+        whole = special.digamma(self.a + self.b)
+        shapes = sum((n - 1) * (special.digamma(n) - whole) for n in (self.a, self.b))
+        return float(special.betaln(self.a, self.b) - shapes)
 
     def _mean(self) -> float:
         return self.a / (self.a + self.b)

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from bayesfold.dist.logspace import Reals
 from bayesfold.dist.outcomes import Array
+from bayesfold.errors import within_limit
 from bayesfold.families.family import Family, Mask, Pool, is_count
 from bayesfold.families.numeric import Numeric
-from bayesfold.families.special import log_poisson, special
+from bayesfold.families.special import gamma_tail, log_poisson, special
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,10 +49,10 @@ class poisson(Family[int], Numeric[int]):
         return np.asarray(pool.poisson_fit + pool.size * shortfall)
 
     def _cdf(self, x: Reals) -> Reals:
-        return np.where(x < 0, 0, special.pdtr(np.clip(x, 0, 1e300), self.rate))
+        return np.where(x < 0, 0, gamma_tail(_past(x), self.rate, upper=True))
 
     def _sf(self, x: Reals) -> Reals:
-        return np.where(x < 0, 1, special.pdtrc(np.clip(x, 0, 1e300), self.rate))
+        return np.where(x < 0, 1, gamma_tail(_past(x), self.rate, upper=False))
 
     def _mean(self) -> float:
         return self.rate
@@ -63,6 +64,7 @@ class poisson(Family[int], Numeric[int]):
         return max(ceil(self.rate) - 1, 0)
 
     def _random(self, n: int, rng: np.random.Generator) -> Array:
+        _require_drawable(self.rate)
         return rng.poisson(self.rate, n)
 
     def _refit(self, mean: float, variance: float, floor: float) -> Self:
@@ -114,7 +116,17 @@ class geometric(Family[int], Numeric[int]):
         return 1
 
     def _random(self, n: int, rng: np.random.Generator) -> Array:
+        _require_drawable(1 / self.p)
         return rng.geometric(self.p, n)
 
     def _refit(self, mean: float, variance: float, floor: float) -> Self:
         return type(self)(1 / max(mean, 1.0))
+
+
+def _past(x: Reals) -> Reals:
+    """The first count above `x`."""
+    return np.asarray(np.floor(np.clip(x, 0, 1e300)) + 1)
+
+
+def _require_drawable(mean: float) -> None:
+    within_limit("a draw", np.max(mean), "events", 1e17, "Its count could pass 64 bits.")

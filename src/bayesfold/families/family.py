@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfold.dist.distribution import Formula
-from bayesfold.dist.logspace import Reals, log_times
+from bayesfold.dist.logspace import Reals, log_times, unboxed
 from bayesfold.dist.outcomes import CHUNK, Array, Numbers, chunks
 from bayesfold.dist.tally import Tally, measurements
 from bayesfold.errors import InvalidDistribution, InvalidInput
@@ -136,7 +136,7 @@ class Family(Formula[T]):
             raise InvalidDistribution(f"the {name} of {kind} must be a number, not {value!r:.80}")
         if isinstance(value, Fraction):
             return value if self._keeps_fractions else float(value)
-        return value.item() if isinstance(value, np.generic) else value
+        return unboxed(value)
 
     def _draw(self, n: int, rng: np.random.Generator) -> Sequence[T]:
         return Numbers(self._random(n, rng))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from itertools import accumulate
+from math import inf
 from typing import Self, TypeVar, cast
 
 import numpy as np
@@ -103,7 +104,8 @@ class bernoulli(FiniteFamily[bool]):
         return Dist.log_prob(self, x)
 
     def _log_likelihood(self, seen: Tally[bool]) -> float:
-        return Dist._log_likelihood(self, seen)
+        log = Dist._log_likelihood(self, seen)
+        return log if log > -inf else Family._log_likelihood(self, seen)  # which refuses NaN
 
     def _tabulate(self) -> Dist[bool]:
         return from_weights(_FALSE_TRUE, [1 - self.p, self.p])

@@ -99,7 +99,7 @@ class Mixture(Numeric[T], Generic[T, C_co]):
         """[component, x]: the log of the weight times the probability."""
         weights = log_array(self._choice._weights)
         if self._batch:
-            return (self._batch.law._log_density(measurements(xs)[:, None]) + weights).T
+            return (self._batch._law._log_density(measurements(xs)[:, None]) + weights).T
         logs = np.empty((len(weights), len(xs)))
         for row, law, weight in zip(logs, self._laws, weights):
             np.add(law._log_probs(xs), weight, out=row)
@@ -115,7 +115,7 @@ class Mixture(Numeric[T], Generic[T, C_co]):
         return max(1, (CHUNK if self._batch else 64 * CHUNK) // len(self._laws))
 
     def _tail(self, x: Reals, upper: bool) -> Reals:
-        if self._batch and isinstance(law := self._batch.law, Numeric):
+        if self._batch and isinstance(law := self._batch._law, Numeric):
             tail, points = (law._sf if upper else law._cdf), x.reshape(-1, 1)
             parts = chunks(len(points), self._points_per_pass())
             sums = [tail(points[part]) @ self._probs for part in parts]
@@ -129,13 +129,13 @@ class Mixture(Numeric[T], Generic[T, C_co]):
         return self._tail(x, upper=True)
 
     def _between(self, low: Reals, high: Reals) -> Reals:
-        if self._batch and isinstance(law := self._batch.law, Numeric):
+        if self._batch and isinstance(law := self._batch._law, Numeric):
             return np.asarray(law._between(low, high) @ self._probs)
         masses = [_between(law, low, high) for law in self._laws]
         return np.asarray(self._probs @ masses)
 
     def _range(self) -> tuple[float, float]:
-        if self._batch and isinstance(law := self._batch.law, Numeric):
+        if self._batch and isinstance(law := self._batch._law, Numeric):
             ends = [law._range()]
         else:
             ends = [law._range() if isinstance(law, Numeric) else _ends(law) for law in self._laws]
@@ -144,7 +144,7 @@ class Mixture(Numeric[T], Generic[T, C_co]):
     def _moments(self) -> tuple[Reals, Reals]:
         """Each component's mean and variance."""
         if self._batch:
-            return np.asarray(self._batch.law._mean()), np.asarray(self._batch.law._variance())
+            return np.asarray(self._batch._law._mean()), np.asarray(self._batch._law._variance())
         laws = cast("Sequence[Distribution[float]]", self._laws)
         return np.array([mean(law) for law in laws]), np.array([variance(law) for law in laws])
 
@@ -170,9 +170,15 @@ class Mixture(Numeric[T], Generic[T, C_co]):
     def _is_finite(self) -> bool:
         return all(isinstance(law, Dist) for law in self._laws)
 
-    def _bulk(self) -> Dist[T]:
+    def _peaks(self) -> list[float]:
+        if not self._batch:
+            return [law._quantile(0.5) for law in self._laws if isinstance(law, Density)]
+        means, variances = np.broadcast_arrays(*self._moments(), self._probs)[:2]
+        return list(means[np.argsort(-(self._probs**2) / variances)[:_SOME]].tolist())
+
+    def _bulk(self, tail: float = 1e-15) -> Dist[T]:
         if len(self._laws) > _SOME and not self._is_finite():
-            return super()._bulk()
+            return super()._bulk(tail)
         laws = cast("Sequence[Dist[T] | Density[T]]", self.components)
         return self._choice.bind(lambda i: law if isinstance(law := laws[i], Dist) else law._bulk())
 

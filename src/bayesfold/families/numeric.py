@@ -5,7 +5,6 @@ from __future__ import annotations
 import struct
 from abc import abstractmethod
 from collections.abc import Callable
-from itertools import pairwise
 from math import inf
 from typing import TypeVar, cast
 
@@ -19,6 +18,7 @@ from bayesfold.dist.order import hdi
 from bayesfold.dist.outcomes import Numbers
 from bayesfold.dist.summaries import mode
 from bayesfold.errors import InvalidInput, within_limit
+from bayesfold.families.quadrature import integral
 
 T = TypeVar("T")
 _TAILS = (1e-15, 1e-12, 1e-9, 1e-6, 1e-4, 0.003, 0.03, 0.15, 0.3)
@@ -26,10 +26,6 @@ _TAILS = (1e-15, 1e-12, 1e-9, 1e-6, 1e-4, 0.003, 0.03, 0.15, 0.3)
 
 class Numeric(Density[T]):
     """A density on numbers. A subclass overrides whatever it has a closed form for."""
-
-    @abstractmethod
-    def _range(self) -> tuple[float, float]:
-        """The ends of the support."""
 
     @abstractmethod
     def _cdf(self, x: Reals) -> Reals:
@@ -70,10 +66,21 @@ class Numeric(Density[T]):
         levels = [0, *_TAILS, 0.5, *(1 - tail for tail in _TAILS), 1]
         return sorted({self._quantile(q) for q in levels})
 
+    def _peaks(self) -> list[float]:
+        """Narrow peaks that a search between the breaks might miss."""
+        return []
+
     def _mode(self) -> float:
         if not self._is_continuous():
-            return cast("float", mode(self._bulk()))
-        points = {*self._breaks(), *map(self._quantile, np.linspace(0, 1, 65).tolist())}
+            # The mode is as likely as the median or more, so it is in no tail lighter than that.
+            return cast(
+                "float", mode(self._bulk(max(self(cast("T", self._quantile(0.5))) / 2, 1e-15)))
+            )
+        points = {
+            *self._breaks(),
+            *self._peaks(),
+            *map(self._quantile, np.linspace(0, 1, 65).tolist()),
+        }
         return _least(lambda x: -self.log_prob(cast("T", x)), sorted(points - {-inf, inf}))
 
     def _hdi(self, mass: float) -> tuple[float, float]:
@@ -83,46 +90,47 @@ class Numeric(Density[T]):
             return hdi(cast("Dist[float]", self._bulk()), mass)
 
         def ends(tail: float) -> tuple[float, float]:
-            return self._quantile(tail), self._quantile(min(tail + mass, 1.0))
+            # Each end leans inwards, so that it stops short of any stretch without mass.
+            low, high = tail + 1e-13 * (tail > 0), tail + mass - 1e-13 * (tail + mass < 1 - 1e-14)
+            return self._quantile(min(low, 1.0)), self._quantile(min(max(high, low), 1.0))
 
         def width(tail: float) -> float:
             low, high = ends(tail)
             return high - low if high > low else 0 if abs(low) < inf else inf
 
-        return ends(_least(width, np.linspace(0, 1 - mass, 33).tolist()))
+        # The best interval often has an end at a break, where the density jumps.
+        breaks = self._cdf(np.array(self._breaks()))
+        tails = np.concatenate([np.linspace(0, 1 - mass, 33), breaks, breaks - mass])
+        return ends(_least(width, np.unique(np.clip(tails, 0, 1 - mass).round(14)).tolist()))
 
     def _expectation(self, f: Callable[[float], float]) -> float:
         return self._integral(f) if self._is_continuous() else self._series(f)
 
-    def _bulk(self) -> Dist[T]:
-        counts = _counts(self._quantile(1e-15), self._quantile(1 - 1e-15))
+    def _bulk(self, tail: float = 1e-15) -> Dist[T]:
+        counts = _counts(self._quantile(tail), self._quantile(1 - tail))
         return from_logs(cast("Numbers[T]", counts), self._log_probs(cast("Numbers[T]", counts)))
 
     def _integral(self, f: Callable[[float], float]) -> float:
-        from scipy.integrate import quad
-
-        def integrate(g: Callable[[float], float]) -> Reals:
-            """[value or error, piece]"""
+        """Integrate between the breaks; over the quantiles if the density has a pole."""
+        low, high = self._range()
+        if any(abs(end) < inf and self(cast("T", end)) == inf for end in (low, high)):
+            breaks, low, high = (
+                [0, *_TAILS[1:], 0.5, *(1 - t for t in _TAILS[:0:-1]), 1],
+                1e-12,
+                1 - 1e-12,
+            )
+            found = integral(lambda q: f(self._quantile(q)) if 0 < q < 1 else 0, breaks, low, high)
+        else:
+            low = self._quantile(1e-12) if low == -inf else -inf
+            high = self._quantile(1 - 1e-12) if high == inf else inf
 
             def term(x: float) -> float:
-                density = self(cast("T", x))
-                return g(x) * density if 0 < density < inf else 0
+                return f(x) * density if (density := self(cast("T", x))) else 0
 
-            pieces = [quad(term, a, b, epsabs=0, epsrel=1e-10, full_output=1)[:2] for a, b in spans]
-            return np.array(pieces).T
-
-        spans = list(pairwise(self._breaks()))
-        values, errors = integrate(f)
-        if np.isinf(values).any() and not np.isnan(total := sum(values.tolist())):
-            return float(total)
-        # Trust it only if the pieces hold all of the mass, and endless tails add next to nothing.
-        sizes, mass = np.abs(values), integrate(lambda _: 1)[0].sum()
-        low = self._quantile(1e-12) if spans[0][0] == -inf else -inf
-        high = self._quantile(1 - 1e-12) if spans[-1][1] == inf else inf
-        doubt = errors.sum() + sizes[[b <= low or a >= high for a, b in spans]].sum() / 10
-        if not (doubt <= 1e-5 * sizes.sum() + 1e-11 and abs(mass - 1) < 1e-6):
+            found = integral(term, self._breaks(), low, high)
+        if found != found:
             raise InvalidInput(f"the average under {self!r} does not converge; try on_grid")
-        return float(values.sum())
+        return found
 
     def _series(self, f: Callable[[float], float]) -> float:
         """Sum over the bulk, and then outwards until the terms no longer count."""
@@ -140,7 +148,8 @@ class Numeric(Density[T]):
             _counts(low - step, high + step)
             parts.append(np.append(terms(low - step, low - 1), terms(high + 1, high + step)))
             low, high = low - step, high + step
-            if not np.abs(parts[-1]).sum() > 1e-15 * sum(np.abs(part).sum() for part in parts):
+            size = sum(np.abs(part).sum() for part in parts)
+            if not len(parts[-1]) or (size and not np.abs(parts[-1]).sum() > 1e-15 * size):
                 return float(sum(part.sum() for part in parts))
 
 

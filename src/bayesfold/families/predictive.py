@@ -8,6 +8,7 @@ from bayesfold.dist.build import from_logs
 from bayesfold.dist.core import Dist, mixed
 from bayesfold.dist.distribution import Distribution, not_a_distribution
 from bayesfold.dist.outcomes import counting
+from bayesfold.errors import WrongType, not_a
 from bayesfold.families.batch import batch_of
 from bayesfold.families.finite import FiniteFamily
 from bayesfold.families.mixed import Mixture, average
@@ -29,9 +30,9 @@ def averaged(model: Callable[[H], Distribution[X]], belief: Dist[H]) -> Distribu
 
     if batch := batch_of(model, hypotheses):
         blend: Mixture[X, Distribution[X]] = Mixture(choice(), batch)
-        if not isinstance(batch.law, FiniteFamily):
+        if not isinstance(batch._law, FiniteFamily):
             return blend
-        counts = batch.law._counts()
+        counts = batch._law._counts()
         return from_logs(counts, blend._log_probs(counts))
     first = law_of(model, hypotheses[0])
     rest = (law_of(model, h) for h in hypotheses[1:])
@@ -46,7 +47,16 @@ def averaged(model: Callable[[H], Distribution[X]], belief: Dist[H]) -> Distribu
 
 def law_of(model: Callable[[H], Distribution[X]], hypothesis: H) -> Distribution[X]:
     """What the model gives, which must be a distribution."""
-    law = model(hypothesis)
+    try:
+        law = model(hypothesis)
+    except TypeError as error:
+        if isinstance(model, type) and issubclass(model, Distribution):
+            raise WrongType(
+                f"{error}; spread a tuple with star, or fix some with partial"
+            ) from None
+        if callable(model):
+            raise
+        raise not_a("a model: a function from a hypothesis to a distribution", model) from None
     if not isinstance(law, Distribution):
         raise not_a_distribution(law, hypothesis)
     return law

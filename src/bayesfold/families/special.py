@@ -44,6 +44,23 @@ def log_binomial(x: Reals | float, n: Reals | float, p: Reals | float) -> Reals:
     return log_poisson(x, n * p) + log_poisson(n - x, n * (1 - p)) - log_poisson(n, n)
 
 
+def gamma_tail(shape: Reals | float, x: Reals | float, *, upper: bool) -> Reals:
+    """The regularised incomplete gamma function.
+
+    At a vast shape SciPy cuts its series short in the tails, so Temme's expansion takes over.
+    """
+    tail = (special.gammaincc if upper else special.gammainc)(shape, x)
+    if np.max(shape) < 1e5:
+        return tail
+    with np.errstate(all="ignore"):
+        excess = np.subtract(x, shape) / shape
+        eta = np.sign(excess) * np.sqrt(2 * (excess - np.log1p(excess)))
+        z, sign = eta * np.sqrt(shape), 1 if upper else -1
+        rest = np.exp(-z * z / 2 - LOG_TWO_PI / 2) / np.sqrt(shape) * (1 / excess - 1 / eta)
+        far = np.greater_equal(shape, 1e5) & (abs(z) > 4) & (abs(excess) < 0.5)
+        return np.where(far, special.ndtr(-sign * z) + sign * rest, tail)
+
+
 def _log_peak(x: Reals) -> Reals:
     """`log_poisson(x, x)`: directly for small counts, and by Stirling's series for large ones."""
     peak = np.asarray(-0.5 * (LOG_TWO_PI + np.log(x)))

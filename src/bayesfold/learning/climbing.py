@@ -1,7 +1,6 @@
 """Finding the best: among all candidates, or by climbing from one to a better neighbour."""
 
 from collections.abc import Callable, Iterable, Iterator
-from math import inf
 from operator import itemgetter
 from typing import TypeVar
 
@@ -71,7 +70,7 @@ def _climb(
         best = _best(height, neighbours(here[0]))
         return Step(here[1], best if best and best[1] > here[1] else None)
 
-    return ascent(step, _scored(height, start), tolerance=-inf)
+    return ascent(step, _scored(height, start), tolerance=None)
 
 
 def _reported(score: Callable[[T], float], fit: Fit[tuple[T, float]]) -> Fit[T]:

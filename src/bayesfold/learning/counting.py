@@ -9,12 +9,13 @@ from toolz import groupby
 from bayesfold.dist.core import Dist, finite
 from bayesfold.dist.logspace import Codes
 from bayesfold.dist.outcomes import Coded
+from bayesfold.dist.symbols import plain
 from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest
 from bayesfold.learning.features import Categories, Feature, Labels, Measurements, Words
 from bayesfold.learning.kinds import Kind, guess
 from bayesfold.learning.naive_bayes import NaiveBayes
 from bayesfold.learning.smoothing import pseudo_count
-from bayesfold.learning.tables import Column, TableLike, by_name, columns, row_count
+from bayesfold.learning.tables import Column, TableLike, by_name, columns, is_missing
 
 L = TypeVar("L")
 _FEATURES: dict[Kind, type[Feature]] = {
@@ -59,13 +60,16 @@ def fit_naive_bayes(
         target = table.pop(found[labels].name)
     else:
         target = Column("labels", labels)
+        twin = table.get(str(getattr(labels, "name", None)))
+        if twin and list(plain(twin.cells)) == list(plain(target.cells)):
+            del table[twin.name]  # the labels' own column would be a perfect feature
     if not target.size or not table:
         raise InvalidInput(f"there are no {'features' if target.size else 'rows'} to fit")
-    if target.size != row_count(table):
-        raise InvalidInput(f"there are {row_count(table):,} rows but {target.size:,} labels")
+    if target.size != table.rows:
+        raise InvalidInput(f"there are {table.rows:,} rows but {target.size:,} labels")
     names, codes = target.categories()
     if codes.min() < 0:
-        table, codes = _without_blank_rows(table, codes)
+        codes = _drop_blank_rows(table, codes)
     rows = Labels(codes)
     fitted = {
         name: kind and _FEATURES[kind].of(table[name], rows, smoothing)
@@ -97,12 +101,12 @@ def _kinds(
     return cast("dict[str, Kind | None]", found)
 
 
-def _without_blank_rows(table: dict[str, Column], labels: Codes) -> tuple[dict[str, Column], Codes]:
+def _drop_blank_rows(table: dict[str, Column], labels: Codes) -> Codes:
     """A row with no label and no cells is a blank line. Any other needs its label."""
-    kept = {}
     for name, column in table.items():
-        values, codes = column.categories()
-        if len(rows := np.flatnonzero((labels < 0) & (codes >= 0))) or labels.max() < 0:
+        values, codes = column.coded()
+        present = ~np.array(list(map(is_missing, values)))[codes]
+        if len(rows := np.flatnonzero((labels < 0) & present)) or labels.max() < 0:
             raise InvalidInput(f"the label of row {rows[0] if len(rows) else 0} is missing")
-        kept[name] = Column(name, Coded((None, *values), codes[labels >= 0] + 1))
-    return kept, labels[labels >= 0]
+        table[name] = Column(name, Coded(values, codes[labels >= 0]))
+    return labels[labels >= 0]

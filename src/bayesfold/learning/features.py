@@ -28,7 +28,6 @@ from bayesfold.learning.tables import (
     is_missing,
     require_distinct,
     same_value,
-    trimmed,
 )
 from bayesfold.learning.text import tokens, words_in
 
@@ -60,7 +59,7 @@ class _Counted:
 
     def pooled(self, other: Self) -> Self:
         symbols, places = encode([*self.symbols, *other.symbols])
-        require_distinct(self.name, symbols, trimmed)
+        require_distinct(self.name, symbols)
         both = np.hstack([self.counts, other.counts])
         counts = np.array([np.bincount(places, row, len(symbols)) for row in both], float)
         return type(self)(self.name, symbols, counts, self.smoothing)
@@ -92,7 +91,7 @@ class Categories(_Counted):
             i for i in np.flatnonzero(counts.any(axis=1)).tolist() if not is_missing(symbols[i])
         ]
         seen = tuple(symbols[i] for i in keep)
-        require_distinct(column.name, seen, trimmed)
+        require_distinct(column.name, seen)
         return Categories(column.name, seen, counts[keep].T.astype(float), smoothing)
 
     def cell_logs(self, cell: object) -> list[float]:

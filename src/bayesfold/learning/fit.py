@@ -9,6 +9,7 @@ from time import monotonic
 from typing import Generic, NamedTuple, TypeVar
 
 from bayesfold.dist.display import html_table
+from bayesfold.dist.logspace import Reals
 from bayesfold.errors import InvalidInput, whole_number
 
 M = TypeVar("M")
@@ -35,7 +36,7 @@ class Fit(Generic[M_co]):
     converged: bool
 
     def _repr_html_(self) -> str:
-        facts = [(f"{float(self.score):.10g}", self.steps, self.converged)]
+        facts = [(self.score, self.steps, self.converged)]
         shown = getattr(self.model, "_repr_html_", None)
         model = shown() if shown else html_table(["model"], [[repr(self.model)]])
         return html_table(["score", "steps", "converged"], facts) + model
@@ -47,21 +48,32 @@ class Step(NamedTuple, Generic[M]):
     score: float
     better: M | None  # the next model, or None at a top
     penalty: float = 0.0  # what smoothing adds to the score to make the objective
+    stirring: bool = False  # whether a part too faint to show in the score is still on the move
 
 
-def ascent(step: Callable[[M], Step[M]], model: M, tolerance: float) -> Iterator[Fit[M]]:
-    """The start, and then the fit after each step, until it converges."""
-    if tolerance != -inf and not 0 <= tolerance < 1:
+def ascent(step: Callable[[M], Step[M]], model: M, tolerance: float | None) -> Iterator[Fit[M]]:
+    """The start, and then the fit after each step, until it converges.
+
+    With no tolerance only the step can end it, and scores need not be floats.
+    """
+    if tolerance is not None and not 0 <= tolerance < 1:
         raise InvalidInput(f"tolerance must be at least 0 and below 1, not {tolerance!r}")
     before = -inf
     for steps in count():
-        score, better, penalty = step(model)
-        objective = score + penalty
-        stalled = steps > 0 and objective - before <= tolerance * max(1, abs(objective))
+        score, better, penalty, stirring = step(model)
+        stalled, objective = False, 0.0
+        if tolerance is not None:
+            objective = score + penalty
+            stalled = not stirring and objective - before <= tolerance * max(1, abs(objective))
         yield Fit(model, score, steps, converged=better is None or stalled)
         if better is None or stalled:
             return
         model, before = better, objective
+
+
+def growing(before: Reals, after: Reals) -> bool:
+    """Whether one of these probabilities is faint but gaining, which the score cannot yet show."""
+    return bool(((before < 1e-6) & (after > 1.001 * before)).any())
 
 
 def run(fits: Iterator[Fit[M]], max_steps: int) -> Fit[M]:
@@ -86,6 +98,6 @@ def _run_with_bar(fit: Fit[M], fits: Iterator[Fit[M]], max_steps: int) -> Fit[M]
     with tqdm(desc="fitting", initial=fit.steps, total=max_steps, unit="step", leave=False) as bar:
         while not (fit.converged or fit.steps == max_steps):
             fit = next(fits)
-            bar.set_postfix_str(f"score {float(fit.score):.8g}", refresh=False)
+            bar.set_postfix_str(f"score {fit.score!s:.12}", refresh=False)
             bar.update()
     return fit

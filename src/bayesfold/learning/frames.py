@@ -13,7 +13,7 @@ from bayesfold.dist.display import label
 from bayesfold.dist.outcomes import Coded, Lazy, Numbers, to_array
 from bayesfold.dist.rows import DistRows
 from bayesfold.dist.summaries import to_numpy
-from bayesfold.errors import InvalidInput, WrongType
+from bayesfold.errors import InvalidInput, WrongType, not_a
 
 F = TypeVar("F")
 
@@ -21,13 +21,15 @@ F = TypeVar("F")
 def to_frame(result: object, frame: Callable[[dict[str, object]], F]) -> F:
     """A result as a table, built by `pandas.DataFrame`, `polars.DataFrame` or `pyarrow.table`.
 
-    It takes a `Dist`, per-row probabilities, simulated columns and lists of records. Enums and
+    It takes a `Dist`, per-row probabilities, posteriors, simulated columns and records. Enums and
     other objects become their names, since not every library can hold them.
 
     >>> from bayesfold import uniform
     >>> to_frame(uniform([1, 2]), dict)
     {'outcome': array([1, 2]), 'probability': array([0.5, 0.5])}
     """
+    if not callable(frame):
+        raise not_a("a constructor, such as pandas.DataFrame", frame)
     return frame({name: _storable(cells) for name, cells in _columns(result).items()})
 
 
@@ -43,6 +45,9 @@ def _columns(result: object) -> Mapping[str, Sequence[object]]:
         return named
     if isinstance(result, Mapping) and all(isinstance(cells, Lazy) for cells in result.values()):
         return result
+    if isinstance(result, Mapping) and all(isinstance(d, Dist) for d in result.values()):
+        rows = [(name, label(x), p) for name, d in result.items() for x, p in d.items()]
+        return dict(zip(["variable", "outcome", "probability"], zip(*rows)))
     if isinstance(result, Sequence) and result and is_dataclass(result[0]):
         records = list(result)
         return {

@@ -76,11 +76,16 @@ def maximum_likelihood_steps(
 
     def search(x: Reals) -> Step[Reals]:
         here = score(x)
+        for i, nudge in enumerate(np.diag(1e-9 * np.maximum(np.abs(x), 1e-290))):
+            if score(x + nudge) == score(x - nudge) == -inf:
+                raise InvalidInput(
+                    f"parameter {i} takes only whole numbers; use argmax or hill_climb"
+                )
         axes = zip(np.eye(len(x)), (high - low).tolist())
         scales = np.array([_scale(score, x, axis, here, room) for axis, room in axes])
-        if (np.abs(scales) < 1e-280).any():
-            raise _unbounded(parameters(x))
         found = _mirrored(_nelder_mead(score, x, scales), low, high)
+        if (np.abs(scales) < 1e-280).any() or np.abs(found).max() > 1e290:
+            raise _unbounded(parameters(x))
         # A best point on a bound is only ever approached, so try the bound itself.
         near = 1e-6 * np.abs(scales)
         snapped = np.where(found - low < near, low, np.where(high - found < near, high, found))
@@ -100,8 +105,13 @@ def tally(data: Iterable[X]) -> Tally[X]:
     return Tally(dict(zip(values, np.bincount(codes).tolist())))
 
 
+def _is_pair(bounds: Sequence[object]) -> bool:
+    return not any(isinstance(end, Iterable) for end in bounds)
+
+
 def _box(bounds: Bound | Sequence[Bound] | None, start: Reals) -> tuple[Reals, Reals]:
-    given = np.array([(None, None)] * len(start) if bounds is None else bounds, float)
+    pairs = [None] * len(start) if bounds is None else [bounds] if _is_pair(bounds) else bounds
+    given = np.array([(None, None) if pair is None else pair for pair in pairs], float)
     if given.size != 2 * len(start) or given.shape[-1] != 2:
         raise InvalidInput(
             f"bounds must be one (low, high) pair for each of {len(start)} parameters"
@@ -158,7 +168,7 @@ def _nelder_mead(score: Callable[[Reals], float], x: Reals, scales: Reals) -> Re
                 "adaptive": len(x) > 2,
             },
         )
-    return np.asarray(x + found.x * scales)
+        return np.asarray(x + found.x * scales)
 
 
 def _unbounded(parameters: object) -> InvalidInput:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from math import inf
+from math import inf, isclose
 from typing import TypeVar, cast, overload
 
 import numpy as np
@@ -11,13 +11,13 @@ import numpy as np
 from bayesfold.dist.build import from_weights
 from bayesfold.dist.distribution import Distribution
 from bayesfold.dist.draws import Rng, draw_codes, generator
-from bayesfold.dist.logspace import Reals, Weight, exps_of
+from bayesfold.dist.logspace import Codes, Reals, Weight, exps_of
 from bayesfold.dist.outcomes import chunks, counting
 from bayesfold.dist.symbols import plain
 from bayesfold.errors import ImpossibleEvidence, InvalidInput, whole_number
 from bayesfold.families.family import Family
 from bayesfold.families.mixed import Mixture
-from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, run
+from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, growing, run
 from bayesfold.learning.reestimation import Data, distributions, refitted
 
 T = TypeVar("T")
@@ -108,6 +108,10 @@ def _fits(
     seen = Data(data, laws)
     if not len(seen):
         raise InvalidInput("there are no data to fit")
+    if seen.codes is None and np.isinf(seen.numbers).any():
+        raise ImpossibleEvidence(
+            f"no component can produce {seen.numbers[np.isinf(seen.numbers)][0]}"
+        )
     size = len(laws) if k is None else whole_number("k", k, 1)
     weights = [1] * size if fixed_weights is None else list(plain(fixed_weights))
     if len(weights) != size:
@@ -118,7 +122,12 @@ def _fits(
         scores: list[float] = []
         sizes, better = refitted(model.components, seen, _shares(model, seen, scores))
         free = from_weights(counting(size), sizes) if fixed_weights is None else choice
-        return Step(float(np.sum(scores)), Mixture(free, better))
+        fitted: Mixture[T, Distribution[T]] = Mixture(free, better)
+        return Step(
+            sum(map(float, scores)),
+            fitted,
+            stirring=min(sizes) < 1e-6 * len(seen) and _stirring(model, fitted),
+        )
 
     def fits(start: Sequence[Distribution[T]]) -> Iterator[Fit[Mixture[T, Distribution[T]]]]:
         model: Mixture[T, Distribution[T]] = Mixture(choice, start)
@@ -126,9 +135,19 @@ def _fits(
 
     if k is not None:
         source = generator(rng)
-        starts = [_spread_out(laws[0], size, seen, source) for _ in range(_STARTS)]
+        ranks = None if fixed_weights is None else np.argsort(np.argsort(np.array(weights, float)))
+        starts = [_spread_out(laws[0], size, seen, source, ranks) for _ in range(_STARTS)]
         laws = max(starts, key=lambda start: run(fits(start), _TRIAL_STEPS).score)
     return cast("Iterator[Fit[Mixture[T, C]]]", fits(laws))
+
+
+def _stirring(before: Mixture[T, Distribution[T]], after: Mixture[T, Distribution[T]]) -> bool:
+    """Whether a faint component is gaining weight, or is still on its way to where it may."""
+    return growing(np.array(before.weights), np.array(after.weights)) or any(
+        weight < 1e-6 and not isclose(old._mean(), new._mean(), rel_tol=1e-6)
+        for weight, old, new in zip(after.weights, before.components, after.components)
+        if isinstance(old, Family) and isinstance(new, Family)
+    )
 
 
 def _shares(
@@ -154,7 +173,7 @@ def _shares(
 
 
 def _spread_out(
-    like: Distribution[T], k: int, seen: Data[T], rng: np.random.Generator
+    like: Distribution[T], k: int, seen: Data[T], rng: np.random.Generator, ranks: Codes | None
 ) -> tuple[Distribution[T], ...]:
     """`k` laws, each fitted to the values around its own centre, drawn as in k-means++."""
     weights = seen.counts
@@ -169,5 +188,7 @@ def _spread_out(
         shares = (distances == distances.min(axis=0)) + 1e-3 / len(weights)
     else:
         shares = rng.dirichlet(np.ones(k), len(weights)).T
-    laws = refitted([like] * k, seen, [(slice(None), shares * weights)])[1]
+    sizes, laws = refitted([like] * k, seen, [(slice(None), shares * weights)])
+    if ranks is not None:  # the largest fixed weight goes with the largest cluster
+        return tuple(laws[i] for i in np.argsort(sizes)[ranks])
     return tuple(sorted(laws, key=lambda law: law._mean() if isinstance(law, Family) else 0))

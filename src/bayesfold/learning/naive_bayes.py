@@ -22,8 +22,15 @@ from bayesfold.dist.weights import Floats
 from bayesfold.errors import ImpossibleEvidence, InvalidInput, UnknownName, WrongType, nearest
 from bayesfold.learning.features import Categories, Feature, Measurements, Words, bell_logs
 from bayesfold.learning.kinds import Kind
-from bayesfold.learning.tables import TableLike, by_name, columns, number_in, row_count
+from bayesfold.learning.tables import (
+    TableLike,
+    by_name,
+    columns,
+    number_in,
+    require_distinct,
+)
 
+K = TypeVar("K")
 L = TypeVar("L")
 V = TypeVar("V")
 
@@ -86,7 +93,7 @@ class NaiveBayes(Generic[L]):
         """How each feature is read."""
         return Frozen({name: feature.kind for name, feature in self._features.items() if feature})
 
-    def __call__(self, row: Mapping[str, object]) -> Dist[L]:
+    def __call__(self, row: Mapping[K, object]) -> Dist[L]:
         """The posterior over the labels."""
         counted, bells = self._row_logs(row)
         terms = [
@@ -110,7 +117,7 @@ class NaiveBayes(Generic[L]):
         ('in', 'out')
         """
         given = columns(table)
-        logs = np.repeat(np.array(self._log_prior)[:, None], row_count(given), axis=1)
+        logs = np.repeat(np.array(self._log_prior)[:, None], given.rows, axis=1)
         categories = []
         for name, column in self._matched(given).items() if logs.size else ():
             feature = self._features[name]
@@ -132,7 +139,7 @@ class NaiveBayes(Generic[L]):
 
     def explain(
         self,
-        row: Mapping[str, object],
+        row: Mapping[K, object],
         *,
         label: L | None = None,
         against: L | None = None,
@@ -169,14 +176,19 @@ class NaiveBayes(Generic[L]):
             raise WrongType(f"a naive Bayes model adds only to another, not to {other!r:.60}")
         if self.smoothing != other.smoothing or self._given_prior != other._given_prior:
             raise InvalidInput("models add only if their smoothing and their prior are the same")
-        names = self._features | other._features
+        # The other's features go by our spelling of their names, wherever we have one.
+        ours = by_name(self._features, {name: name for name in other._features})
+        renamed = {theirs: name for name, theirs in ours.items()}
+        others = {renamed.get(name, name): feature for name, feature in other._features.items()}
+        names = self._features | others
         if len(names) == len(self._features) + len(other._features) and self._features:
             raise InvalidInput(f"the models share no feature: {list(names)}")
         labels, places = encode(self.labels + other.labels)
+        require_distinct("labels", labels)
         mine, theirs = np.split(places, [len(self.labels)])
 
         def both(name: str) -> Feature | None:
-            a, b = self._features.get(name), other._features.get(name)
+            a, b = self._features.get(name), others.get(name)
             a, b = a and a.relabelled(mine, len(labels)), b and b.relabelled(theirs, len(labels))
             if a and b and a.kind != b.kind:
                 raise InvalidInput(f"{name!r} is {a.kind} in one model and {b.kind} in the other")
@@ -222,8 +234,9 @@ class NaiveBayes(Generic[L]):
             raise UnknownName(f"no key is a feature; for {key!r} {nearest(key, self._features)}")
         return found
 
-    def _row_logs(self, row: Mapping[str, object]) -> tuple[dict[str, list[float]], Reals]:
+    def _row_logs(self, given: Mapping[K, object]) -> tuple[dict[str, list[float]], Reals]:
         """Each label's log-likelihood: by name for what is counted, and as columns for numbers."""
+        row = cast("Mapping[str, object]", given)
         if not isinstance(row, Mapping):
             if not hasattr(row, "to_dict") or hasattr(row, "columns"):
                 raise WrongType("a row maps features to values; for a table, use predict_rows")

@@ -5,13 +5,13 @@ from math import inf
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfold.dist.logspace import Reals
+from bayesfold.dist.logspace import Reals, unboxed
 from bayesfold.errors import InvalidInput
 
 
 def pseudo_count(smoothing: float) -> float:
     """The smoothing, checked."""
-    if not (smoothing == 0 or 1e-100 <= smoothing < 1e100):
+    if not (smoothing == 0 or 1e-100 <= unboxed(smoothing) < 1e100):
         raise InvalidInput(f"smoothing must be 0 or a positive count such as 1, not {smoothing!r}")
     return float(smoothing)
 

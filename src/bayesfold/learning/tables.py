@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, S
 from enum import Enum
 from functools import cached_property
 from math import isinf, nan
-from operator import attrgetter
 from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -18,6 +17,7 @@ from bayesfold.dist.logspace import Codes, Reals
 from bayesfold.dist.outcomes import Array, Coded
 from bayesfold.dist.symbols import encode, first_appearances, numeric, own_codes
 from bayesfold.errors import InvalidInput, WrongType
+from bayesfold.learning.native import coded_natively
 
 if TYPE_CHECKING:
     import narwhals
@@ -61,7 +61,7 @@ class Column:
         if isinstance(self.cells, Coded) and len(self.cells._symbols) <= max(self.size, 256):
             return self.cells._symbols, np.asarray(self.cells._codes, np.intp)
         array = self.array
-        if found := (_coded_natively(self.cells) if array is None else own_codes(array)):
+        if found := (coded_natively(self.cells) if array is None else own_codes(array)):
             return found
         try:
             return encode(self.cells)
@@ -81,7 +81,7 @@ class Column:
             values = tuple(
                 map(int, cast("Sequence[float]", values))
             )  # a gap made pandas recast them
-        require_distinct(self.name, values, trimmed)
+        require_distinct(self.name, values)
         return values, codes if used == list(range(len(symbols))) else places.take(codes)
 
     def numbers(self) -> Reals:
@@ -98,25 +98,29 @@ class Column:
         return numbers
 
 
-def columns(table: TableLike) -> dict[str, Column]:
-    """The table's columns by name, all of one length."""
+class Columns(dict[str, Column]):
+    """A table's columns by name, all of one length."""
+
+    rows = 0  # there may be rows without any column
+
+
+def columns(table: TableLike) -> Columns:
+    """Read the table."""
+    rows: list[Mapping[str, object]] = []
     if isinstance(table, Mapping):
         named = list(table.items())
     elif isinstance(table, (list, tuple)) or (frame := _frame(table)) is None:
-        named = _columns_of_rows(table)
+        rows = _rows(table)
+        named = [(name, [row.get(name) for row in rows]) for name in dict.fromkeys(concat(rows))]
     else:
         named = [(series.name, series.to_native()) for series in frame.iter_columns()]
-    found = {name: Column(name, cells) for name, cells in named}
+    found = Columns({name: Column(name, cells) for name, cells in named})
     sizes = {column.size: name for name, column in found.items()}
     if len(sizes) > 1:
         (a, first), (b, second), *_ = sizes.items()
         raise InvalidInput(f"columns differ in length: {first!r} has {a:,}, {second!r} has {b:,}")
+    found.rows = next(iter(sizes), len(rows))
     return found
-
-
-def row_count(table: Mapping[str, Column]) -> int:
-    """The length of the columns."""
-    return next((column.size for column in table.values()), 0)
 
 
 def by_name(wanted: Collection[K], given: Mapping[K, V]) -> dict[K, V]:
@@ -136,13 +140,16 @@ def is_missing(cell: object) -> bool:
     """Null, `None`, NaN and a blank string are missing."""
     if isinstance(cell, str):
         return not cell.strip()
-    same = cell == cell  # pandas' NA gives neither true nor false
-    return cell is None or not (isinstance(same, (bool, np.bool_)) and same)
+    same = cell == cell
+    # pandas' NA equals itself with the answer NA.
+    return cell is None or (not same if isinstance(same, (bool, np.bool_)) else same is cell)
 
 
 def number_in(name: str, cell: object) -> float:
     """A cell as a float, or NaN if it is missing."""
     try:
+        if getattr(cell, "ndim", 0):  # an array of one number would pass for it
+            raise TypeError
         number = nan if is_missing(cell) else float(cast("float", cell))
     except (TypeError, ValueError, OverflowError):
         raise InvalidInput(f"column {name!r} holds {cell!r:.60}, which is not a number") from None
@@ -169,10 +176,17 @@ def folded(value: object) -> str:
     return text.removesuffix(".0")
 
 
-def require_distinct(name: str, values: Sequence[object], key: Callable[[object], object]) -> None:
+def spelling(value: object) -> object:
+    """`trimmed`, and with a number or a bool as its text. Letter case can be meant, so it stays."""
+    return str(value).removesuffix(".0") if type(value) in (bool, int, float) else trimmed(value)
+
+
+def require_distinct(
+    name: str, values: Sequence[object], key: Callable[[object], object] = spelling
+) -> None:
     """Refuse values that are probably one value, spelled two ways."""
     for a, b, *_ in (alike for alike in groupby(key, values).values() if len(alike) > 1):
-        advice = "" if key is trimmed else ", or pass kinds= if they really differ"
+        advice = ", or pass kinds= if they really differ" * (key is folded)
         raise InvalidInput(f"column {name!r} holds both {a!r} and {b!r}; spell them alike{advice}")
 
 
@@ -188,7 +202,7 @@ def _frame(table: object) -> narwhals.DataFrame[narwhals.typing.IntoDataFrame] |
     return frame if isinstance(frame, narwhals.DataFrame) else None
 
 
-def _columns_of_rows(table: object) -> list[tuple[str, Iterable[object]]]:
+def _rows(table: object) -> list[Mapping[str, object]]:
     many = isinstance(table, Iterable) and not isinstance(table, str)
     rows = list(cast("Iterable[Mapping[str, object]]", table if many else [table]))
     if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
@@ -196,49 +210,9 @@ def _columns_of_rows(table: object) -> list[tuple[str, Iterable[object]]]:
             "a table is a data frame, a mapping of columns, or rows that are mappings, "
             f"so that every cell has a name; got {type(table).__name__}"
         )
-    names = dict.fromkeys(concat(rows))
-    if None in names:
+    if any(None in row for row in rows):  # how csv.DictReader keeps them
         raise InvalidInput("a row has more cells than the header has names")
-    return [(name, [row.get(name) for row in rows]) for name in names]
-
-
-def _coded_natively(cells: object) -> tuple[Sequence[object], Codes] | None:
-    """Codes from the data frame library's own hashing, which makes no Python strings."""
-    if hasattr(cells, "factorize"):  # pandas, where narwhals' way is ten times slower
-        try:
-            array = getattr(cells, "array", cells)
-            found, uniques = (
-                attrgetter("codes", "categories")(array)
-                if hasattr(array, "codes")
-                else array.factorize()
-            )
-        except TypeError:
-            return None
-        symbols, codes = uniques.tolist(), np.asarray(found, np.intp)
-        if codes.min(initial=0) < 0:
-            return [None, *symbols], codes + 1
-        return symbols, codes
-    if not hasattr(cells, "null_count"):
-        return None
-    import narwhals
-
-    series = narwhals.from_native(cells, series_only=True, pass_through=True)
-    if not isinstance(series, narwhals.Series) or not len(series):
-        return None
-    if series.dtype not in (narwhals.String, narwhals.Categorical, narwhals.Enum):
-        return None
-    series = series if series.dtype == narwhals.String else series.cast(narwhals.String)
-    series = series.fill_null("") if series.null_count() else series
-    if len(series) > 5000 and len(symbols := list(dict.fromkeys(series.head(500).to_list()))) <= 8:
-        # Comparing with each of a few symbols is quicker than hashing every cell.
-        hits = np.zeros(len(series), np.int8)
-        for code, symbol in enumerate(symbols, 1):
-            hits += (series == symbol).to_numpy() * np.int8(code)
-        if hits.all():
-            return symbols, np.subtract(hits, 1, dtype=np.intp)
-    symbols = series.unique(maintain_order=True).to_list()
-    coded = series.replace_strict(symbols, range(len(symbols)), return_dtype=narwhals.Int64)
-    return symbols, coded.to_numpy()
+    return rows
 
 
 def _infinite(name: str) -> InvalidInput:

@@ -8,7 +8,7 @@ from bayesfold.network.networks import Assignment, Network, Posteriors, Worlds, 
 from bayesfold.network.queries import MostProbable, log_prob, most_probable, posteriors, query
 from bayesfold.network.separation import d_separated
 from bayesfold.network.simulation import Estimate, estimate, simulate
-from bayesfold.network.variables import RV, Evidence, Intervention, Variable
+from bayesfold.network.variables import RV, Evidence, Intervention, UnknownState, Variable
 
 __all__ = [
     "RV",
@@ -19,6 +19,7 @@ __all__ = [
     "MostProbable",
     "Network",
     "Posteriors",
+    "UnknownState",
     "Variable",
     "Worlds",
     "cross",

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from math import inf
 from typing import NamedTuple, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesfold.dist.build import MAX_OUTCOMES
 from bayesfold.dist.logspace import Codes, log_sum, logs_of
 from bayesfold.dist.outcomes import chunks
 from bayesfold.dist.rows import DistRows
 from bayesfold.dist.symbols import grouped
-from bayesfold.errors import ImpossibleEvidence, UnknownName, nearest
+from bayesfold.errors import ImpossibleEvidence, UnknownName, nearest, within_limit
 from bayesfold.learning.tables import (
     Column,
     TableLike,
     by_name,
     columns,
     is_missing,
-    row_count,
     same_value,
 )
 from bayesfold.network.engine.plan import CONDITIONAL, KEPT, OBSERVED, RISKY
@@ -33,6 +34,7 @@ T = TypeVar("T")
 
 _PLANNED_ROWS = 64
 _PLANNING = 1000  # what a plan costs for each variable, in multiplications
+_SENSOR_ENTRIES = 1_000_000
 _IN_CACHE = 1 << 18  # entries
 
 
@@ -80,7 +82,7 @@ def query_rows(
     found = by_name(net, given)
     for name in given.keys() - {column.name for column in found.values()}:
         raise UnknownName(f"the column {name!r} is no variable; {nearest(name, net)}")
-    codes = np.empty((len(found), row_count(given)), np.intp)
+    codes = np.empty((len(found), given.rows), np.intp)
     for row, (name, column) in zip(codes, found.items()):
         _encode_into(row, net[name], column)
     variables = [graph.numbers[net[name]._serial] for name in found]
@@ -133,15 +135,20 @@ def batched(
             batches.append(Batch(rows, roles, plan, seen[present], own))
         return whole, observed[sensed], batches
 
-    shared = planned(gaps | (observed == kept), [np.arange(size)] if size else [])
-    if not gaps.any():
-        return shared
-    plan, price = shared[2][0].plan, _PLANNING * (50 + engine.size)
-    fits = 2 * (plan.fixed + plan.per_row) <= limit
-    work = plan.work * size / min(size, _PLANNED_ROWS) if fits else inf
-    if work < 20 * price or work < price * (patterns := distinct_columns(codes < 0)[1]).max():
-        return shared
-    groups = np.split(grouped(patterns), np.cumsum(np.bincount(patterns))[:-1])
+    @cache
+    def patterns() -> Codes:
+        return distinct_columns(codes < 0)[1]
+
+    if (engine.net.sizes[observed[gaps]] ** 2).sum() <= _SENSOR_ENTRIES:
+        shared = planned(gaps | (observed == kept), [np.arange(size)] if size else [])
+        if not gaps.any():
+            return shared
+        plan, price = shared[2][0].plan, _PLANNING * (50 + engine.size)
+        fits = 2 * (plan.fixed + plan.per_row) <= limit
+        work = plan.work * size / min(size, _PLANNED_ROWS) if fits else inf
+        if work < 20 * price or work < price * patterns().max():
+            return shared
+    groups = np.split(grouped(patterns()), np.cumsum(np.bincount(patterns()))[:-1])
     return planned(observed == kept, groups)
 
 
@@ -152,6 +159,8 @@ def _role(seen_roles: list[int], codes: Codes) -> int:
 
 def with_sensors(engine: Engine, variables: Codes) -> Engine:
     """The engine with a sensor below each of the variables."""
+    entries = (engine.net.sizes[variables] ** 2).sum()
+    within_limit("a column of the target", entries, "entries", MAX_OUTCOMES, "Leave it out.")
     tables = [np.hstack([np.eye(n), np.ones((n, 1))]) for n in engine.net.sizes[variables]]
     return (
         Engine([[v] for v in variables.tolist()], list(map(Factor, tables)), engine)

@@ -14,7 +14,7 @@ from bayesfold.dist.outcomes import ravelled
 from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest, within_limit
 from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, run
 from bayesfold.learning.smoothing import pseudo_count, smoothed_rows
-from bayesfold.learning.tables import TableLike, by_name, columns, row_count
+from bayesfold.learning.tables import TableLike, by_name, columns
 from bayesfold.network.batches import batched, distinct_columns, with_sensors
 from bayesfold.network.building import assembled, parents_first
 from bayesfold.network.engine.contract import FAMILIES
@@ -153,7 +153,7 @@ def _parents(structure: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
     if not isinstance(structure, Mapping) or not structure:
         raise WrongType("the structure maps each name to a list of its parents' names")
     for name, group in structure.items():
-        if isinstance(group, str):
+        if isinstance(group, str) or not isinstance(group, Iterable):
             raise WrongType(f"the parents of {name!r} must be a list of names, such as [{group!r}]")
     parents = {name: list(group) for name, group in structure.items()}
     return parents | {p: [] for group in parents.values() for p in group if p not in parents}
@@ -162,10 +162,10 @@ def _parents(structure: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
 def _read(names: Sequence[str], table: TableLike) -> tuple[dict[str, Sequence[object]], Codes]:
     """Each variable's states, and `codes[variable, row]` with -1 for a missing cell."""
     given = columns(table)
-    if not row_count(given):
+    if not given.rows:
         raise InvalidInput("there are no rows to fit")
     found, states = by_name(names, given), {}
-    codes = np.empty((len(names), row_count(given)), np.int32)
+    codes = np.empty((len(names), given.rows), np.int32)
     for name, row in zip(names, codes):
         if name not in found:
             raise UnknownName(f"the table has no column {name!r}; {nearest(name, given)}")

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar, cast, overload
 
 from bayesfold.dist.core import Dist
 from bayesfold.dist.display import html_table, label
-from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest
+from bayesfold.errors import InvalidInput, UnknownName, nearest, not_a
 from bayesfold.network.graph import Graph, require_distinct_names
 from bayesfold.network.pickling import Record, flattened, restored
 from bayesfold.network.variables import RV, Variable, ancestry, variable
@@ -32,7 +32,9 @@ class Network(Mapping[str, RV[S]]):
         self._variables = cast("dict[str, RV[S]]", dict(variables))
         # Parents first, which is how the engine numbers them.
         self._ordered = sorted(variables.values(), key=lambda x: x._serial)
-        self._graph = Graph(self._ordered).adopt(self._ordered)
+        # With the graph in place, a query on any member finds it. A view's table may be vast.
+        if not any(x._is_view for x in self._ordered):
+            self._graph.adopt(self._ordered)
 
     def __getitem__(self, name: str) -> RV[S]:
         if name not in self._variables:
@@ -64,6 +66,10 @@ class Network(Mapping[str, RV[S]]):
             for name, x in self.items()
         ]
         return html_table(["variable", "states", "parents"], rows, caption="a network")
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return Graph(self._ordered)
 
     @cached_property
     def _names(self) -> dict[Variable, str]:
@@ -102,7 +108,7 @@ def network(*variables: Variable) -> Network[object]:
 def a_network(net: Network[S]) -> Network[S]:
     """The argument, which must be a network."""
     if not isinstance(net, Network):
-        raise WrongType(f"expected a Network, as network(...) makes, not {net!r:.80}")
+        raise not_a("a Network, as network(...) makes", net)
     return net
 
 
@@ -120,6 +126,9 @@ class _ByVariable(Mapping[str, V], Generic[S, V]):
 
     def __contains__(self, key: object) -> bool:
         return key in (self._net._names if isinstance(key, Variable) else self._net)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.items()))
 
     def __reduce__(self) -> tuple[object, ...]:
         results = {x: self._result(x) for x in self._net.values()}
@@ -186,8 +195,8 @@ class Worlds(_ByVariable[S, Sequence[S]]):
         return self._get(key)
 
 
-def _unpickled(names: list[str], records: list[Record], places: list[int]) -> Network[object]:
-    return Network(dict(zip(names, restored(records, places))))
+def _unpickled(names: list[str], records: list[Record], tokens: list[int]) -> Network[object]:
+    return Network(dict(zip(names, restored(records, tokens))))
 
 
 def _by_position(

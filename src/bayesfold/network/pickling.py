@@ -21,37 +21,44 @@ _LOCK = Lock()
 class Record(NamedTuple):
     token: int
     name: str | None
-    parents: list[int]  # positions among the records
+    parents: list[int]  # their tokens
     states: Sequence[object]
     table: Factor | Codes | None
     crossing: Crossing | None
 
 
 def flattened(variables: Sequence[Variable]) -> tuple[list[Record], list[int]]:
-    """A record for each ancestor, and the positions of the given variables among them."""
-    places = {x: i for i, x in enumerate(ancestry(variables))}
-    records = []
-    for x in places:
-        token = x.__dict__.setdefault("_token", uuid4().int)
-        _ALIVE[token] = x
-        parents = [places[parent] for parent in x.parents]
-        crossing = x._remake if isinstance(x._remake, Crossing) else None
-        records.append(Record(token, x.name, parents, x._states, x._table or x._codes, crossing))
-    return records, [places[x] for x in variables]
-
-
-def restored(records: list[Record], places: list[int]) -> list[Variable]:
-    """The inverse of `flattened`."""
-    found: list[Variable] = []
+    """A record for each ancestor, parents first, and the tokens of the given variables."""
     with _LOCK:
-        for token, name, parents, states, table, crossing in records:
+        return list(map(_record, ancestry(variables))), [_record(x).token for x in variables]
+
+
+def restored(records: list[Record], tokens: list[int]) -> list[Variable]:
+    """The inverse of `flattened`."""
+    found: dict[int, Variable] = {}
+    with _LOCK:
+        for record in records:
+            token, name, parents, states, table, crossing = record
             if (x := _ALIVE.get(token)) is None:
                 x = _ALIVE[token] = RV(
-                    name, tuple(found[i] for i in parents), states, table, crossing
+                    name, tuple(found[t] for t in parents), states, table, crossing
                 )
-                x.__dict__["_token"] = token
-            found.append(x)
-    return [found[i] for i in places]
+                x.__dict__["_record"] = record
+            found[token] = x
+    return [found[token] for token in tokens]
+
+
+def _record(x: Variable) -> Record:
+    """Made once, so that a pickle of many variables holds each ancestor once."""
+    if "_record" not in x.__dict__:
+        token, parents = uuid4().int, [_record(parent).token for parent in x.parents]
+        crossing = x._remake if isinstance(x._remake, Crossing) else None
+        x.__dict__["_record"] = Record(
+            token, x.name, parents, x._states, x._table or x._codes, crossing
+        )
+        _ALIVE[token] = x
+    record: Record = x.__dict__["_record"]
+    return record
 
 
 def reduced(x: Variable) -> tuple[object, ...]:
@@ -59,5 +66,5 @@ def reduced(x: Variable) -> tuple[object, ...]:
     return _one, flattened([x])
 
 
-def _one(records: list[Record], places: list[int]) -> Variable:
-    return restored(records, places)[0]
+def _one(records: list[Record], tokens: list[int]) -> Variable:
+    return restored(records, tokens)[0]

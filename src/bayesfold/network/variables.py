@@ -15,7 +15,7 @@ from returns.primitives.types import Immutable
 
 from bayesfold.dist.build import MAX_OUTCOMES, RAISE_LIMIT
 from bayesfold.dist.core import comparable, require_event
-from bayesfold.dist.logspace import Codes, Reals, Weight
+from bayesfold.dist.logspace import Codes, Reals, Weight, unboxed
 from bayesfold.dist.outcomes import Coded, Crossed, locator, ravelled, unravelled
 from bayesfold.dist.symbols import encode
 from bayesfold.dist.updating import log_scores
@@ -26,6 +26,7 @@ from bayesfold.errors import (
     UnknownName,
     WrongType,
     nearest,
+    not_a,
     within_limit,
 )
 from bayesfold.evidence.likelihood import Likelihood
@@ -44,7 +45,14 @@ _serials = count()
 
 
 class UnknownState(UnknownName, ImpossibleEvidence):
-    """A value that a variable never takes: a misspelling, or else evidence of probability zero."""
+    """A value that a variable never takes: a misspelling, or else evidence of probability zero.
+
+    >>> from bayesfold import uniform
+    >>> from bayesfold.network import rv
+    >>> rv(uniform(["1"]), name="x").eq(1)
+    Traceback (most recent call last):
+    bayesfold.network.variables.UnknownState: x is never 1; the nearest are '1'; convert int to str
+    """
 
 
 class Variable(Immutable):
@@ -140,7 +148,7 @@ class Variable(Immutable):
 
     def _unknown(self, value: object, where: str = "") -> UnknownState:
         near = nearest(value, self._states[:10_000])
-        return UnknownState(f"{where}{self.name or 'the variable'} is never {value!r}; {near}")
+        return UnknownState(f"{where}{self.name or 'the variable'} is never {value!r:.80}; {near}")
 
 
 class RV(Variable, Generic[T]):
@@ -229,6 +237,7 @@ class RV(Variable, Generic[T]):
         >>> query(rain, do=[wet.set_to(True)])(True)
         0.25
         """
+        value = unboxed(value)
         # A number may be forced outside the range that it takes by itself.
         numbers = type(value) in (int, float) and type(self._states[0]) in (int, float)
         new = numbers and value == value and self._locate(value) is None
@@ -306,7 +315,7 @@ def inputs_of(parents: Iterable[Variable]) -> tuple[Variable, ...]:
 def variable(x: V) -> V:
     """The argument, which must be a variable."""
     if not isinstance(x, Variable):
-        raise WrongType(f"expected a variable, as rv(...) or net[name] gives, not {x!r:.80}")
+        raise not_a("a variable, as rv(...) or net[name] gives", x)
     return x
 
 

@@ -6,6 +6,7 @@ from typing import TypedDict
 from bayesfold.dist.display import label, shortened
 
 try:
+    import grandalf  # noqa: F401  # so that its absence gets the same message
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 except ImportError as error:
@@ -38,10 +39,12 @@ def captions(outcomes: Iterable[object], width: int = 28) -> list[str]:
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], title: str = "") -> None:
-    """A legend beside the picture, where it covers nothing."""
+    """A legend beside the picture, where it covers nothing, if the figure will make room for it."""
     handles, texts = [handle for handle, _ in entries], ["."] * len(entries)
-    box = ax.legend(
-        handles, texts, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, title=title
-    )
+    if (figure := ax.get_figure(root=True)) and figure.get_layout_engine():
+        box = ax.legend(handles, texts, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    else:
+        box = ax.legend(handles, texts, loc="best")
+    box.set_title(title)
     for text, (_, words) in zip(box.get_texts(), entries):  # set later, or "_x" would be dropped
         text.set(text=words, **PLAIN)

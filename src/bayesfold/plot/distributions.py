@@ -14,6 +14,7 @@ from bayesfold.dist.outcomes import Numbers, subset
 from bayesfold.dist.symbols import sequence_of
 from bayesfold.dist.tally import measurements
 from bayesfold.dist.weights import prob_array
+from bayesfold.errors import not_a
 from bayesfold.families.histogram import histogram
 from bayesfold.families.mixed import Mixture
 from bayesfold.plot.canvas import PLAIN, Artist, Axes, axes, captions, legend
@@ -66,6 +67,8 @@ def mixture_fit(model: Mixture[T, C], data: Iterable[T], *, ax: Axes | None = No
     >>> len(mixture_fit(mixture([(1, poisson(1)), (1, poisson(9))]), [0, 1, 8, 11]).lines)
     3
     """
+    if not isinstance(model, Mixture):
+        raise not_a("a mixture of densities, or a fitted one", model)
     seen, table = sequence_of(data), as_table(model)
     if isinstance(table, Dist) and not on_numbers(table.support):
         ax, marks = _drawn([empirical(seen), table], [_GREY, "C0"], ax)

@@ -13,11 +13,10 @@ from bayesfold.dist.distribution import Density, Distribution
 from bayesfold.dist.logspace import Reals
 from bayesfold.dist.outcomes import Numbers, reals
 from bayesfold.dist.weights import prob_array
-from bayesfold.families.mixed import Mixture
 
 T = TypeVar("T")
 
-BARS = 40
+BARS = 60
 _POINTS = 2000
 
 
@@ -48,9 +47,13 @@ def as_table(d: Distribution[T]) -> Distribution[T]:
 def shape_of(d: Distribution[T]) -> Shape:
     """Bars for a few outcomes, and a curve for many."""
     if isinstance(d, Density):
-        levels = np.linspace(0.0005, 0.9995, 9 if isinstance(d, Mixture) else 2).tolist()
-        marks = [d._quantile(q) for q in levels]
-        xs = np.concatenate([np.linspace(a, b, 400 // len(marks)) for a, b in pairwise(marks)])
+        # Points crowd where the mass is, and a heavy tail is cut where it would dwarf the rest.
+        marks = np.array(
+            [d._quantile(q) for q in [5e-4, *np.linspace(0.02, 0.98, 9).tolist(), 1 - 5e-4]]
+        )
+        reach = (marks[-2] - marks[1]) / 2
+        marks = np.clip(marks, marks[1] - reach, marks[-2] + reach)
+        xs = np.unique([np.linspace(a, b, 60) for a, b in pairwise(marks)])
         return Shape(xs, np.exp(d._log_probs(Numbers(xs))), "density", bars=False)
     table = finite(cast("Dist[T]", d))
     xs = reals(table.support, "a curve")
@@ -60,7 +63,7 @@ def shape_of(d: Distribution[T]) -> Shape:
         return Shape(xs, probs, "probability", bars=True)
     whole, gaps = not (xs % 1).any(), np.diff(xs)
     # Far tails would squeeze all that can be seen into a sliver.
-    low, high = np.searchsorted(np.cumsum(probs), [1e-6, 1 - 1e-6]).tolist()
+    low, high = np.searchsorted(np.cumsum(probs), [1e-5, 1 - 1e-5]).tolist()
     part = slice(max(low - 1, 0), high + 2)
     if whole and np.ptp(xs[part]) <= _POINTS:
         steps = (xs[part] - xs[part][0]).astype(int)

@@ -10,11 +10,11 @@ import numpy as np
 from bayesfold.dist.build import Table, from_logs
 from bayesfold.dist.logspace import exps_of, logs_of
 from bayesfold.errors import InvalidInput
-from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, run
+from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, growing, run
 from bayesfold.learning.reestimation import Data, refitted
 from bayesfold.learning.smoothing import smoothed_rows
 from bayesfold.sequences.corpus import joined
-from bayesfold.sequences.hidden import HiddenMarkov
+from bayesfold.sequences.hidden import HiddenMarkov, a_model
 from bayesfold.sequences.trellis import MAX_CELLS, Hidden, Trellis
 
 S = TypeVar("S")
@@ -37,7 +37,7 @@ def fit_hidden_markov(
     >>> round(fit_hidden_markov(start, [[0, 0, 0, 0, 1]]).model.transition(0)(1), 9)
     0.25
     """
-    return _named(hmm.states, run(_fits(hmm, sequences, tolerance, limit), max_steps))
+    return _named(a_model(hmm).states, run(_fits(hmm, sequences, tolerance, limit), max_steps))
 
 
 def fit_hidden_markov_steps(
@@ -62,7 +62,7 @@ def _fits(
     hmm: HiddenMarkov[S, X], sequences: Iterable[Iterable[X]], tolerance: float, limit: float
 ) -> Iterator[Fit[Hidden[X]]]:
     xs, bounds = joined(sequences)
-    data, bounds = Data(xs, hmm._laws), np.unique(bounds)
+    data, bounds = Data(xs, a_model(hmm)._laws), np.unique(bounds)
     if not len(data):
         raise InvalidInput("there are no observations to fit")
 
@@ -71,9 +71,14 @@ def _fits(
         found = trellis.posterior(smoothing=True, counting=True)
         states = exps_of(found.states) if found.logged else found.states
         start = smoothed_rows(states[bounds[:-1]].sum(axis=0), 0, 0)
-        moves = smoothed_rows(found.moves, 0, exps_of(model.log_moves))
+        earlier = exps_of(model.log_moves)
+        moves = smoothed_rows(found.moves, 0, earlier)
         _, laws = refitted(model.laws, data, trellis.by_value(states))
-        return Step(found.log_prob, Hidden(logs_of(start), logs_of(moves), laws))
+        return Step(
+            found.log_prob,
+            Hidden(logs_of(start), logs_of(moves), laws),
+            stirring=growing(earlier, moves),
+        )
 
     return ascent(step, hmm._numbers, tolerance)
 

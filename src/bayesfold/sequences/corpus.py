@@ -1,6 +1,6 @@
 """Many sequences as one array of codes."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set, Sized
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set, Sized
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar, cast
 
@@ -10,8 +10,9 @@ from toolz import concat
 
 from bayesfold.dist.logspace import Codes
 from bayesfold.dist.outcomes import Numbers
-from bayesfold.dist.symbols import encode, encode_text, numeric, observations
-from bayesfold.errors import WrongType, within_limit
+from bayesfold.dist.symbols import ascends, encode, encode_text, numeric, observations
+from bayesfold.errors import UnknownName, WrongType, nearest, within_limit
+from bayesfold.learning.tables import folded
 
 T = TypeVar("T")
 
@@ -40,6 +41,8 @@ def joined(sequences: Iterable[Iterable[T]]) -> tuple[Iterable[T], Codes]:
     bounds = np.cumsum([0, *map(len, sized)])
     if len(sized) == 1:
         return sized[0], bounds
+    if bounds[-1] == len(sized) >= 10 and ascends(bounds):
+        raise WrongType("every sequence has one item; for one sequence among many, write [xs]")
     if all(isinstance(part, str) for part in sized):
         return cast("Iterable[T]", "".join(cast("list[str]", sized))), bounds
     arrays = [] if isinstance(sized[0], list) else [numeric(part) for part in sized]
@@ -67,6 +70,16 @@ def one_sequence(xs: Iterable[T]) -> Iterable[T]:
     advice = "Pass a list or an array; for an endless stream, see filtered_stream."
     within_limit("the iterator", len(items), "or more items", _LONGEST_ITERATOR, advice)
     return items
+
+
+def require_no_slip(symbols: Iterable[T], known: Collection[T]) -> None:
+    """Refuse a symbol that is impossible only because of how it was passed."""
+    alike = {folded(x): x for x in known}
+    for x in symbols:
+        if x not in known and folded(x) in alike:
+            raise UnknownName(f"{x!r:.60} is not a symbol; {nearest(x, [alike[folded(x)]])}")
+        if x not in known and isinstance(x, str) and len(x) > 8 and all(c in known for c in x[:99]):
+            raise WrongType(f"expected one sequence, not several; {x!r:.40} is no single symbol")
 
 
 def _listed(sequences: Iterable[Iterable[T]]) -> list[Iterable[T]]:

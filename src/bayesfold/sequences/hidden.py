@@ -10,6 +10,7 @@ from math import inf
 from typing import Generic, TypeVar
 
 import numpy as np
+from toolz import concat
 
 from bayesfold.bayes import likelihood, posterior
 from bayesfold.compiled import kernel
@@ -23,11 +24,11 @@ from bayesfold.dist.outcomes import Coded
 from bayesfold.dist.rows import DistRows
 from bayesfold.dist.symbols import observations
 from bayesfold.dist.weights import log_array
-from bayesfold.errors import UnknownName, nearest, within_limit
+from bayesfold.errors import UnknownName, nearest, not_a, within_limit
 from bayesfold.families.mixed import interleaved, require_one_kind
 from bayesfold.families.predictive import law_of
 from bayesfold.learning.reestimation import Data
-from bayesfold.sequences.corpus import one_sequence
+from bayesfold.sequences.corpus import one_sequence, require_no_slip
 from bayesfold.sequences.sweeps import walk
 from bayesfold.sequences.trellis import MAX_CELLS, Hidden, Trellis
 
@@ -89,7 +90,11 @@ class HiddenMarkov(Generic[S, X]):
 
     def log_prob(self, xs: Iterable[X], *, limit: float = MAX_CELLS) -> float:
         """The natural logarithm of the observations' probability, over all paths."""
-        return self._over(xs, limit).log_prob()
+        trellis = self._over(xs, limit)
+        if (log := trellis.log_prob()) == -inf:
+            tables = [law.support for law in self._laws if isinstance(law, Dist)]
+            require_no_slip(trellis.data.values, set(concat(tables)))
+        return log
 
     def simulate(self, n: int, rng: Rng) -> Run[S, X]:
         """`n` random states, and what each emits."""
@@ -144,6 +149,8 @@ def hidden_markov(
     >>> round(filtered(hidden_markov(bernoulli(0.5), stays, umbrella), [True])[0](True), 4)
     0.8182
     """
+    if not callable(transition):
+        raise not_a("a function from a state to the next", transition)
     states, rows = list(finite(start).support), {}
     known = set(states)
     for state in states:  # the list grows as it is read
@@ -164,7 +171,7 @@ def filtered(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CEL
     >>> filtered(hidden_markov(uniform([0.5, 1]), certainly, bernoulli), [True, False]).column(0.5)
     array([0.33333333, 1.        ])
     """
-    result = hmm._over(xs, limit).posterior(smoothing=False)
+    result = a_model(hmm)._over(xs, limit).posterior(smoothing=False)
     return DistRows(hmm.states, result.states, logged=result.logged)
 
 
@@ -176,7 +183,7 @@ def filtered_stream(hmm: HiddenMarkov[S, X], stream: Iterable[X]) -> Iterator[Di
     >>> next(filtered_stream(hidden_markov(uniform([0.5, 1]), certainly, bernoulli), repeat(False)))
     weighted({0.5: 1.0})
     """
-    start = hmm.start
+    start = a_model(hmm).start
     prior = Dist(start.support, start._weights.floats())  # fractions would grow without end
     for x in observations(stream):
         belief = posterior(prior, likelihood(hmm.emission, x))
@@ -191,7 +198,7 @@ def smoothed(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CEL
     >>> smoothed(hidden_markov(uniform([0.5, 1]), certainly, bernoulli), [True, False]).column(0.5)
     array([1., 1.])
     """
-    result = hmm._over(xs, limit).posterior(smoothing=True)
+    result = a_model(hmm)._over(xs, limit).posterior(smoothing=True)
     return DistRows(hmm.states, result.states, logged=result.logged)
 
 
@@ -202,8 +209,15 @@ def viterbi(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CELL
     >>> viterbi(hidden_markov(uniform([0.5, 1]), certainly, bernoulli), [True, False]).values
     (0.5, 0.5)
     """
-    path, log_prob = hmm._over(xs, limit).best_path()
+    path, log_prob = a_model(hmm)._over(xs, limit).best_path()
     return Path(Coded(hmm.states, path), log_prob)
+
+
+def a_model(hmm: HiddenMarkov[S, X]) -> HiddenMarkov[S, X]:
+    """The argument, which must be a hidden Markov model."""
+    if not isinstance(hmm, HiddenMarkov):
+        raise not_a("a model, as hidden_markov(...) makes", hmm)
+    return hmm
 
 
 def _brief(law: Distribution[X]) -> str:

@@ -27,8 +27,7 @@ from bayesfold.errors import (
     nearest,
 )
 from bayesfold.learning.smoothing import smoothed
-from bayesfold.learning.tables import folded
-from bayesfold.sequences.corpus import corpus_of, one_sequence
+from bayesfold.sequences.corpus import corpus_of, one_sequence, require_no_slip
 from bayesfold.sequences.grams import Grams, Keys, counted, packed, windows
 from bayesfold.sequences.stationary import long_run_shares
 
@@ -75,6 +74,7 @@ class MarkovChain(Generic[S]):
         -1.5404
         """
         xs = one_sequence(sequence)
+        self._require_no_bare_word(xs)
         if isinstance(xs, (list, tuple, str)) and self.order < len(xs) <= _SHORT:
             with suppress(KeyError, TypeError):  # the long way says what is wrong
                 return self._score_short(np.array(list(map(self._index.__getitem__, xs))))
@@ -185,11 +185,20 @@ class MarkovChain(Generic[S]):
         except KeyError as error:
             near = nearest(error.args[0], self.alphabet[:10_000])
             raise UnknownName(
-                f"{error.args[0]!r} is not in the alphabet; {near}. "
+                f"{error.args[0]!r:.60} is not in the alphabet; {near}. "
                 "To allow for symbols that the data lack, fit with alphabet="
             ) from None
 
+    def _require_no_bare_word(self, xs: Iterable[S]) -> None:
+        if isinstance(xs, str) and len(xs) > 1 and self._has_words:
+            raise WrongType(f"this chain's symbols are words, so pass a list: [{xs!r:.60}]")
+
+    @cached_property
+    def _has_words(self) -> bool:
+        return any(isinstance(symbol, str) and len(symbol) > 1 for symbol in self.alphabet)
+
     def _recent(self, context: Iterable[S]) -> list[int]:
+        self._require_no_bare_word(context)
         symbols = context if isinstance(context, Sequence) else list(plain(one_sequence(context)))
         if len(symbols) < self.order:
             raise InvalidInput(
@@ -211,9 +220,8 @@ class MarkovChain(Generic[S]):
                 self.order,
             )
         except UnknownName:
-            # With no smoothing a new symbol is simply impossible, unless it looks like a slip.
-            strangers = {folded(x) for x in symbols if x not in self._index}
-            if self.smoothing or not strangers.isdisjoint(map(folded, self.alphabet)):
+            require_no_slip(symbols, self._index)
+            if self.smoothing:  # without it, a new symbol is simply impossible
                 raise
             return -inf, len(codes)
         steps = counted(codes, bounds, len(symbols), order + 1)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayesfold.dist.absorption import bypass_first
 from bayesfold.dist.logspace import Codes, Reals
 from bayesfold.errors import BayesfoldError, InvalidInput, within_limit
 from bayesfold.sequences.grams import Grams, packed
@@ -48,9 +49,7 @@ def long_run_shares(
 
 
 def _stationary(moves: csr_array[np.float64]) -> Reals:
-    from scipy.sparse import eye_array
     from scipy.sparse.csgraph import connected_components
-    from scipy.sparse.linalg import LinearOperator, gmres, spsolve
 
     count, classes = connected_components(moves, connection="strong")
     rows, columns = moves.nonzero()
@@ -61,15 +60,32 @@ def _stationary(moves: csr_array[np.float64]) -> Reals:
             "its start; fit with some smoothing"
         )
     inside = np.flatnonzero(classes == closed[0])
-    size, shares = len(inside), np.zeros(moves.shape[0])
-    balance = (eye_array(size) - moves[inside][:, inside].T).tocsc()
-    if size <= 3000:
-        shares[inside] = np.append(
-            1, spsolve(balance[1:, 1:], -balance[1:, :1].toarray()) if size > 1 else []
-        )
-    else:
-        whole = LinearOperator((size, size), lambda x: balance @ x + x.mean(), dtype=float)
-        shares[inside], failed = gmres(whole, np.ones(size), rtol=1e-12, restart=50, maxiter=100)
-        if failed:
-            raise InvalidInput("the chain mixes too slowly to find its long run; use a lower order")
+    shares, within = np.zeros(moves.shape[0]), moves[inside][:, inside]
+    shares[inside] = _by_elimination(within.toarray()) if len(inside) <= 1500 else _by_gmres(within)
+    if not (np.isfinite(shares).all() and shares.min() > -1e-9):
+        raise InvalidInput("the chain mixes too slowly to find its long run; use a lower order")
     return np.maximum(shares, 0)
+
+
+def _by_elimination(moves: Reals) -> Reals:
+    """Nothing is subtracted, so the weakest link between two parts still counts in full."""
+    shares = np.ones(len(moves))
+    with np.errstate(all="ignore"):
+        bypass_first(moves, len(moves) - 1)
+        for i in range(len(moves) - 2, -1, -1):
+            shares[i] = shares[i + 1 :] @ moves[i + 1 :, i]
+    return shares
+
+
+def _by_gmres(moves: csr_array[np.float64]) -> Reals:
+    """NaN unless two starts agree, since a small residual proves little when links are weak."""
+    from scipy.sparse.linalg import LinearOperator, gmres
+
+    size, flows = moves.shape[0], moves.T.tocsr()
+    balance = LinearOperator((size, size), lambda x: x - flows @ x + x.mean(), dtype=float)
+    starts = np.ones(size), np.random.default_rng(0).exponential(size=size)
+    (a, failed), (b, _) = (
+        gmres(balance, np.ones(size), start, rtol=1e-12, restart=50, maxiter=100)
+        for start in starts
+    )
+    return np.full(size, np.nan) if failed or np.abs(a - b).mean() > 1e-7 else np.asarray(a, float)

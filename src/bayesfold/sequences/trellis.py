@@ -75,8 +75,11 @@ class Trellis(Generic[X]):
         log_prob += self._log_scale if counting else 0
         if not (logged or logged_after):
             pairs = np.zeros(self.model.log_moves.shape) if counting else _NO_ROWS
-            if self._kernel(combine)(self._chances, before, after, pairs):
-                moves = pairs * np.exp(self.model.log_moves) if counting else pairs
+            trusted = self._kernel(combine)(self._chances, before, after, pairs)
+            moves = pairs * np.exp(self.model.log_moves) if counting else pairs
+            # A state is refitted to its own weights, however faint, so those must be real too.
+            visits = moves.sum(axis=0) + before[self.bounds[:-1]].sum(axis=0) if counting else moves
+            if trusted and not ((visits > 0) & (visits < 1e10 * TRUSTED)).any():
                 return Posterior(log_prob, before, False, moves)
             self._sweep(False, before)
         before = before if logged else logs_of(before)
@@ -175,7 +178,7 @@ class Trellis(Generic[X]):
         bounds = self.bounds
         sequence = int(bounds.searchsorted(t, "right")) - 1
         where = f"position {t - bounds[sequence]}" + f" of sequence {sequence}" * (len(bounds) > 2)
-        return ImpossibleEvidence(f"no path of states can produce {self.data[t]!r} at {where}")
+        return ImpossibleEvidence(f"no path of states can produce {self.data[t]!r:.60} at {where}")
 
 
 def _lift(logs: Reals) -> Reals:

@@ -17,14 +17,9 @@ class Source:
 
     def __init__(self, raw: bytes, skipped: re.Pattern[str]) -> None:
         """`skipped` matches a comment, or a quoted string with its contents as group 1."""
-        try:
-            text = raw.decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise FormatError(
-                f"it is not UTF-8 text; save it as that ({error.reason} at byte {error.start})"
-            ) from None
+        text = raw.decode("utf-8-sig", "surrogateescape")  # an odd byte matters only in a name
         if _QUOTED in text:
-            raise FormatError("it is not UTF-8 text: it holds a zero byte")
+            raise FormatError("it is not UTF-8 text, since it holds a zero byte; save it as that")
         self._strings: list[str] = []
         self.text = skipped.sub(self._set_aside, text.replace("\r\n", "\n").replace("\r", "\n"))
         self._at = 0

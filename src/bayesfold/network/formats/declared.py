@@ -1,5 +1,6 @@
 """What a file says about each variable, and the one builder that checks it."""
 
+import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import repeat
@@ -16,6 +17,8 @@ from bayesfold.errors import FormatError, InvalidInput, TooLarge, nearest
 from bayesfold.network.building import assembled
 from bayesfold.network.engine.solve import Factor
 from bayesfold.network.networks import Network
+
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class Oversized(FormatError, TooLarge):
@@ -46,6 +49,8 @@ def states_by_name(variables: list[tuple[str, list[str]]]) -> dict[str, tuple[st
             raise FormatError(f"the variable {name!r} is declared twice")
         if not labels or len(set(labels)) < len(labels):
             raise FormatError(f"{name!r} needs states that all differ, not {labels!r:.200}")
+        if not (text := name + "".join(labels)).isascii() and _UNDECODED.search(text):
+            raise FormatError(f"the names in {name!a} are not UTF-8 text; save the file as that")
         states[name] = tuple(labels)
     if not states:
         raise FormatError("it declares no variables")

@@ -81,6 +81,9 @@ def _xdsl(root: Element) -> Contents:
     if root.find("dynamic") is not None:
         raise FormatError("dynamic networks are not supported")
     nodes = root.findall("nodes/*")
+    by_agrum = any("agrum" in genie.get("app", "").lower() for genie in root.iter("genie"))
+    if by_agrum and any(len(text.split()) > 1 for text in _texts(root, "nodes/*/parents")):
+        raise FormatError("aGrUM orders XDSL parents unlike GeNIe; save it from there as XMLBIF")
     for node in nodes:
         if node.tag not in ("cpt", "deterministic"):
             raise FormatError(
