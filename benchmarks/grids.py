@@ -108,6 +108,12 @@ def jobs():
     peers = {"SciPy": partial(scipy_normal_grid, heights)}
     name = "A 200 by 200 normal grid, 1,000 points"
     yield Job(name, partial(normal_grid, bf.star(bf.normal), heights), peers, goal=100)
+    many = rng.normal(170, 8, 100_000)
+    yield Job(
+        "A 10 by 10 normal grid, 100,000 points",
+        partial(normal_grid, bf.star(bf.normal), many, 10),
+        {"SciPy": partial(scipy_normal_grid, many, 10)},
+    )
     own = partial(normal_grid, lambda h: bf.normal(h[0], h[1]), heights)
     yield Job("The same with a user's own model", own, peers)
     yield Job(

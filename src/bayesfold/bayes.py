@@ -14,7 +14,7 @@ from bayesfold.dist.logspace import Weight
 from bayesfold.dist.symbols import hashable, observations
 from bayesfold.dist.updating import log_total, reweighed
 from bayesfold.errors import BayesfoldError, ImpossibleEvidence, not_a
-from bayesfold.evidence.likelihood import H, Likelihood, constant_one, observation
+from bayesfold.evidence.likelihood import H, Likelihood, all_observations, constant_one, observation
 from bayesfold.families.predictive import averaged
 
 X = TypeVar("X")  # an observation, as H is a hypothesis
@@ -46,8 +46,11 @@ def likelihoods(model: Callable[[H], Distribution[X]], xs: Iterable[X]) -> Likel
         x, times = seen
         return so_far * likelihood(model, x) ** times
 
+    counts = frequencies(hashable(xs))
+    if len(counts) > 100:  # the same product, without a step for each of a million measurements
+        return all_observations(model, counts)
     one: Likelihood[H] = constant_one()
-    return reduce(compose, frequencies(hashable(xs)).items(), one)
+    return reduce(compose, counts.items(), one)
 
 
 def unnormalized_posterior(

@@ -110,6 +110,19 @@ def test_a_long_product_of_likelihoods_needs_no_recursion():
         assert same.log(Attitude.QUIET) == pytest.approx(100_000 * math.log(0.3))
 
 
+def test_many_distinct_observations_are_the_same_product():
+    die, xs = bf.uniform(range(300), exact=True), [*range(200), 5]
+    model = bf.table({0: die, 1: die.map(lambda x: x % 250)})
+    stepwise = reduce(operator.mul, (bf.likelihood(model, x) for x in xs))
+    at_once, prior = (
+        pickle.loads(pickle.dumps(bf.likelihoods(model, xs))),
+        bf.uniform([0, 1], exact=True),
+    )
+    assert bf.posterior(prior, at_once**2) == bf.posterior(prior, stepwise**2)
+    with pytest.raises(bf.ImpossibleEvidence, match="observation 999"):
+        bf.posterior(prior, bf.likelihoods(model, [*xs, 999]))
+
+
 def test_likelihoods_reads_once_and_calls_the_model_once_for_each_hypothesis():
     calls = []
     lik = bf.likelihoods(lambda h: calls.append(h) or maia(h), iter([*Action] * 5))

@@ -1,18 +1,17 @@
 """The largest of independent draws, from cumulative sums and never from their product."""
 
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
-from math import inf
+from math import inf, lcm
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from toolz import concat
 
-from bayesfold.dist.build import from_logs, from_weights
+from bayesfold.dist.build import from_logs
 from bayesfold.dist.core import Dist, finite
 from bayesfold.dist.logspace import Reals
 from bayesfold.dist.order import Ordered, ascending
-from bayesfold.dist.outcomes import chunks
+from bayesfold.dist.outcomes import chunks, subset
 from bayesfold.dist.weights import Exact, log_array
 from bayesfold.errors import InvalidDistribution, WrongType
 
@@ -21,7 +20,7 @@ T = TypeVar("T")
 
 
 class _Aligned(NamedTuple):
-    """Distributions on shared, ascending values: as fractions if all are exact, else as logs."""
+    """Distributions on shared, ascending values: as whole numbers if all are exact, else as logs."""
 
     exact: bool
     at: Reals  # [distribution, value]: P(x = value)
@@ -41,9 +40,10 @@ class _Aligned(NamedTuple):
         return np.asarray((np.add if self.exact else np.logaddexp).reduce(terms, axis=-1))
 
     def dist(self, outcomes: Sequence[T], weights: Reals) -> Dist[T]:
-        return (
-            from_weights(outcomes, weights.tolist()) if self.exact else from_logs(outcomes, weights)
-        )
+        if not self.exact:
+            return from_logs(outcomes, weights)
+        keep = np.flatnonzero(weights)
+        return Dist(subset(outcomes, keep), Exact(weights[keep].tolist()))
 
 
 def maximum(first: Dist[Ordered], /, *others: Dist[Ordered]) -> Dist[Ordered]:
@@ -82,8 +82,8 @@ def best_of(dists: Mapping[K, Dist[Ordered]]) -> Dist[K]:
 def _wins(p: _Aligned) -> Reals:
     """A column with each distribution's chance to win at these values."""
     width, ranks = p.at.shape[1], np.arange(1, _most_tied(p) + 1)
-    shares = np.array([Fraction(1, rank) for rank in ranks.tolist()]) if p.exact else -np.log(ranks)
-    nothing = np.full((width, 1), p.zero)
+    shares = lcm(*ranks.tolist()) // ranks.astype(object) if p.exact else -np.log(ranks)
+    nothing = np.full((width, 1), p.zero, p.at.dtype)
     # shares_after[i][value, m]: the share of the win if m earlier rivals tie, over the later ones.
     shares_after = [np.tile(shares, (width, 1))]
     for at, below in zip(p.at[:0:-1, :, None], p.below[:0:-1, :, None]):
@@ -108,9 +108,11 @@ def _align(dists: list[Dist[Ordered]]) -> tuple[Sequence[Ordered], _Aligned]:
     values, _ = ascending(distinct)
     position = {value: i for i, value in enumerate(values, 1)}
     exact = all(isinstance(d._weights, Exact) for d in dists)
-    at = np.full((len(dists), len(values) + 1), Fraction(0) if exact else -inf)
+    at = np.full((len(dists), len(values) + 1), 0 if exact else -inf, object if exact else float)
     for row, d in zip(at, dists):
-        weights = d._weights.scalars() if exact else log_array(d._weights)
+        weights = (
+            d._weights.counts if exact and isinstance(d._weights, Exact) else log_array(d._weights)
+        )
         row[list(map(position.__getitem__, d.support))] = weights
     below = (np.add if exact else np.logaddexp).accumulate(at[:, :-1], axis=1)
     return values, _Aligned(exact, at[:, 1:], below)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from math import prod
+from operator import itemgetter
 from typing import TypeVar, cast, overload
 
 import numpy as np
@@ -153,7 +154,7 @@ def places(j: Dist[Row]) -> list[tuple[Sequence[object], Codes]]:
     rows = j.support
     if not all(isinstance(row, tuple) and len(row) == len(rows[0]) for row in rows):
         raise InvalidInput("the outcomes of a joint must be tuples of one length")
-    return [encode(column) for column in zip(*rows)]
+    return [encode(map(itemgetter(place), rows)) for place in range(len(rows[0]))]
 
 
 def _in_use(axis: Sequence[object], at: Codes) -> tuple[Sequence[object], Codes]:

@@ -25,6 +25,9 @@ class Tally(Generic[T]):
         self._numbers: Reals | None = None
         self._weights: Reals | None = None
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Tally, (dict(self.pairs),)
+
     @property
     def values(self) -> Sequence[T]:
         """Each distinct observation."""

@@ -6,7 +6,7 @@ needs no recursion, pickles, and calls each model once for a hypothesis.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from math import inf
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
@@ -134,6 +134,11 @@ class Likelihood(Weighing, Generic[H_contra]):
 def observation(model: Callable[[H], object], x: object) -> Likelihood[H]:
     """The likelihood of one observation under a model."""
     return _grown((model, x, 1))
+
+
+def all_observations(model: Callable[[H], object], counts: Mapping[G, float]) -> Likelihood[H]:
+    """The product of `observation(model, x) ** count`, made in one step."""
+    return _grown((_factor(model, cast("dict[object, float]", counts)), None, 1))
 
 
 def constant_one() -> Likelihood[object]:
