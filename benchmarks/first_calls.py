@@ -10,9 +10,10 @@ from harness import duration
 
 SET_UP = "import bayesfold as bf, bayesfold.network as bn, bayesfold.sequences as bs\n"
 SET_UP += "step = lambda x: bf.bernoulli(0.9 if x else 0.2)\n"
+CHAIN = "x = bn.rv(step(0))\nfor _ in range({}): x = bn.rv(step, x)\nbn.query(x)"
 JOBS = {
-    "A query on 10 variables": "x = bn.rv(step(0))\nfor _ in range(9): x = bn.rv(step, x)\nbn.query(x)",
-    "A query on 10,000 variables": "x = bn.rv(step(0))\nfor _ in range(9999): x = bn.rv(step, x)\nbn.query(x)",
+    "A query on 10 variables": CHAIN.format(9),
+    "A query on 10,000 variables": CHAIN.format(9999),
     "Smoothing 100 times": "bs.smoothed(bs.hidden_markov(step(0), step, step), [True] * 100)",
     "Smoothing 100,000 times": "bs.smoothed(bs.hidden_markov(step(0), step, step), [True] * 10**5)",
 }

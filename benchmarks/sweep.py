@@ -99,7 +99,7 @@ def on_dists(n):
 
         for name, call in {
             "weighted": partial(bf.weighted, weights),
-            "table": partial(bf.table, dict.fromkeys(range(n), dict(coin.items()))),
+            "table": partial(bf.table, {i: dict(coin.items()) for i in range(n)}),
             "map": partial(d.map, abs),
             "bind": partial(d.bind, walk),
             "given": partial(d.given, bool),

@@ -16,22 +16,13 @@ from bayesfold.bayes import (
     predict,
     unnormalized_posterior,
 )
-from bayesfold.dist.build import (
-    Table,
-    certainly,
-    empirical,
-    grid,
-    star,
-    table,
-    uniform,
-    weighted,
-    weighted_by,
-)
+from bayesfold.dist.build import certainly, empirical, grid, uniform, weighted, weighted_by
 from bayesfold.dist.core import Dist
 from bayesfold.dist.distribution import Density, Distribution
 from bayesfold.dist.draws import inverse_cdf, pick_one, sample
 from bayesfold.dist.extremes import best_of, maximum
 from bayesfold.dist.joints import collect, conditional, independent, joint, marginals, product
+from bayesfold.dist.models import Table, star, table
 from bayesfold.dist.order import Interval, credible_interval, hdi, quantile
 from bayesfold.dist.processes import after, until
 from bayesfold.dist.summaries import (

@@ -60,6 +60,8 @@ def test_faint_and_large_dists_print_briefly():
 
 def test_typed_weights_read_back_and_order_is_first_appearance():
     d = bf.weighted({"c": 0.1, "a": 0.2, "b": 0.7})
+    pairs = bf.grid(0, 1, 101).items()
+    assert (len(pairs), pairs[-1], dict(pairs) == dict(pairs) != {}) == (101, (1, 1 / 101), True)
     assert list(d.items()) == [("c", 0.1), ("a", 0.2), ("b", 0.7)]
     assert d == bf.weighted({"b": 0.7, "a": 0.2, "c": 0.1})
     assert d != bf.weighted({"c": 0.1 + 1e-12, "a": 0.2, "b": 0.7})

@@ -1,6 +1,8 @@
+import _thread
 import io
 import itertools
 import math
+import threading
 
 import numpy as np
 import pandas as pd
@@ -151,6 +153,13 @@ def test_the_score_never_falls_and_is_the_models_own(xs, start):
     fits = list(itertools.islice(bl.fit_mixture_steps(start, xs), 30))
     assert all(b.score >= a.score - 1e-9 for a, b in itertools.pairwise(fits))
     assert fits[-1].score == approx(sum(map(fits[-1].model.log_prob, xs)), abs=1e-9)
+
+
+def test_a_long_fit_can_be_interrupted():
+    xs, start = np.random.default_rng(0).normal(size=10**6), [bf.normal(0, 1), bf.normal(0.1, 1)]
+    threading.Timer(0.2, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        bl.fit_mixture(start, xs, tolerance=0)
 
 
 @pytest.mark.parametrize("terminal", [False, True])

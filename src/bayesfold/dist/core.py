@@ -19,7 +19,7 @@ from toolz import concat, peek
 from bayesfold.dist import display
 from bayesfold.dist.distribution import Distribution, not_a_distribution
 from bayesfold.dist.logspace import Reals
-from bayesfold.dist.outcomes import chunks, locator, subset
+from bayesfold.dist.outcomes import Paired, chunks, locator, subset
 from bayesfold.dist.tally import Tally
 from bayesfold.dist.weights import Exact, Positions, Scores, Weights, listed, log_array
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, InvalidInput, WrongType, not_a
@@ -157,14 +157,19 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         """
         return self._outcomes
 
-    def items(self) -> Iterator[tuple[T, float]]:
+    def items(self) -> Sequence[tuple[T, float]]:
         """Each outcome with its probability.
 
         >>> from bayesfold import uniform
         >>> dict(uniform("ab").items())
         {'a': 0.5, 'b': 0.5}
         """
-        return zip(self._outcomes, listed(self._weights.floats().probs))
+        probs = self._weights.floats().probs
+        return (
+            tuple(zip(self._outcomes, probs))
+            if isinstance(probs, list)
+            else Paired(self._outcomes, probs)
+        )
 
     def isclose(self, other: Dist[T], *, rel_tol: float = 1e-9, abs_tol: float = 1e-12) -> bool:
         """Whether every outcome's two probabilities agree, as `math.isclose` judges.

@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from toolz import concat
 
-from bayesfold.dist.build import from_logs
 from bayesfold.dist.core import Dist, finite
 from bayesfold.dist.logspace import Reals
+from bayesfold.dist.normalising import from_logs
 from bayesfold.dist.order import Ordered, ascending
 from bayesfold.dist.outcomes import chunks, subset
 from bayesfold.dist.weights import Exact, log_array
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 class _Aligned(NamedTuple):
-    """Distributions on shared, ascending values: as whole numbers if all are exact, else as logs."""
+    """Weights on shared, ascending values: whole numbers if all are exact, and else logs."""
 
     exact: bool
     at: Reals  # [distribution, value]: P(x = value)

@@ -9,9 +9,10 @@ from typing import TypeVar, cast, overload
 import numpy as np
 from toolz import groupby
 
-from bayesfold.dist.build import MAX_OUTCOMES, Table, certainly
+from bayesfold.dist.build import MAX_OUTCOMES, certainly
 from bayesfold.dist.core import Dist, branches, finite
 from bayesfold.dist.logspace import Codes
+from bayesfold.dist.models import Table
 from bayesfold.dist.outcomes import Crossed, axes_of, subset
 from bayesfold.dist.symbols import ascends, encode, renumber
 from bayesfold.dist.weights import FEW, Exact, log_array

@@ -139,6 +139,21 @@ class Crossed(Lazy[T]):
         return cast("Iterator[T]", itertools.product(*self._axes))
 
 
+class Paired(Lazy[tuple[T, float]]):
+    """Each item with its number."""
+
+    __slots__ = ("_firsts", "_numbers")
+
+    def __init__(self, firsts: Sequence[T], numbers: Reals) -> None:
+        self._firsts, self._numbers = firsts, numbers
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def _items(self, positions: Codes) -> Iterable[tuple[T, float]]:
+        return zip(_items_at(self._firsts, positions), self._numbers[positions].tolist())
+
+
 def chunks(size: int, step: int = CHUNK) -> Iterator[slice]:
     """Slices that cover `range(size)`."""
     return (slice(start, min(start + step, size)) for start in range(0, size, step))

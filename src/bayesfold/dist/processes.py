@@ -9,9 +9,9 @@ from typing import TypeVar
 from toolz import valmap
 
 from bayesfold.dist.absorption import absorbed
-from bayesfold.dist.build import from_weights
 from bayesfold.dist.core import Dist, branches, finite, merged
 from bayesfold.dist.logspace import WIDE
+from bayesfold.dist.normalising import from_weights
 from bayesfold.dist.sums import power
 from bayesfold.dist.weights import Exact
 from bayesfold.errors import InvalidDistribution, TooLarge, whole_number

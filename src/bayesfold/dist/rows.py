@@ -8,10 +8,10 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from bayesfold.dist.build import from_logs, from_probs
 from bayesfold.dist.core import Dist
 from bayesfold.dist.display import html_table, label
 from bayesfold.dist.logspace import Codes, Reals, exps_of
+from bayesfold.dist.normalising import from_logs, from_probs
 from bayesfold.dist.outcomes import Coded, Lazy
 from bayesfold.errors import UnknownName, nearest
 

@@ -7,9 +7,10 @@ from typing import TypeVar, cast, overload
 
 import numpy as np
 
-from bayesfold.dist.build import RAISE_LIMIT, as_typed, certainly, from_logs, from_probs
+from bayesfold.dist.build import RAISE_LIMIT, as_typed, certainly
 from bayesfold.dist.core import Dist, finite
 from bayesfold.dist.logspace import LOG_FAINT, Reals, logs_of
+from bayesfold.dist.normalising import from_logs, from_probs
 from bayesfold.dist.outcomes import Numbers, counting, subset
 from bayesfold.dist.weights import Exact, log_array, prob_array
 from bayesfold.errors import WrongType, whole_number, within_limit

@@ -5,10 +5,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from bayesfold.dist.build import from_logs
 from bayesfold.dist.core import Dist
 from bayesfold.dist.distribution import Weighing
 from bayesfold.dist.logspace import log_of, log_sum
+from bayesfold.dist.normalising import from_logs
 from bayesfold.dist.outcomes import subset
 from bayesfold.dist.symbols import compact
 from bayesfold.dist.weights import FEW, Exact, Floats, Scores, Vector, log_array

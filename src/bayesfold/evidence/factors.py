@@ -14,10 +14,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfold.dist.build import is_weight
 from bayesfold.dist.core import Dist
 from bayesfold.dist.distribution import Distribution, Weighing
 from bayesfold.dist.logspace import FAINT, Weight, exp_of, log_of, log_times, unboxed
+from bayesfold.dist.normalising import is_weight
 from bayesfold.dist.outcomes import chunks, columns_of
 from bayesfold.dist.tally import Tally
 from bayesfold.dist.updating import log_scores

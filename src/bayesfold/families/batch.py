@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from bayesfold.dist.build import Star
 from bayesfold.dist.distribution import Distribution
 from bayesfold.dist.logspace import Codes, unboxed
+from bayesfold.dist.models import Star
 from bayesfold.dist.outcomes import Lazy, Numbers, columns_of
 from bayesfold.families.family import Family, parameter_names
 

@@ -5,10 +5,10 @@ from math import inf
 
 import numpy as np
 
-from bayesfold.dist.build import from_logs
 from bayesfold.dist.core import Dist
 from bayesfold.dist.distribution import Density
 from bayesfold.dist.logspace import FAINT, Reals, log_sum, logs_of
+from bayesfold.dist.normalising import from_logs
 from bayesfold.dist.outcomes import Numbers, chunks
 from bayesfold.dist.symbols import sequence_of
 from bayesfold.dist.tally import measurements

@@ -14,10 +14,11 @@ from typing import Self, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.dist.build import MAX_OUTCOMES, from_logs, from_weights
+from bayesfold.dist.build import MAX_OUTCOMES
 from bayesfold.dist.core import Dist
 from bayesfold.dist.distribution import Distribution
 from bayesfold.dist.logspace import FAINT, Reals, log_times
+from bayesfold.dist.normalising import from_logs, from_weights
 from bayesfold.dist.outcomes import Array, counting
 from bayesfold.dist.tally import Tally
 from bayesfold.dist.weights import Exact, Floats, Weights

@@ -11,12 +11,12 @@ from typing import Generic, TypeVar, cast, overload
 import numpy as np
 from toolz import concat
 
-from bayesfold.dist.build import from_logs, from_weights
 from bayesfold.dist.core import Dist
 from bayesfold.dist.display import html_table
 from bayesfold.dist.distribution import Density, Distribution
 from bayesfold.dist.draws import draw_codes, sample
 from bayesfold.dist.logspace import Codes, Reals, Weight, log_sum
+from bayesfold.dist.normalising import from_logs, from_weights
 from bayesfold.dist.outcomes import CHUNK, Coded, Numbers, chunks, reals, to_array
 from bayesfold.dist.summaries import expectation, mean, variance
 from bayesfold.dist.symbols import encode, grouped

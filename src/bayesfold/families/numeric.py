@@ -10,10 +10,11 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from bayesfold.dist.build import MAX_OUTCOMES, from_logs
+from bayesfold.dist.build import MAX_OUTCOMES
 from bayesfold.dist.core import Dist
 from bayesfold.dist.distribution import Density
 from bayesfold.dist.logspace import Reals
+from bayesfold.dist.normalising import from_logs
 from bayesfold.dist.order import hdi
 from bayesfold.dist.outcomes import Numbers
 from bayesfold.dist.summaries import mode

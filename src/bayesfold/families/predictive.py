@@ -4,9 +4,9 @@ from collections.abc import Callable
 from itertools import chain
 from typing import TypeVar
 
-from bayesfold.dist.build import from_logs
 from bayesfold.dist.core import Dist, mixed
 from bayesfold.dist.distribution import Distribution, not_a_distribution
+from bayesfold.dist.normalising import from_logs
 from bayesfold.dist.outcomes import counting
 from bayesfold.errors import WrongType, not_a
 from bayesfold.families.batch import batch_of

@@ -8,10 +8,10 @@ from typing import TypeVar, cast, overload
 
 import numpy as np
 
-from bayesfold.dist.build import from_weights
 from bayesfold.dist.distribution import Distribution
 from bayesfold.dist.draws import Rng, draw_codes, generator
 from bayesfold.dist.logspace import Codes, Reals, Weight, exps_of
+from bayesfold.dist.normalising import from_weights
 from bayesfold.dist.outcomes import chunks, counting
 from bayesfold.dist.symbols import plain
 from bayesfold.errors import ImpossibleEvidence, InvalidInput, whole_number

@@ -10,11 +10,11 @@ from typing import Generic, Literal, TypeVar, cast
 
 import numpy as np
 
-from bayesfold.dist.build import from_logs, from_weights
 from bayesfold.dist.core import Dist
 from bayesfold.dist.display import html_table, label
 from bayesfold.dist.frozen import Frozen
 from bayesfold.dist.logspace import Codes, Reals, log_sum
+from bayesfold.dist.normalising import from_logs, from_weights
 from bayesfold.dist.rows import DistRows
 from bayesfold.dist.summaries import nats
 from bayesfold.dist.symbols import encode

@@ -6,10 +6,10 @@ from typing import Generic, TypeVar, cast
 
 import numpy as np
 
-from bayesfold.dist.build import from_weights
 from bayesfold.dist.core import Dist
 from bayesfold.dist.distribution import Distribution
 from bayesfold.dist.logspace import Codes, Reals
+from bayesfold.dist.normalising import from_weights
 from bayesfold.dist.symbols import encode, numeric, own_codes, sequence_of
 from bayesfold.dist.tally import Measured, Moments, measurements
 from bayesfold.errors import InvalidInput, WrongType

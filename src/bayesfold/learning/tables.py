@@ -172,8 +172,8 @@ def same_value(known: object, cell: object) -> bool:
 
 def folded(value: object) -> str:
     """The value as loosely as a person reads it: `1`, `1.0` and `"1"` are one, as are all cases."""
-    text = str(trimmed(label(value))).casefold()
-    return text.removesuffix(".0")
+    text = unicodedata.normalize("NFKC", str(trimmed(label(value)))).casefold()
+    return text.removesuffix(".0").removesuffix(".")
 
 
 def spelling(value: object) -> object:

@@ -8,7 +8,8 @@ from bayesfold.network.networks import Assignment, Network, Posteriors, Worlds, 
 from bayesfold.network.queries import MostProbable, log_prob, most_probable, posteriors, query
 from bayesfold.network.separation import d_separated
 from bayesfold.network.simulation import Estimate, estimate, simulate
-from bayesfold.network.variables import RV, Evidence, Intervention, UnknownState, Variable
+from bayesfold.network.statements import Evidence, Intervention
+from bayesfold.network.variables import RV, UnknownState, Variable
 
 __all__ = [
     "RV",

@@ -7,9 +7,10 @@ from typing import TypeVar, cast, overload
 import numpy as np
 from toolz import concat
 
-from bayesfold.dist.build import MAX_OUTCOMES, RAISE_LIMIT, Table, star
+from bayesfold.dist.build import MAX_OUTCOMES, RAISE_LIMIT
 from bayesfold.dist.core import Dist, branches, finite
 from bayesfold.dist.distribution import Distribution
+from bayesfold.dist.models import Table, star
 from bayesfold.dist.symbols import encode
 from bayesfold.dist.weights import log_array, prob_array
 from bayesfold.errors import InvalidInput, WrongType, within_limit

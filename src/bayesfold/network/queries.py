@@ -9,9 +9,9 @@ from typing import Generic, TypeVar, cast
 
 import numpy as np
 
-from bayesfold.dist.build import from_logs, from_probs
 from bayesfold.dist.core import Dist
 from bayesfold.dist.logspace import Codes, Reals, log_sum_by
+from bayesfold.dist.normalising import from_logs, from_probs
 from bayesfold.dist.outcomes import ravelled, unravelled
 from bayesfold.network.engine.contract import LOG_MAX, MARGINALS
 from bayesfold.network.engine.plan import CONDITIONAL, EVERYTHING, JOINT, KEPT
@@ -26,7 +26,8 @@ from bayesfold.network.questions import (
     listed,
     pose,
 )
-from bayesfold.network.variables import RV, Evidence, Intervention, Variable, codes_of, variable
+from bayesfold.network.statements import Evidence, Intervention
+from bayesfold.network.variables import RV, Variable, codes_of, variable
 
 S = TypeVar("S")
 T = TypeVar("T")

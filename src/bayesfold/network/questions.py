@@ -15,15 +15,8 @@ from bayesfold.network.defining import rv
 from bayesfold.network.engine.plan import FORCED, KEPT
 from bayesfold.network.engine.solve import Engine, Factor, Roles
 from bayesfold.network.graph import Graph, graph_of, require_distinct_names
-from bayesfold.network.variables import (
-    RV,
-    Crossing,
-    Evidence,
-    Intervention,
-    Variable,
-    ancestry,
-    inputs_of,
-)
+from bayesfold.network.statements import Evidence, Intervention
+from bayesfold.network.variables import RV, Crossing, Variable, ancestry, inputs_of
 
 K = TypeVar("K")
 

@@ -1,9 +1,8 @@
-"""Random variables, and what can be said about one: evidence and interventions."""
+"""Random variables, and how the engine sees through those that only rearrange others."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from itertools import count, product
@@ -15,7 +14,7 @@ from returns.primitives.types import Immutable
 
 from bayesfold.dist.build import MAX_OUTCOMES, RAISE_LIMIT
 from bayesfold.dist.core import comparable, require_event
-from bayesfold.dist.logspace import Codes, Reals, Weight, unboxed
+from bayesfold.dist.logspace import Codes, Weight, unboxed
 from bayesfold.dist.outcomes import Coded, Crossed, locator, ravelled, unravelled
 from bayesfold.dist.symbols import encode
 from bayesfold.dist.updating import log_scores
@@ -31,6 +30,7 @@ from bayesfold.errors import (
 )
 from bayesfold.evidence.likelihood import Likelihood
 from bayesfold.network.engine.solve import Factor
+from bayesfold.network.statements import Evidence, Intervention
 
 if TYPE_CHECKING:
     from bayesfold.network.graph import Graph
@@ -242,52 +242,6 @@ class RV(Variable, Generic[T]):
         numbers = type(value) in (int, float) and type(self._states[0]) in (int, float)
         new = numbers and value == value and self._locate(value) is None
         return Intervention(self, value, -1 if new else self._code(value))
-
-
-class Evidence:
-    """Something learned about a variable, for `given=`. It comes from `eq`, `where` or `weigh`.
-
-    >>> from bayesfold import bernoulli
-    >>> from bayesfold.network import rv
-    >>> rv(bernoulli(0.2), name="rain").eq(True).variable
-    <RV rain: False, True>
-    """
-
-    __slots__ = ("_argument", "_code", "_kind", "_logs", "_variable")
-
-    def __init__(
-        self, variable: Variable, kind: str, argument: object, code: int, logs: Reals | None
-    ) -> None:
-        self._variable, self._kind, self._argument = variable, kind, argument
-        self._code = code  # the state, if it is known
-        self._logs = logs  # otherwise, the log-likelihood of each state
-
-    @property
-    def variable(self) -> Variable:
-        """What it is about."""
-        return self._variable
-
-    def __bool__(self) -> NoReturn:
-        raise WrongType("evidence is neither true nor false; list several in given=[a, b]")
-
-    def __repr__(self) -> str:
-        argument = repr(self._argument) if self._kind == "eq" else "..."
-        return f"<Evidence: {self._variable.name or '(unnamed)'}.{self._kind}({argument})>"
-
-
-@dataclass(frozen=True)
-class Intervention:
-    """A variable forced to a value, for `do=`. It comes from `set_to`.
-
-    >>> from bayesfold import bernoulli
-    >>> from bayesfold.network import rv
-    >>> rv(bernoulli(0.2), name="rain").set_to(True)
-    Intervention(variable=<RV rain: False, True>, value=True)
-    """
-
-    variable: Variable
-    value: object
-    _code: int = field(repr=False)
 
 
 class Crossing:

@@ -14,7 +14,7 @@ from bayesfold.errors import within_limit
 from bayesfold.network.networks import Network, a_network
 from bayesfold.network.queries import GIVEN, posteriors
 from bayesfold.network.questions import listed
-from bayesfold.network.variables import Evidence
+from bayesfold.network.statements import Evidence
 from bayesfold.plot.canvas import PLAIN, Axes, axes, captions
 
 S = TypeVar("S")

@@ -7,8 +7,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from bayesfold.dist.build import Table, from_logs
 from bayesfold.dist.logspace import exps_of, logs_of
+from bayesfold.dist.models import Table
+from bayesfold.dist.normalising import from_logs
 from bayesfold.errors import InvalidInput
 from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, growing, run
 from bayesfold.learning.reestimation import Data, refitted

@@ -14,12 +14,13 @@ from toolz import concat
 
 from bayesfold.bayes import likelihood, posterior
 from bayesfold.compiled import kernel
-from bayesfold.dist.build import RAISE_LIMIT, Table
+from bayesfold.dist.build import RAISE_LIMIT
 from bayesfold.dist.core import Dist, branches, finite
 from bayesfold.dist.display import html_table, label
 from bayesfold.dist.distribution import Distribution
 from bayesfold.dist.draws import Rng, draw_count, generator, sample
 from bayesfold.dist.logspace import exps_of
+from bayesfold.dist.models import Table
 from bayesfold.dist.outcomes import Coded
 from bayesfold.dist.rows import DistRows
 from bayesfold.dist.symbols import observations

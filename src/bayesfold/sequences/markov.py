@@ -12,11 +12,12 @@ from typing import Generic, Literal, TypeVar
 
 import numpy as np
 
-from bayesfold.dist.build import MAX_OUTCOMES, from_probs
+from bayesfold.dist.build import MAX_OUTCOMES
 from bayesfold.dist.core import Dist
 from bayesfold.dist.display import html_table, label
 from bayesfold.dist.draws import Rng, draw_codes, draw_count, generator
 from bayesfold.dist.logspace import Codes, Reals, exp_of, log_of, logs_of
+from bayesfold.dist.normalising import from_probs
 from bayesfold.dist.outcomes import Coded
 from bayesfold.dist.symbols import encode, plain
 from bayesfold.errors import (

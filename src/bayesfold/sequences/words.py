@@ -88,8 +88,8 @@ class WordScores(Lazy[WordScore]):
         words = np.array(list("ACGT"))[digits].copy().view(f"U{self._length}").ravel()
         return map(WordScore, words.tolist(), *(f[positions].tolist() for f in self._fields))
 
-    def _slice(self, part: slice) -> WordScores:
-        return WordScores(self._length, self._words[part], [f[part] for f in self._fields])
+    def _slice(self, part: slice) -> list[WordScore]:
+        return list(self._items(np.arange(*part.indices(len(self)))))
 
 
 def word_score(

@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from toolz import concat
 
-from bayesfold.dist.build import ROUNDING
 from bayesfold.dist.logspace import FAINT, Reals, log_of, logs_of
+from bayesfold.dist.models import ROUNDING
 from bayesfold.dist.outcomes import Crossed
 from bayesfold.errors import FormatError, InvalidInput, TooLarge, nearest
 from bayesfold.network.building import assembled
