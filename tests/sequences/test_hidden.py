@@ -131,6 +131,12 @@ def test_a_faint_state_is_refitted_to_its_own_weights(either_way):
     ).mean == approx(1)
 
 
+def test_a_wild_outlier_does_not_round_the_rest_away(either_way):
+    coin = bf.uniform([0, 1])
+    hmm = bs.hidden_markov(coin, lambda _: coin, lambda s: bf.normal(s, 1))
+    assert bs.viterbi(hmm, [1e12, 0.4, 0.6, 0.4]).values == (1, 0, 1, 0)
+
+
 def test_an_endless_stream():
     last = next(itertools.islice(bs.filtered_stream(umbrella, itertools.cycle(DAYS)), 999, None))
     assert last.isclose(bs.filtered(umbrella, DAYS * 200)[-1])

@@ -115,7 +115,11 @@ class Coded(Lazy[T]):
         return _items_at(self._symbols, self._codes[positions].astype(np.intp))
 
     def _array(self) -> Array:
-        return to_array(self._symbols).take(self._codes, axis=0)
+        symbols = to_array(self._symbols)
+        array = np.empty((len(self), *symbols.shape[1:]), symbols.dtype)
+        for part in chunks(len(self)):  # all at once, NumPy would first widen every code
+            symbols.take(self._codes[part], axis=0, out=array[part], mode="wrap")
+        return array
 
 
 class Crossed(Lazy[T]):

@@ -14,7 +14,7 @@ from bayesfold.dist.logspace import Codes, Reals
 
 FLOOR, TRUSTED = 1e-100, 1e-80
 # Loops over up to this many states are unrolled whole. Over more, the outer one is vectorised.
-_FEW = 5
+FEW_STATES = 5
 
 
 class Seen(NamedTuple):
@@ -66,7 +66,7 @@ def sweep(
 def _move(weights: Reals, moves: Reals, result: Reals, unrolled: tuple[int, ...]) -> bool:
     """`result = weights @ moves`, and whether any of it is too faint to trust."""
     faint = False
-    for j in range(len(unrolled) if len(unrolled) <= _FEW else len(result)):
+    for j in range(len(unrolled) if len(unrolled) <= FEW_STATES else len(result)):
         total = 0.0
         for i in range(len(unrolled)):
             total += weights[i] * moves[i, j]
@@ -160,7 +160,7 @@ def best_path(seen: Seen, first: Reals, moves: Reals, kept: Reals, path: Codes) 
     With few states, `kept[t, j]` gets the best state to reach j from. With more it gets the
     scores, since maxima alone vectorise, and the way back looks for the one winner that it needs.
     """
-    size, few = len(seen.unrolled) or len(first), 0 < len(seen.unrolled) <= _FEW
+    size, few = len(seen.unrolled) or len(first), 0 < len(seen.unrolled) <= FEW_STATES
     best, scores = first.copy(), np.zeros(size)
     for t in range(len(path)):
         code = np.uintp(seen.codes[t])

@@ -16,6 +16,7 @@ from bayesfold.dist.outcomes import chunks
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, within_limit
 from bayesfold.learning.reestimation import Data
 from bayesfold.sequences.sweeps import (
+    FEW_STATES,
     FLOOR,
     TRUSTED,
     Seen,
@@ -44,10 +45,17 @@ class Hidden(NamedTuple, Generic[X]):
 class Posterior(NamedTuple):
     """What the passes give."""
 
-    log_prob: float  # up to a constant, unless the moves were counted
+    log_prob: float
     states: Reals  # [time, state]
     logged: bool  # whether `states` holds logarithms
     moves: Reals  # the expected count of each move, if it was asked for
+
+
+class _Scaled(NamedTuple):
+    """The observations' chances, and the logarithm of all that they were divided by."""
+
+    seen: Seen
+    log_scale: float
 
 
 class Trellis(Generic[X]):
@@ -62,7 +70,7 @@ class Trellis(Generic[X]):
 
     def log_prob(self) -> float:
         """The log probability of the observations."""
-        return self._sweep(False, _NO_ROWS)[0] + self._log_scale
+        return self._sweep(False, _NO_ROWS)[0]
 
     def posterior(self, *, smoothing: bool, counting: bool = False) -> Posterior:
         """Each state's probability at each time, given the past or else everything."""
@@ -72,10 +80,9 @@ class Trellis(Generic[X]):
             raise self._impossible(failed)
         after = np.empty(before.shape) if smoothing else _NO_ROWS
         logged_after = smoothing and self._sweep(True, after)[2]
-        log_prob += self._log_scale if counting else 0
         if not (logged or logged_after):
             pairs = np.zeros(self.model.log_moves.shape) if counting else _NO_ROWS
-            trusted = self._kernel(combine)(self._chances, before, after, pairs)
+            trusted = self._kernel(combine)(self._chances.seen, before, after, pairs)
             moves = pairs * np.exp(self.model.log_moves) if counting else pairs
             # A state is refitted to its own weights, however faint, so those must be real too.
             visits = moves.sum(axis=0) + before[self.bounds[:-1]].sum(axis=0) if counting else moves
@@ -89,53 +96,46 @@ class Trellis(Generic[X]):
     def best_path(self) -> tuple[Codes, float]:
         """The likeliest states, and the log probability of them with the observations."""
         path, (start, moves, _) = np.empty(len(self.codes), np.intp), self.model
-        kept = np.empty(self._shape(len(path)))
-        score = self._kernel(best_path)(self._logs, start, moves, kept, path)
+        kept = np.empty(self._shape(len(path)), np.int8 if len(start) <= FEW_STATES else float)
+        score = self._kernel(best_path)(self._logs.seen, start, moves, kept, path)
         if score == -inf:
             raise self._impossible(self._sweep(False, _NO_ROWS)[1])
-        return path, score + self._log_scale
+        return path, score + self._logs.log_scale
 
     def by_value(self, states: Reals) -> Iterator[tuple[slice, Reals]]:
         """The weight of each state on each distinct value, a part of the values at a time."""
         if self.data.codes is None:
             return ((part, states[part].T.copy()) for part in chunks(len(states), 8192))
         sums = np.zeros((len(self.data.values), states.shape[1]))
-        self._kernel(add_rows)(self._chances, states, sums)
+        self._kernel(add_rows)(self._chances.seen, states, sums)
         return iter([(slice(None), sums.T)])
 
     @cached_property
-    def _chances(self) -> Seen:
-        return self._seen(lift=True)
+    def _chances(self) -> _Scaled:
+        return self._scaled(lift=True)
 
     @cached_property
-    def _logs(self) -> Seen:
-        return self._seen(lift=False)
+    def _logs(self) -> _Scaled:
+        return self._scaled(lift=False)
 
-    @property
-    def _log_scale(self) -> float:
-        """What `_seen` divided out."""
-        with np.errstate(over="ignore"):
-            return float(
-                (self._tops if self.data.codes is None else self._tops * self.data.counts).sum()
-            )
-
-    def _seen(self, lift: bool) -> Seen:
-        """The observations' chances, scaled so that the largest for each value is 1."""
-        values, laws = self.data.values, self.model.laws
-        table, self._tops = np.empty(self._shape(len(values))[::-1]), np.empty(len(values))
-        for part in chunks(len(values), 1 << 14):
-            logs, some = table[:, part], values[part]
-            for row, law in zip(logs, laws):
-                row[:] = law._log_probs(some)
-            tops = logs.max(axis=0, initial=-1e308, out=self._tops[part])
-            if tops.max() == inf:
-                raise InvalidDistribution(
-                    f"an emission's density is infinite at {some[int(tops.argmax())]!r}"
-                )
-            logs -= tops
+    def _scaled(self, lift: bool) -> _Scaled:
+        data, log_scale = self.data, 0.0
+        table = np.empty(self._shape(len(data.values))[::-1])
+        for part in chunks(len(data.values), 1 << 14):
+            logs, values = table[:, part], data.values[part]
+            for row, law in zip(logs, self.model.laws):
+                row[:] = law._log_probs(values)
+            # Logarithms need scaling only around an outlier, which would round all else away.
+            if lift or not -1e4 < logs.min() <= logs.max() < inf:
+                tops = logs.max(axis=0, initial=-1e290)
+                if tops.max() == inf:
+                    culprit = values[int(tops.argmax())]
+                    raise InvalidDistribution(f"an emission's density is infinite at {culprit!r}")
+                logs -= tops
+                log_scale += float(tops.sum() if data.codes is None else tops @ data.counts[part])
             if lift:
                 _lift(logs)
-        return Seen(table, self.codes, self.bounds, self.unrolled)
+        return _Scaled(Seen(table, self.codes, self.bounds, self.unrolled), log_scale)
 
     def _kernel(self, function: F) -> F:
         return kernel(function, len(self.unrolled)).suited_to(self.work)
@@ -145,17 +145,17 @@ class Trellis(Generic[X]):
         if backwards:
             first, moves = np.zeros(len(first)), moves.T.copy()
         if backwards or first[first > -inf].min() > log(TRUSTED):
-            arguments = self._chances, np.exp(first), _lift(moves.copy()), backwards, kept
+            arguments = self._chances.seen, np.exp(first), _lift(moves.copy()), backwards, kept
             log_prob, failed = self._kernel(sweep)(*arguments)
             if not isnan(log_prob):
-                return float(log_prob), int(failed), False
-        log_prob, failed = self._kernel(sweep_logs)(self._logs, first, moves, backwards, kept)
-        return float(log_prob), int(failed), True
+                return float(log_prob) + self._chances.log_scale, int(failed), False
+        log_prob, failed = self._kernel(sweep_logs)(self._logs.seen, first, moves, backwards, kept)
+        return float(log_prob) + self._logs.log_scale, int(failed), True
 
     def _combine_logs(
         self, before: Reals, after: Reals, counting: bool
     ) -> tuple[Reals, bool, Reals]:
-        logs, moves = self._logs.chances.T, self.model.log_moves
+        logs, moves = self._logs.seen.chances.T, self.model.log_moves
         codes, bounds = self.codes, self.bounds
         before += logs[codes]
         states = before + after if len(after) else before
