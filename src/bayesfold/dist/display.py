@@ -1,15 +1,17 @@
 """How a `Dist` looks: as a call, as text and as HTML, short however large it is."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from fractions import Fraction
 from html import escape
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from bayesfold.dist.logspace import FAINT, decimal_of
 from bayesfold.dist.weights import Exact, Weights, log_array
+
+T = TypeVar("T")
 
 _ROWS = 20
 _BAR = 30
@@ -34,6 +36,11 @@ def shortened(text: str, width: int = 60) -> str:
     """The text on one line, cut to the width."""
     text = " ".join(text.splitlines())
     return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def abridged(items: Sequence[T], most: int, show: Callable[[T], str] = label) -> str:
+    """The first few items, and an ellipsis if there are more."""
+    return ", ".join(map(show, items[:most])) + ", ..." * (len(items) > most)
 
 
 def as_call(outcomes: Sequence[object], weights: Weights) -> str:

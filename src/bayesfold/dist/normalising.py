@@ -11,6 +11,7 @@ from typing import TypeVar, cast
 import numpy as np
 
 from bayesfold.dist.core import Dist
+from bayesfold.dist.display import abridged
 from bayesfold.dist.logspace import FAINT, Reals, Weight, log_of, unboxed
 from bayesfold.dist.outcomes import Numbers, subset
 from bayesfold.dist.weights import (
@@ -115,5 +116,5 @@ def no_weight(outcomes: Sequence[object]) -> InvalidDistribution:
     """The error for outcomes of which none has any weight."""
     if not outcomes:
         return InvalidDistribution("there are no outcomes; a distribution needs at least one")
-    shown = ", ".join(map(repr, outcomes[:5])) + ", ..." * (len(outcomes) > 5)
+    shown = abridged(outcomes, 5, repr)
     return InvalidDistribution(f"every weight is zero, for {shown}")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from bayesfold.dist.core import Dist
-from bayesfold.dist.display import html_table, label
+from bayesfold.dist.display import abridged, html_table, label
 from bayesfold.dist.logspace import Codes, Reals, exps_of
 from bayesfold.dist.normalising import from_logs, from_probs
 from bayesfold.dist.outcomes import Coded, Lazy
@@ -57,7 +57,7 @@ class DistRows(Lazy[Dist[T]]):
         return np.asarray(self._probs(self._values), dtype)
 
     def __repr__(self) -> str:
-        shown = ", ".join(map(label, self._outcomes[:10])) + ", ..." * (len(self._outcomes) > 10)
+        shown = abridged(self._outcomes, 10)
         return f"<{len(self):,} distributions over {shown}>"
 
     def _repr_html_(self) -> str:

@@ -141,19 +141,27 @@ class Mixture(Numeric[T], Generic[T, C_co]):
             ends = [law._range() if isinstance(law, Numeric) else _ends(law) for law in self._laws]
         return min(float(np.min(low)) for low, _ in ends), max(float(np.max(up)) for _, up in ends)
 
-    def _moments(self) -> tuple[Reals, Reals]:
-        """Each component's mean and variance."""
+    @cached_property
+    def _means(self) -> Reals:
         if self._batch:
-            return np.asarray(self._batch._law._mean()), np.asarray(self._batch._law._variance())
-        laws = cast("Sequence[Distribution[float]]", self._laws)
-        return np.array([mean(law) for law in laws]), np.array([variance(law) for law in laws])
+            return np.asarray(self._batch._law._mean())
+        return np.array([mean(law) for law in self._on_numbers])
+
+    @cached_property
+    def _variances(self) -> Reals:
+        if self._batch:
+            return np.asarray(self._batch._law._variance())
+        return np.array([variance(law) for law in self._on_numbers])
+
+    @property
+    def _on_numbers(self) -> Sequence[Distribution[float]]:
+        return cast("Sequence[Distribution[float]]", self._laws)
 
     def _mean(self) -> float:
-        return float((self._probs * self._moments()[0]).sum())
+        return float((self._probs * self._means).sum())
 
     def _variance(self) -> float:
-        means, variances = self._moments()
-        return float((self._probs * (variances + (means - self._mean()) ** 2)).sum())
+        return float((self._probs * (self._variances + (self._means - self._mean()) ** 2)).sum())
 
     def _breaks(self) -> list[float]:
         if len(self._laws) > _SOME:
@@ -164,8 +172,7 @@ class Mixture(Numeric[T], Generic[T, C_co]):
     def _expectation(self, f: Callable[[float], float]) -> float:
         if len(self._laws) > _SOME and not self._is_finite():
             return super()._expectation(f)
-        laws = cast("Sequence[Distribution[float]]", self._laws)
-        return float(self._probs @ [expectation(law, f) for law in laws])
+        return float(self._probs @ [expectation(law, f) for law in self._on_numbers])
 
     def _is_finite(self) -> bool:
         return all(isinstance(law, Dist) for law in self._laws)
@@ -173,7 +180,7 @@ class Mixture(Numeric[T], Generic[T, C_co]):
     def _peaks(self) -> list[float]:
         if not self._batch:
             return [law._quantile(0.5) for law in self._laws if isinstance(law, Density)]
-        means, variances = np.broadcast_arrays(*self._moments(), self._probs)[:2]
+        means, variances = np.broadcast_arrays(self._means, self._variances, self._probs)[:2]
         return list(means[np.argsort(-(self._probs**2) / variances)[:_SOME]].tolist())
 
     def _bulk(self, tail: float = 1e-15) -> Dist[T]:

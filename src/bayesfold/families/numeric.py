@@ -115,11 +115,8 @@ class Numeric(Density[T]):
         """Integrate between the breaks; over the quantiles if the density has a pole."""
         low, high = self._range()
         if any(abs(end) < inf and self(cast("T", end)) == inf for end in (low, high)):
-            breaks, low, high = (
-                [0, *_TAILS[1:], 0.5, *(1 - t for t in _TAILS[:0:-1]), 1],
-                1e-12,
-                1 - 1e-12,
-            )
+            breaks = [0, *_TAILS[1:], 0.5, *(1 - t for t in _TAILS[:0:-1]), 1]
+            low, high = 1e-12, 1 - 1e-12
             found = integral(lambda q: f(self._quantile(q)) if 0 < q < 1 else 0, breaks, low, high)
         else:
             low = self._quantile(1e-12) if low == -inf else -inf
@@ -146,7 +143,7 @@ class Numeric(Density[T]):
         parts = [terms(low, high)]
         while True:
             step = (high - low) // 4 + 8
-            _counts(low - step, high + step)
+            _require_summable(low - step, high + step)
             parts.append(np.append(terms(low - step, low - 1), terms(high + 1, high + step)))
             low, high = low - step, high + step
             size = sum(np.abs(part).sum() for part in parts)
@@ -167,9 +164,12 @@ def _least(f: Callable[[float], float], points: list[float]) -> float:
     return min(points[i], low + float(found.x) * (high - low), key=f)
 
 
+def _require_summable(low: float, high: float) -> None:
+    within_limit("the sum", high - low, "terms", MAX_OUTCOMES, "The law is too wide to sum over.")
+
+
 def _counts(low: float, high: float) -> Numbers[float]:
-    advice = "The law is too wide to sum over."
-    within_limit("the sum", high - low, "terms", MAX_OUTCOMES, advice)
+    _require_summable(low, high)
     return Numbers(np.arange(int(low), int(high) + 1))
 
 

@@ -115,10 +115,11 @@ class Categories(_Counted):
         if place is not None or is_missing(cell):
             return -1 if place is None else place
         # An unseen value says nothing, but a known one in another spelling must not pass for that.
-        for known in self._alike.get(folded(cell), ()):
+        alike = self._alike.get(folded(cell), [])
+        for known in alike:
             if same_value(known, cell):
                 return self.index[known]
-        if alike := self._alike.get(folded(cell)):
+        if alike:
             raise InvalidInput(
                 f"column {self.name!r} holds {cell!r}, where the model learned {alike[0]!r}; "
                 "give it the same spelling and type"

@@ -35,6 +35,10 @@ class Fit(Generic[M_co]):
     steps: int
     converged: bool
 
+    def _of(self, model: M) -> "Fit[M]":
+        """The same fit, with the model in another form."""
+        return Fit(model, self.score, self.steps, self.converged)
+
     def _repr_html_(self) -> str:
         facts = [(self.score, self.steps, self.converged)]
         shown = getattr(self.model, "_repr_html_", None)

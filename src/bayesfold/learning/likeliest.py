@@ -56,7 +56,8 @@ def maximum_likelihood_steps(
     >>> [round(fit.model, 4) for fit in maximum_likelihood_steps(poisson, [2, 4], 1.0)][:2]
     [1.0, 3.0]
     """
-    seen = tally(data)
+    values, codes = encode(data)
+    seen = Tally(dict(zip(values, np.bincount(codes).tolist())))
     if not seen.pairs:
         raise InvalidInput("there are no data to fit")
     first = np.atleast_1d(np.array(start, float))
@@ -96,13 +97,7 @@ def maximum_likelihood_steps(
         culprit = seen.values[int(law._log_probs(seen.values).argmin())]
         raise InvalidInput(f"the start {start!r} cannot produce {culprit!r}; start elsewhere")
     fits = ascent(search, first, tolerance)
-    return (Fit(parameters(fit.model), fit.score, fit.steps, fit.converged) for fit in fits)
-
-
-def tally(data: Iterable[X]) -> Tally[X]:
-    """Each distinct observation with its count."""
-    values, codes = encode(data)
-    return Tally(dict(zip(values, np.bincount(codes).tolist())))
+    return (fit._of(parameters(fit.model)) for fit in fits)
 
 
 def _is_pair(bounds: Sequence[object]) -> bool:

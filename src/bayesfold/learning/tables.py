@@ -78,9 +78,8 @@ class Column:
         places[used] = np.arange(len(used))
         values = tuple(symbols[i] for i in used)
         if len(used) < len(symbols) and all(type(x) is float and x.is_integer() for x in values):
-            values = tuple(
-                map(int, cast("Sequence[float]", values))
-            )  # a gap made pandas recast them
+            # A gap made pandas recast them.
+            values = tuple(map(int, cast("Sequence[float]", values)))
         require_distinct(self.name, values)
         return values, codes if used == list(range(len(symbols))) else places.take(codes)
 

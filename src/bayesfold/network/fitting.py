@@ -97,7 +97,7 @@ def _prepared(
     def build(fit: Fit[list[Reals]]) -> Fit[Network[object]]:
         factors = dict(zip(names, map(Factor, fit.model)))
         net = assembled(parents, {name: states[name] for name in parents}, factors)
-        return Fit(net, fit.score, fit.steps, fit.converged)
+        return fit._of(net)
 
     gaps = codes.min(axis=0) < 0
     if not gaps.any():
@@ -105,9 +105,8 @@ def _prepared(
         start = estimated(counts, smoothing)
         return ascent(lambda tables: Step(_score(counts, tables), None), start, tolerance), build
     complete = counted(codes[:, ~gaps])
-    start = estimated(
-        counted(codes, gappy=True), smoothing or 1
-    )  # a zero at the start would never lift
+    # The start is always smoothed, since EM could never lift a zero.
+    start = estimated(counted(codes, gappy=True), smoothing or 1)
     expect = _expecter([family[:-1] for family in families], start, codes[:, gaps], limit)
 
     def step(tables: list[Reals]) -> Step[list[Reals]]:

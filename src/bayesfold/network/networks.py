@@ -8,7 +8,7 @@ from itertools import count
 from typing import Generic, TypeVar, cast, overload
 
 from bayesfold.dist.core import Dist
-from bayesfold.dist.display import html_table, label
+from bayesfold.dist.display import abridged, html_table, label
 from bayesfold.errors import InvalidInput, UnknownName, nearest, not_a
 from bayesfold.network.graph import Graph, require_distinct_names
 from bayesfold.network.pickling import Record, flattened, restored
@@ -57,7 +57,7 @@ class Network(Mapping[str, RV[S]]):
         return _unpickled, (list(self), *flattened(list(self.values())))
 
     def __repr__(self) -> str:
-        shown = ", ".join(list(self)[:8]) + ", ..." * (len(self) > 8)
+        shown = abridged(list(self), 8)
         return f"<Network of {len(self):,} variables: {shown}>"
 
     def _repr_html_(self) -> str:
@@ -135,8 +135,7 @@ class _ByVariable(Mapping[str, V], Generic[S, V]):
         return _by_position, (type(self), self._net, list(results.values()))
 
     def __repr__(self) -> str:
-        shown = [f"{name!r}: {self[name]!r}" for name in list(self)[:8]] + ["..."] * (len(self) > 8)
-        return f"{{{', '.join(shown)}}}"
+        return "{" + abridged(list(self), 8, lambda name: f"{name!r}: {self[name]!r}") + "}"
 
     def _get(self, key: str | Variable) -> object:
         return self._result(self._net._member(key))

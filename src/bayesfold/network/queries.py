@@ -23,7 +23,7 @@ from bayesfold.network.questions import (
     facts_of,
     impossible,
     intervened,
-    listed,
+    list_of,
     pose,
 )
 from bayesfold.network.statements import Evidence, Intervention
@@ -65,7 +65,7 @@ def query(
     >>> round(query(ill, given=[test.eq(True)])(True), 4)
     0.1538
     """
-    evidence = listed(given, Evidence, GIVEN)
+    evidence = list_of(given, Evidence, GIVEN)
     target, facts = (
         (variable(x), facts_of(evidence)) if do == () else intervened(variable(x), evidence, do)
     )
@@ -83,7 +83,7 @@ def log_prob(given: Iterable[Evidence], *, limit: float = MAX_ENTRIES) -> float:
     >>> round(log_prob([rv(bernoulli(0.5)).eq(True) for _ in range(3)]), 4)
     -2.0794
     """
-    evidence = listed(given, Evidence, GIVEN)
+    evidence = list_of(given, Evidence, GIVEN)
     if not evidence:
         return 0.0
     engine, roles, states, _, log_scale = pose(facts_of(evidence))
@@ -103,19 +103,15 @@ def posteriors(
     >>> posteriors(network(wet), given=[wet.eq(True)])
     {'rain': weighted({False: 0.25, True: 0.75}), 'wet': weighted({True: 1.0})}
     """
-    evidence = listed(given, Evidence, GIVEN)
+    evidence = list_of(given, Evidence, GIVEN)
     facts = facts_of(evidence)
     engine, roles, states, numbers, _ = pose(facts, graph=a_network(net)._graph)
     plan = engine.plan(roles, EVERYTHING, runs=3)
     if 2 * plan.fixed > limit:
         # One at a time, each question can still prune what lies below it.
         hardest_first = reversed(net._ordered)
-        return Posteriors(
-            net,
-            {
-                x: query(cast("RV[object]", x), evidence, limit=limit) for x in hardest_first
-            }.__getitem__,
-        )
+        each = {x: query(cast("RV[object]", x), evidence, limit=limit) for x in hardest_first}
+        return Posteriors(net, each.__getitem__)
     (log_evidence,), totals, logged = engine.posteriors(plan, roles, states, limit, MARGINALS)
     if log_evidence == -inf:
         raise impossible(evidence)
@@ -140,7 +136,7 @@ def most_probable(
     >>> most_probable(network(rv(lambda x: bernoulli(0.5 * x), a, name="b"))).values
     {'a': False, 'b': False}
     """
-    evidence = listed(given, Evidence, GIVEN)
+    evidence = list_of(given, Evidence, GIVEN)
     facts = facts_of(evidence)
     engine, roles, states, numbers, _ = pose(facts, graph=a_network(net)._graph)
     (best,) = engine.run(engine.plan(roles, EVERYTHING, runs=3), roles, states, limit, LOG_MAX)
@@ -159,13 +155,13 @@ def _posterior(x: Variable, facts: Facts, limit: float) -> Dist[object] | None:
     engine, roles, states, numbers, _ = question
     weights, logged = engine.sums(engine.plan(roles, CONDITIONAL), roles, states, limit)
     if x._is_view or roles[numbers[x._serial]] != KEPT:
-        weights = by_state(x, inputs, question, weights, logged)
+        weights = _by_state(x, inputs, question, weights, logged)
     if logged:
         return from_logs(x._states, weights) if weights.max() > -inf else None
     return from_probs(x._states, weights) if np.count_nonzero(weights) else None
 
 
-def by_state(
+def _by_state(
     x: Variable, inputs: Sequence[Variable], question: Question, weights: Reals, logged: bool
 ) -> Reals:
     """From a table over the inputs that were not known, to the weight of each state of `x`."""

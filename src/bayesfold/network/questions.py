@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from bayesfold.dist.build import certainly
+from bayesfold.dist.display import abridged
 from bayesfold.dist.logspace import Codes, Reals, exps_of
 from bayesfold.errors import ImpossibleEvidence, InvalidInput, UnknownName, WrongType
 from bayesfold.network.defining import rv
@@ -49,7 +50,7 @@ class Question(NamedTuple):
     log_scale: float  # what the readings were divided by
 
 
-def listed(items: Iterable[K], kind: type[K], example: str) -> list[K]:
+def list_of(items: Iterable[K], kind: type[K], example: str) -> list[K]:
     """The items, which must be a collection of the right kind."""
     many = type(items) is list or (isinstance(items, Iterable) and not isinstance(items, Mapping))
     found = list(items) if many else [None]
@@ -109,7 +110,7 @@ def intervened(
     target: Variable, given: list[Evidence], do: Iterable[Intervention]
 ) -> tuple[Variable, Facts]:
     """The target and the facts, in the world that the interventions make."""
-    acts = listed(do, Intervention, "do=[x.set_to(value)]")
+    acts = list_of(do, Intervention, "do=[x.set_to(value)]")
     for act in acts:  # the list grows as it is read
         if isinstance(act.variable._remake, Crossing):
             parts = zip(act.variable.parents, act.variable._states[act._code])  # type: ignore[call-overload]  # a cross's states are tuples
@@ -133,7 +134,7 @@ def intervened(
 
 def impossible(given: Sequence[Evidence]) -> ImpossibleEvidence:
     """The error for evidence of probability zero."""
-    shown = ", ".join(repr(evidence)[11:-1] for evidence in given[:8]) + ", ..." * (len(given) > 8)
+    shown = abridged(given, 8, lambda evidence: repr(evidence)[11:-1])
     return ImpossibleEvidence(f"the evidence has probability zero: {shown}")
 
 

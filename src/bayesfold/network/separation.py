@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from bayesfold.network.questions import listed
+from bayesfold.network.questions import list_of
 from bayesfold.network.variables import Crossing, Variable, ancestry, variable
 
 
@@ -17,7 +17,7 @@ def d_separated(a: Variable, b: Variable, given: Iterable[Variable] = ()) -> boo
     >>> d_separated(burglar, quake), d_separated(burglar, quake, given=[alarm])
     (True, False)
     """
-    known = listed(given, Variable, "given=[x, y], of variables")
+    known = list_of(given, Variable, "given=[x, y], of variables")
     for x in known:  # the list grows as it is read: to know a tuple is to know its parts
         known += x.parents if isinstance(x._remake, Crossing) else ()
     # Separation in the moral graph of the ancestors, where each family is one meeting place.

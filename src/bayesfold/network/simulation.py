@@ -18,7 +18,7 @@ from bayesfold.errors import ImpossibleEvidence, whole_number
 from bayesfold.network.graph import require_distinct_names
 from bayesfold.network.networks import Network, Worlds, a_network
 from bayesfold.network.queries import GIVEN
-from bayesfold.network.questions import intervened, listed
+from bayesfold.network.questions import intervened, list_of
 from bayesfold.network.statements import Evidence, Intervention
 from bayesfold.network.variables import RV, Variable, ancestry, codes_of, row_numbers, variable
 
@@ -68,7 +68,7 @@ def estimate(
     >>> round(estimate(rain, [wet.eq(True)], 100_000, rng=0).dist(True), 2)
     0.9
     """
-    target, facts = intervened(variable(x), listed(given, Evidence, GIVEN), do)
+    target, facts = intervened(variable(x), list_of(given, Evidence, GIVEN), do)
     n, source = whole_number("the number of worlds", n, 1), generator(rng)
     needed = [y for y in ancestry([target, *facts.variables()]) if not y._is_view]
     require_distinct_names(needed)

@@ -14,6 +14,7 @@ from returns.primitives.types import Immutable
 
 from bayesfold.dist.build import MAX_OUTCOMES, RAISE_LIMIT
 from bayesfold.dist.core import comparable, require_event
+from bayesfold.dist.display import abridged
 from bayesfold.dist.logspace import Codes, Weight, unboxed
 from bayesfold.dist.outcomes import Coded, Crossed, locator, ravelled, unravelled
 from bayesfold.dist.symbols import encode
@@ -105,7 +106,7 @@ class Variable(Immutable):
         raise WrongType("a variable is neither true nor false; use map, or query its distribution")
 
     def __repr__(self) -> str:
-        shown = ", ".join(map(repr, self._states[:5])) + ", ..." * (len(self._states) > 5)
+        shown = abridged(self._states, 5, repr)
         return f"<RV {self.name or '(unnamed)'}: {shown}>"
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -13,7 +13,7 @@ from bayesfold.dist.logspace import Reals
 from bayesfold.errors import within_limit
 from bayesfold.network.networks import Network, a_network
 from bayesfold.network.queries import GIVEN, posteriors
-from bayesfold.network.questions import listed
+from bayesfold.network.questions import list_of
 from bayesfold.network.statements import Evidence
 from bayesfold.plot.canvas import PLAIN, Axes, axes, captions
 
@@ -48,7 +48,7 @@ def graph(
     """
     advice = "Draw a part, network(net[name], ...), or pass a larger limit=."
     within_limit("the picture", len(a_network(net)), "variables", limit, advice)
-    evidence = listed(given, Evidence, GIVEN)
+    evidence = list_of(given, Evidence, GIVEN)
     result, seen = posteriors(net, evidence), {e.variable for e in evidence}
     for _ in range(len(net)):  # evidence on a function of members marks those members
         seen = {y for x in seen for y in ((x,) if x in net._names else x.parents)}

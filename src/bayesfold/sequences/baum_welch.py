@@ -88,4 +88,4 @@ def _named(states: Sequence[S], fit: Fit[Hidden[X]]) -> Fit[HiddenMarkov[S, X]]:
     start, moves, laws = fit.model
     rows = {state: from_logs(states, row.copy()) for state, row in zip(states, moves)}
     model = HiddenMarkov(from_logs(states, start.copy()), Table(rows), tuple(laws))
-    return Fit(model, fit.score, fit.steps, fit.converged)
+    return fit._of(model)

@@ -16,7 +16,7 @@ from bayesfold.bayes import likelihood, posterior
 from bayesfold.compiled import kernel
 from bayesfold.dist.build import RAISE_LIMIT
 from bayesfold.dist.core import Dist, branches, finite
-from bayesfold.dist.display import html_table, label
+from bayesfold.dist.display import abridged, html_table, label
 from bayesfold.dist.distribution import Distribution
 from bayesfold.dist.draws import Rng, draw_count, generator, sample
 from bayesfold.dist.logspace import exps_of
@@ -107,7 +107,7 @@ class HiddenMarkov(Generic[S, X]):
         return Run(Coded(self.states, path), interleaved(draws, path))
 
     def __repr__(self) -> str:
-        shown = ", ".join(map(label, self.states[:8])) + ", ..." * (len(self.states) > 8)
+        shown = abridged(self.states, 8)
         return f"<HiddenMarkov over {shown}>"
 
     def _repr_html_(self) -> str:

@@ -56,10 +56,7 @@ class MarkovChain(Generic[S]):
 
     def next(self, context: Iterable[S]) -> Dist[S]:
         """The next symbol. Only the last `order` symbols of the context count."""
-        recent = self._recent(context)
-        row, counts = self._steps.starting_with(recent), np.zeros(len(self.alphabet))
-        if not (len(row.keys) or self.smoothing):
-            raise self._unseen(recent)
+        row, counts = self._following(self._recent(context)), np.zeros(len(self.alphabet))
         counts[row.letters()[-1]] = row.counts
         return from_probs(
             self.alphabet, smoothed(counts, counts.sum(), len(counts), self.smoothing)
@@ -106,9 +103,7 @@ class MarkovChain(Generic[S]):
 
         @cache
         def row(context: tuple[int, ...]) -> tuple[list[int], list[int]]:
-            found = self._steps.starting_with(context)
-            if not (len(found.keys) or self.smoothing):
-                raise self._unseen(context)
+            found = self._following(context)
             return [0, *found.letters()[-1].tolist()], [0, *np.cumsum(found.counts).tolist()]
 
         for u in source.random(n - len(codes)).tolist():
@@ -207,6 +202,13 @@ class MarkovChain(Generic[S]):
             )
         return self._codes([symbols[i] for i in range(-self.order, 0)])
 
+    def _following(self, context: Sequence[int]) -> Grams:
+        """The steps from a context, which must have some unless there is smoothing."""
+        found = self._steps.starting_with(context)
+        if not (len(found.keys) or self.smoothing):
+            raise self._unseen(context)
+        return found
+
     def _unseen(self, context: Sequence[int]) -> ImpossibleEvidence:
         symbols = tuple(self.alphabet[code] for code in context)
         return ImpossibleEvidence(f"nothing ever followed {symbols!r}; fit with some smoothing")
@@ -214,12 +216,9 @@ class MarkovChain(Generic[S]):
     def _score(self, sequences: Iterable[Iterable[S]]) -> tuple[float, int]:
         """The total log probability, and the number of symbols."""
         symbols, codes, bounds = corpus_of(sequences)
+        base, order = len(self.alphabet), self.order
         try:
-            ours, base, order = (
-                np.array(self._codes(symbols), np.intp),
-                len(self.alphabet),
-                self.order,
-            )
+            ours = np.array(self._codes(symbols), np.intp)
         except UnknownName:
             require_no_slip(symbols, self._index)
             if self.smoothing:  # without it, a new symbol is simply impossible
