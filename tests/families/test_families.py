@@ -194,3 +194,9 @@ def test_a_law_that_makes_no_sense_is_refused(call):
 def test_bad_input_names_its_cause(call, says):
     with pytest.raises(bf.InvalidInput, match=says):
         call()
+
+
+def test_a_mixture_has_a_mean_where_a_component_has_no_variance():
+    heavy, angle = bf.from_scipy(stats.fisk(1.5)), math.pi / 1.5
+    blend = bf.mixture([(0.5, heavy), (0.5, bf.normal(0, 1))])
+    assert bf.mean(blend) == approx(0.5 * angle / math.sin(angle))
