@@ -93,6 +93,17 @@ def test_a_heavy_tail_does_not_flatten_the_peak():
     assert heights.max() == approx(1 / (2 * np.pi), rel=0.01)
 
 
+@pytest.mark.parametrize("size", [12, 13, 400, 401])
+def test_a_heat_map_puts_the_first_across_and_the_second_upwards(size):
+    up = bf.weighted_by(lambda y: 1 + y, range(size))
+    ax = plot.heatmap(bf.product(bf.weighted({"a": 1, "b": 3, "c": 2}), up))
+    (mesh,) = ax.collections
+    corners = mesh.get_coordinates()
+    row, column = np.unravel_index(mesh.get_array().argmax(), mesh.get_array().shape)
+    x, y = corners[row : row + 2, column : column + 2].mean(axis=(0, 1))
+    assert (x, y, ax.yaxis_inverted()) == (1, size - 1, False)
+
+
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()

@@ -51,6 +51,7 @@ def test_arrays_agree_with_one_hypothesis_and_one_observation_at_a_time(model, p
 
 @pytest.mark.parametrize(("model", "prior", "seen"), CASES)
 def test_the_predictive_is_the_weighted_average_of_the_model(model, prior, seen):
+    prior = bf.weighted({h: rank**2 for rank, h in enumerate(prior.support, 1)})
     for same in (model, lambda h: model(h)):
         d = bf.posterior_predictive(same, prior)
         assert isinstance(d, bf.Dist) == isinstance(model(prior.support[0]), bf.Dist)
@@ -126,3 +127,15 @@ def test_zero_inflated_counts():
     assert (d(0), d.between(0, 0)) == approx(((1 + math.exp(-4)) / 2,) * 2)
     assert (bf.mode(d), bf.quantile(d, 0.5), bf.variance(d)) == (0, 0, 6)
     assert bf.empirical(bf.sample(d, 50_000, 0))(0) == approx(d(0), abs=0.01)
+
+
+@pytest.mark.parametrize("size", [8, 9, 32, 33])
+def test_a_mixture_follows_its_weights_at_any_size(size):
+    weights = np.arange(1, size + 1) / sum(range(size + 1))
+    d = bf.mixture([(w, bf.normal(100 * i, 1)) for i, w in enumerate(weights)])
+    picks = np.round(np.asarray(bf.sample(d, 200_000, 0)) / 100).astype(int)
+    assert np.bincount(picks) / len(picks) == approx(weights, abs=0.004)
+    assert [d.between(100 * i - 50, 100 * i + 50) for i in range(size)] == approx(weights)
+    assert [d(100 * i) for i in range(size)] == approx(weights * stats.norm.pdf(0))
+    assert bf.mean(d) == approx(100 * weights @ np.arange(size))
+    assert bf.mode(d) == approx(100 * (size - 1))

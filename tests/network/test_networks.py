@@ -205,6 +205,20 @@ def test_no_row_is_dropped_for_a_gap():
         assert fit.score == approx(2 * math.log(2 / 8) + math.log(1 / 8) + 5 * math.log(5 / 8))
 
 
+def test_em_with_smoothing_runs_to_the_top_of_the_smoothed_objective():
+    # Smoothing pulls the tables away from the data, so the score alone falls on the way.
+    table = {"A": [0, 0, 0, 0, 1, 1, *[None] * 23], "B": [0, 0, 1, 1, 1, 1, *[0] * 3, *[1] * 20]}
+    net = bn.fit_network({"B": ["A"]}, table, smoothing=5).model
+    joint = bn.query(bn.cross(net["A"], net["B"]))
+    counts = np.array([[2.0, 2], [0, 2]])
+    for b, times in enumerate([3, 20]):
+        column = np.array([joint((a, b)) for a in (0, 1)])
+        counts[:, b] += times * column / column.sum()
+    totals = counts.sum(axis=1, keepdims=True)
+    again = (totals + 5) / (29 + 10) * (counts + 5) / (totals + 10)
+    assert [[joint((a, b)) for b in (0, 1)] for a in (0, 1)] == approx(again, abs=1e-6)
+
+
 @pytest.mark.parametrize("hidden", [0, 0.3])
 def test_a_network_is_learned_back_from_its_own_worlds(compiled, hidden):
     a = node(0.3, name="a")

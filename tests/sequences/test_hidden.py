@@ -168,3 +168,51 @@ def test_an_endless_stream():
 def test_bad_input_names_its_cause(call, says):
     with pytest.raises(bf.BayesfoldError, match=says):
         call()
+
+
+def lopsided(size):
+    """A model whose moves are far from symmetric, its arrays, and some observations."""
+    rng = np.random.default_rng(size)
+    start, moves = rng.dirichlet(np.ones(size)), rng.dirichlet(np.full(size, 0.5), size)
+    emits = rng.dirichlet(np.ones(4), size)
+
+    def dist(row):
+        return bf.weighted(dict(enumerate(row)))
+
+    hmm = bs.hidden_markov(dist(start), lambda s: dist(moves[s]), lambda s: dist(emits[s]))
+    xs = rng.integers(4, size=12)
+    return hmm, start, moves, emits.T[xs], xs
+
+
+each_side_of_the_unrolling = pytest.mark.parametrize("size", [5, 6, 32, 33])
+
+
+@each_side_of_the_unrolling
+def test_smoothing_and_counting_match_the_textbook(either_way, size):
+    hmm, start, moves, chances, xs = lopsided(size)
+    forward, backward = [start * chances[0]], [np.ones(size)]
+    for ahead, behind in zip(chances[1:], chances[:0:-1]):
+        forward.append(forward[-1] @ moves * ahead)
+        backward.insert(0, moves @ (behind * backward[0]))
+    forward, backward, total = np.array(forward), np.array(backward), forward[-1].sum()
+    assert hmm.log_prob(xs) == approx(math.log(total))
+    assert np.asarray(bs.filtered(hmm, xs)) == approx(forward / forward.sum(axis=1)[:, None])
+    assert np.asarray(bs.smoothed(hmm, xs)) == approx(forward * backward / total)
+    counts = moves * (forward[:-1].T @ (chances * backward)[1:])
+    fitted = bs.fit_hidden_markov(hmm, [xs], max_steps=1).model
+    learned = [[fitted.transition(a)(b) for b in range(size)] for a in range(size)]
+    assert learned == approx(counts / counts.sum(axis=1)[:, None])
+
+
+@each_side_of_the_unrolling
+def test_the_best_path_matches_the_textbook(either_way, size):
+    hmm, start, moves, chances, xs = lopsided(size)
+    best = {s: (start[s] * chances[0][s], (s,)) for s in range(size)}
+    for row in chances[1:]:
+        best = {
+            b: max((p * moves[a, b] * row[b], (*path, b)) for a, (p, path) in best.items())
+            for b in range(size)
+        }
+    p, path = max(best.values())
+    found = bs.viterbi(hmm, xs)
+    assert (found.values, found.log_prob) == (path, approx(math.log(p)))
