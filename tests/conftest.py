@@ -26,13 +26,15 @@ def data():
 @pytest.fixture
 def compiled(monkeypatch):
     """Run every kernel compiled."""
-    monkeypatch.setattr("bayesfold.compiled.PATIENCE", -1)
+    monkeypatch.setattr("bayesfold.arrays.kernels.PATIENCE", -1)
 
 
 @pytest.fixture(params=["plain", "compiled"])
 def either_way(request, monkeypatch):
     """Run every kernel uncompiled, where indices are checked, and then compiled."""
     if request.param == "plain":
-        monkeypatch.setattr("bayesfold.compiled.Kernel.suited_to", lambda self, _: self._plain)
+        monkeypatch.setattr(
+            "bayesfold.arrays.kernels.Kernel.suited_to", lambda self, _: self._plain
+        )
     else:
         request.getfixturevalue("compiled")

@@ -16,16 +16,15 @@ from bayesfold.bayes import (
     predict,
     unnormalized_posterior,
 )
-from bayesfold.dist.build import certainly, empirical, grid, uniform, weighted, weighted_by
-from bayesfold.dist.core import Dist
-from bayesfold.dist.distribution import Density, Distribution
-from bayesfold.dist.draws import inverse_cdf, pick_one, sample
-from bayesfold.dist.extremes import best_of, maximum
-from bayesfold.dist.joints import collect, conditional, independent, joint, marginals, product
-from bayesfold.dist.models import Table, star, table
-from bayesfold.dist.order import Interval, credible_interval, hdi, quantile
-from bayesfold.dist.processes import after, until
-from bayesfold.dist.summaries import (
+from bayesfold.core.build import certainly, empirical, grid, uniform, weighted, weighted_by
+from bayesfold.core.dist import Dist
+from bayesfold.core.distribution import Density, Distribution
+from bayesfold.core.draws import inverse_cdf, pick_one, sample
+from bayesfold.core.intervals import Interval, credible_interval, hdi, quantile
+from bayesfold.core.joints import collect, conditional, independent, joint, marginals, product
+from bayesfold.core.likelihood import Likelihood
+from bayesfold.core.models import Table, star, table
+from bayesfold.core.summaries import (
     entropy,
     expectation,
     kl_divergence,
@@ -35,7 +34,6 @@ from bayesfold.dist.summaries import (
     to_numpy,
     variance,
 )
-from bayesfold.dist.sums import sum_of
 from bayesfold.errors import (
     BayesfoldError,
     FormatError,
@@ -46,14 +44,17 @@ from bayesfold.errors import (
     UnknownName,
     WrongType,
 )
-from bayesfold.evidence.likelihood import Likelihood
-from bayesfold.families.adapted import from_scipy
-from bayesfold.families.cells import on_grid
 from bayesfold.families.continuous import beta, continuous_uniform, exponential, gamma, normal
-from bayesfold.families.counts import geometric, poisson
+from bayesfold.families.discrete import geometric, poisson
 from bayesfold.families.finite import bernoulli, binomial, hypergeometric
+from bayesfold.families.from_scipy import from_scipy
 from bayesfold.families.histogram import Histogram, histogram
-from bayesfold.families.mixed import Mixture, mixture
+from bayesfold.families.mixture import Mixture, mixture
+from bayesfold.families.on_grid import on_grid
+from bayesfold.processes.after import after
+from bayesfold.processes.extremes import best_of, maximum
+from bayesfold.processes.sums import sum_of
+from bayesfold.processes.until import until
 
 __all__ = [
     "BayesfoldError",

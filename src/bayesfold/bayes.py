@@ -8,14 +8,14 @@ from typing import TypeVar, overload
 from returns.result import Failure, Result, Success
 from toolz import frequencies
 
-from bayesfold.dist.core import Dist, finite
-from bayesfold.dist.distribution import Density, Distribution
-from bayesfold.dist.logspace import Weight
-from bayesfold.dist.symbols import hashable, observations
-from bayesfold.dist.updating import log_total, reweighed
+from bayesfold.arrays.logspace import Weight
+from bayesfold.core.dist import Dist, finite
+from bayesfold.core.distribution import Density, Distribution
+from bayesfold.core.likelihood import H, Likelihood, all_observations, constant_one, observation
+from bayesfold.core.updating import log_total, reweighed
+from bayesfold.data.columns import hashable, observations
 from bayesfold.errors import BayesfoldError, ImpossibleEvidence, not_a
-from bayesfold.evidence.likelihood import H, Likelihood, all_observations, constant_one, observation
-from bayesfold.families.predictive import averaged
+from bayesfold.inference.predictive import averaged
 
 X = TypeVar("X")  # an observation, as H is a hypothesis
 A = TypeVar("A")

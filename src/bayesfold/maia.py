@@ -20,7 +20,7 @@ LOOK_SILLY  0.2055  ██████████
 
 from enum import Enum
 
-from bayesfold.dist.models import Table, table
+from bayesfold.core.models import Table, table
 
 __all__ = ["Action", "Attitude", "maia"]
 

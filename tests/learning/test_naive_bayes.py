@@ -17,7 +17,7 @@ from support import assert_matches, normalised
 
 import bayesfold as bf
 from bayesfold.learning import Kind, fit_naive_bayes, to_frame
-from bayesfold.learning.text import tokens, words_in
+from bayesfold.learning.naive_bayes.text import tokens, words_in
 from bayesfold.maia import Action, Attitude
 
 TENNIS = """outlook,heat,humidity,wind,play

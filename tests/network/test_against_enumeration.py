@@ -14,7 +14,7 @@ from support import assert_matches, log, normalised
 
 import bayesfold as bf
 from bayesfold import network as bn
-from bayesfold.network import batches
+from bayesfold.network import rows as batches
 
 pytestmark = pytest.mark.usefixtures("either_way")
 seeds = st.integers(0, 10**6)

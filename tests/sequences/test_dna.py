@@ -104,7 +104,7 @@ def test_p_values_of_rare_words():
     "saved",
     [
         FASTA.encode(),
-        gzip.compress(b"\xef\xbb\xbf" + FASTA.encode()),
+        gzip.compress(b"\xef\xbb\xbf" + FASTA.encode(), mtime=0),
         ("\ufeff\n" + FASTA.replace("\n", " \r\n\r\n")).encode(),
         FASTA.replace("one", "séquence").replace("t\n", "u\n").replace("AC", "A C").encode(),
     ],
@@ -126,7 +126,7 @@ def test_no_word_spans_a_gap_or_two_records(tmp_path, saved):
         b"@r\nAC\n+\nII\n",
         b">protein\nMKLE\n",
         b"\xff\xfe>",
-        gzip.compress(b">a\nAC")[:-6],
+        gzip.compress(b">a\nAC", mtime=0)[:-6],
     ],
 )
 def test_a_file_that_is_not_fasta(tmp_path, saved):

@@ -8,10 +8,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from bayesfold.dist.distribution import Distribution
-from bayesfold.dist.logspace import Codes, unboxed
-from bayesfold.dist.models import Star
-from bayesfold.dist.outcomes import Lazy, Numbers, columns_of
+from bayesfold.arrays.lazy import Lazy, Numbers, columns_of
+from bayesfold.arrays.logspace import Codes, unboxed
+from bayesfold.core.distribution import Distribution
+from bayesfold.core.models import Star
 from bayesfold.families.family import Family, parameter_names
 
 H = TypeVar("H")

@@ -9,11 +9,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.dist.logspace import Reals
-from bayesfold.dist.outcomes import Array
+from bayesfold.arrays.lazy import Array
+from bayesfold.arrays.logspace import Reals
+from bayesfold.arrays.special import LOG_TWO_PI, gamma_tail, log_binomial, log_poisson, special
 from bayesfold.families.family import Family, Mask, Pool, is_positive
 from bayesfold.families.numeric import Numeric
-from bayesfold.families.special import LOG_TWO_PI, gamma_tail, log_binomial, log_poisson, special
 
 # Past this shape the textbook formulas cancel badly, and the saddle-point ones take over.
 _VAST = 1e4

@@ -18,12 +18,12 @@ from typing import ClassVar, Self, TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.dist.distribution import Formula
-from bayesfold.dist.logspace import Reals, log_times, unboxed
-from bayesfold.dist.outcomes import CHUNK, Array, Numbers, chunks
-from bayesfold.dist.tally import Tally, measurements
+from bayesfold.arrays.lazy import CHUNK, Array, Numbers, chunks
+from bayesfold.arrays.logspace import Reals, log_times, unboxed
+from bayesfold.arrays.special import log_poisson
+from bayesfold.core.distribution import Formula
+from bayesfold.data.observations import Tally, measurements
 from bayesfold.errors import InvalidDistribution, InvalidInput
-from bayesfold.families.special import log_poisson
 
 T = TypeVar("T")
 _NAMES: dict[type, tuple[str, ...]] = {}

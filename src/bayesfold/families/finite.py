@@ -14,17 +14,17 @@ from typing import Self, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.dist.build import MAX_OUTCOMES
-from bayesfold.dist.core import Dist
-from bayesfold.dist.distribution import Distribution
-from bayesfold.dist.logspace import FAINT, Reals, log_times
-from bayesfold.dist.normalising import from_logs, from_weights
-from bayesfold.dist.outcomes import Array, counting
-from bayesfold.dist.tally import Tally
-from bayesfold.dist.weights import Exact, Floats, Weights
+from bayesfold.arrays.lazy import Array, counting
+from bayesfold.arrays.logspace import FAINT, Reals, log_times
+from bayesfold.arrays.special import log_binomial
+from bayesfold.core.build import MAX_OUTCOMES
+from bayesfold.core.dist import Dist
+from bayesfold.core.distribution import Distribution
+from bayesfold.core.normalising import from_logs, from_weights
+from bayesfold.core.weights import Exact, Floats, Weights
+from bayesfold.data.observations import Tally
 from bayesfold.errors import within_limit
 from bayesfold.families.family import Family, Mask, Pool, is_count
-from bayesfold.families.special import log_binomial
 
 T = TypeVar("T")
 _FALSE_TRUE = (False, True)

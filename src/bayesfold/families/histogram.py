@@ -9,11 +9,11 @@ from math import inf
 
 import numpy as np
 
-from bayesfold.dist.draws import draw_codes
-from bayesfold.dist.logspace import Reals, logs_of
-from bayesfold.dist.outcomes import Numbers
-from bayesfold.dist.symbols import ascends, sequence_of
-from bayesfold.dist.tally import measurements
+from bayesfold.arrays.lazy import Numbers, ascends
+from bayesfold.arrays.logspace import Reals, logs_of
+from bayesfold.arrays.sampling import draw_codes
+from bayesfold.data.columns import sequence_of
+from bayesfold.data.observations import measurements
 from bayesfold.errors import InvalidInput, whole_number, within_limit
 from bayesfold.families.numeric import Numeric
 

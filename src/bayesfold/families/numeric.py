@@ -10,16 +10,16 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from bayesfold.dist.build import MAX_OUTCOMES
-from bayesfold.dist.core import Dist
-from bayesfold.dist.distribution import Density
-from bayesfold.dist.logspace import Reals
-from bayesfold.dist.normalising import from_logs
-from bayesfold.dist.order import hdi
-from bayesfold.dist.outcomes import Numbers
-from bayesfold.dist.summaries import mode
+from bayesfold.arrays.lazy import Numbers
+from bayesfold.arrays.logspace import Reals
+from bayesfold.arrays.quadrature import integral
+from bayesfold.core.build import MAX_OUTCOMES
+from bayesfold.core.dist import Dist
+from bayesfold.core.distribution import Density
+from bayesfold.core.intervals import hdi
+from bayesfold.core.normalising import from_logs
+from bayesfold.core.summaries import mode
 from bayesfold.errors import InvalidInput, within_limit
-from bayesfold.families.quadrature import integral
 
 T = TypeVar("T")
 _TAILS = (1e-15, 1e-12, 1e-9, 1e-6, 1e-4, 0.003, 0.03, 0.15, 0.3)

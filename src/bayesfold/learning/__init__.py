@@ -1,14 +1,14 @@
 """Learning models from data: climbing, maximum likelihood, mixtures and naive Bayes."""
 
-from bayesfold.dist.rows import DistRows
+from bayesfold.core.rows import DistRows
 from bayesfold.learning.climbing import argmax, hill_climb, hill_climb_steps
-from bayesfold.learning.counting import fit_naive_bayes
 from bayesfold.learning.fit import Fit
 from bayesfold.learning.frames import to_frame
-from bayesfold.learning.kinds import Kind
-from bayesfold.learning.likeliest import maximum_likelihood, maximum_likelihood_steps
+from bayesfold.learning.max_likelihood import maximum_likelihood, maximum_likelihood_steps
 from bayesfold.learning.mixtures import fit_mixture, fit_mixture_steps
-from bayesfold.learning.naive_bayes import Explanation, NaiveBayes
+from bayesfold.learning.naive_bayes.fitting import fit_naive_bayes
+from bayesfold.learning.naive_bayes.kinds import Kind
+from bayesfold.learning.naive_bayes.model import Explanation, NaiveBayes
 
 __all__ = [
     "DistRows",

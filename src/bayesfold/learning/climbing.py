@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from operator import itemgetter
 from typing import TypeVar
 
-from bayesfold.dist.distribution import Distribution, Weighing
-from bayesfold.dist.symbols import plain
+from bayesfold.core.distribution import Distribution, Weighing
+from bayesfold.core.likelihood import Likelihood
+from bayesfold.data.columns import plain
 from bayesfold.errors import InvalidInput
-from bayesfold.evidence.likelihood import Likelihood
 from bayesfold.learning.fit import Fit, Step, ascent, run
 
 T = TypeVar("T")

@@ -8,8 +8,8 @@ from math import inf
 from time import monotonic
 from typing import Generic, NamedTuple, TypeVar
 
-from bayesfold.dist.display import html_table
-from bayesfold.dist.logspace import Reals
+from bayesfold.arrays.logspace import Reals
+from bayesfold.core.display import html_table
 from bayesfold.errors import InvalidInput, whole_number
 
 M = TypeVar("M")

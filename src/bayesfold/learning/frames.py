@@ -8,11 +8,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from bayesfold.dist.core import Dist
-from bayesfold.dist.display import label
-from bayesfold.dist.outcomes import Coded, Lazy, Numbers, to_array
-from bayesfold.dist.rows import DistRows
-from bayesfold.dist.summaries import to_numpy
+from bayesfold.arrays.lazy import Coded, Lazy, Numbers, to_array
+from bayesfold.core.dist import Dist
+from bayesfold.core.rows import DistRows
+from bayesfold.core.summaries import to_numpy
+from bayesfold.data.labels import label
 from bayesfold.errors import InvalidInput, WrongType, not_a
 
 F = TypeVar("F")

@@ -8,17 +8,18 @@ from typing import TypeVar, cast, overload
 
 import numpy as np
 
-from bayesfold.dist.distribution import Distribution
-from bayesfold.dist.draws import Rng, draw_codes, generator
-from bayesfold.dist.logspace import Codes, Reals, Weight, exps_of
-from bayesfold.dist.normalising import from_weights
-from bayesfold.dist.outcomes import chunks, counting
-from bayesfold.dist.symbols import plain
+from bayesfold.arrays.lazy import chunks, counting
+from bayesfold.arrays.logspace import Codes, Reals, Weight, exps_of
+from bayesfold.arrays.sampling import draw_codes
+from bayesfold.core.distribution import Distribution
+from bayesfold.core.draws import Rng, generator
+from bayesfold.core.normalising import from_weights
+from bayesfold.data.columns import plain
 from bayesfold.errors import ImpossibleEvidence, InvalidInput, whole_number
 from bayesfold.families.family import Family
-from bayesfold.families.mixed import Mixture
+from bayesfold.families.mixture import Mixture
 from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, growing, run
-from bayesfold.learning.reestimation import Data, distributions, refitted
+from bayesfold.learning.refitting import Data, distributions, refitted
 
 T = TypeVar("T")
 C = TypeVar("C")

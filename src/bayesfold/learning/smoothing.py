@@ -5,7 +5,7 @@ from math import inf
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfold.dist.logspace import Reals, unboxed
+from bayesfold.arrays.logspace import Reals, unboxed
 from bayesfold.errors import InvalidInput
 
 

@@ -1,14 +1,14 @@
 """Bayes nets: each variable is a function of its parents, and the joint is never built."""
 
-from bayesfold.network.batches import query_rows
 from bayesfold.network.defining import cross, rv
+from bayesfold.network.evidence import Evidence, Intervention
 from bayesfold.network.fitting import fit_network, fit_network_steps
 from bayesfold.network.formats.files import read_network, write_network
 from bayesfold.network.networks import Assignment, Network, Posteriors, Worlds, network
 from bayesfold.network.queries import MostProbable, log_prob, most_probable, posteriors, query
+from bayesfold.network.rows import query_rows
 from bayesfold.network.separation import d_separated
 from bayesfold.network.simulation import Estimate, estimate, simulate
-from bayesfold.network.statements import Evidence, Intervention
 from bayesfold.network.variables import RV, UnknownState, Variable
 
 __all__ = [

@@ -7,12 +7,12 @@ from typing import TypeVar, cast, overload
 import numpy as np
 from toolz import concat
 
-from bayesfold.dist.build import MAX_OUTCOMES, RAISE_LIMIT
-from bayesfold.dist.core import Dist, branches, finite
-from bayesfold.dist.distribution import Distribution
-from bayesfold.dist.models import Table, star
-from bayesfold.dist.symbols import encode
-from bayesfold.dist.weights import log_array, prob_array
+from bayesfold.core.build import MAX_OUTCOMES, RAISE_LIMIT
+from bayesfold.core.dist import Dist, branches, finite
+from bayesfold.core.distribution import Distribution
+from bayesfold.core.models import Table, star
+from bayesfold.core.weights import log_array, prob_array
+from bayesfold.data.columns import encode
 from bayesfold.errors import InvalidInput, WrongType, within_limit
 from bayesfold.network.engine.solve import Factor
 from bayesfold.network.variables import MAX_CALLS, RV, Crossing, Variable, combinations

@@ -8,19 +8,20 @@ from typing import cast
 
 import numpy as np
 
-from bayesfold.dist.build import MAX_OUTCOMES
-from bayesfold.dist.logspace import Codes, Reals, exps_of
-from bayesfold.dist.outcomes import ravelled
+from bayesfold.arrays.lazy import ravelled
+from bayesfold.arrays.logspace import Codes, Reals, exps_of
+from bayesfold.core.build import MAX_OUTCOMES
+from bayesfold.data.matching import by_name
+from bayesfold.data.tables import TableLike, columns
 from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest, within_limit
 from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, run
 from bayesfold.learning.smoothing import pseudo_count, smoothed_rows
-from bayesfold.learning.tables import TableLike, by_name, columns
-from bayesfold.network.batches import batched, distinct_columns, with_sensors
 from bayesfold.network.building import assembled, parents_first
 from bayesfold.network.engine.contract import FAMILIES
 from bayesfold.network.engine.plan import EVERYTHING
 from bayesfold.network.engine.solve import MAX_ENTRIES, Engine, Factor
 from bayesfold.network.networks import Network
+from bayesfold.network.rows import batched, distinct_columns, with_sensors
 
 
 def fit_network(

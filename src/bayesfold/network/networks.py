@@ -7,8 +7,9 @@ from functools import cached_property
 from itertools import count
 from typing import Generic, TypeVar, cast, overload
 
-from bayesfold.dist.core import Dist
-from bayesfold.dist.display import abridged, html_table, label
+from bayesfold.core.display import html_table
+from bayesfold.core.dist import Dist
+from bayesfold.data.labels import abridged, label
 from bayesfold.errors import InvalidInput, UnknownName, nearest, not_a
 from bayesfold.network.graph import Graph, require_distinct_names
 from bayesfold.network.pickling import Record, flattened, restored

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
-from bayesfold.dist.logspace import Codes
+from bayesfold.arrays.logspace import Codes
 from bayesfold.network.engine.solve import Factor
 from bayesfold.network.variables import RV, Crossing, Variable, ancestry
 

@@ -9,13 +9,14 @@ from typing import Generic, TypeVar, cast
 
 import numpy as np
 
-from bayesfold.dist.core import Dist
-from bayesfold.dist.logspace import Codes, Reals, log_sum_by
-from bayesfold.dist.normalising import from_logs, from_probs
-from bayesfold.dist.outcomes import ravelled, unravelled
+from bayesfold.arrays.lazy import ravelled, unravelled
+from bayesfold.arrays.logspace import Codes, Reals, log_sum_by
+from bayesfold.core.dist import Dist
+from bayesfold.core.normalising import from_logs, from_probs
 from bayesfold.network.engine.contract import LOG_MAX, MARGINALS
 from bayesfold.network.engine.plan import CONDITIONAL, EVERYTHING, JOINT, KEPT
 from bayesfold.network.engine.solve import MAX_ENTRIES
+from bayesfold.network.evidence import Evidence, Intervention
 from bayesfold.network.networks import Assignment, Network, Posteriors, a_network
 from bayesfold.network.questions import (
     Facts,
@@ -26,7 +27,6 @@ from bayesfold.network.questions import (
     list_of,
     pose,
 )
-from bayesfold.network.statements import Evidence, Intervention
 from bayesfold.network.variables import RV, Variable, codes_of, variable
 
 S = TypeVar("S")

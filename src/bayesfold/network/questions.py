@@ -8,15 +8,15 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from bayesfold.dist.build import certainly
-from bayesfold.dist.display import abridged
-from bayesfold.dist.logspace import Codes, Reals, exps_of
+from bayesfold.arrays.logspace import Codes, Reals, exps_of
+from bayesfold.core.build import certainly
+from bayesfold.data.labels import abridged
 from bayesfold.errors import ImpossibleEvidence, InvalidInput, UnknownName, WrongType
 from bayesfold.network.defining import rv
 from bayesfold.network.engine.plan import FORCED, KEPT
 from bayesfold.network.engine.solve import Engine, Factor, Roles
+from bayesfold.network.evidence import Evidence, Intervention
 from bayesfold.network.graph import Graph, graph_of, require_distinct_names
-from bayesfold.network.statements import Evidence, Intervention
 from bayesfold.network.variables import RV, Crossing, Variable, ancestry, inputs_of
 
 K = TypeVar("K")

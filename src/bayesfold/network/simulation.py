@@ -9,17 +9,18 @@ from typing import Generic, TypeVar, cast
 
 import numpy as np
 
-from bayesfold.dist.core import Dist
-from bayesfold.dist.draws import MAX_DRAWS, Rng, RowSampler, draw_count, generator
-from bayesfold.dist.logspace import Codes, log_sum, log_sum_by
-from bayesfold.dist.normalising import from_logs
-from bayesfold.dist.outcomes import Coded, chunks, ravelled
+from bayesfold.arrays.lazy import Coded, chunks, ravelled
+from bayesfold.arrays.logspace import Codes, log_sum, log_sum_by
+from bayesfold.arrays.sampling import RowSampler
+from bayesfold.core.dist import Dist
+from bayesfold.core.draws import MAX_DRAWS, Rng, draw_count, generator
+from bayesfold.core.normalising import from_logs
 from bayesfold.errors import ImpossibleEvidence, whole_number
+from bayesfold.network.evidence import Evidence, Intervention
 from bayesfold.network.graph import require_distinct_names
 from bayesfold.network.networks import Network, Worlds, a_network
 from bayesfold.network.queries import GIVEN
 from bayesfold.network.questions import intervened, list_of
-from bayesfold.network.statements import Evidence, Intervention
 from bayesfold.network.variables import RV, Variable, ancestry, codes_of, row_numbers, variable
 
 S = TypeVar("S")

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Generic, NoReturn, TypeVar, cast
 import numpy as np
 from returns.primitives.types import Immutable
 
-from bayesfold.dist.build import MAX_OUTCOMES, RAISE_LIMIT
-from bayesfold.dist.core import comparable, require_event
-from bayesfold.dist.display import abridged
-from bayesfold.dist.logspace import Codes, Weight, unboxed
-from bayesfold.dist.outcomes import Coded, Crossed, locator, ravelled, unravelled
-from bayesfold.dist.symbols import encode
-from bayesfold.dist.updating import log_scores
-from bayesfold.dist.weights import FEW
+from bayesfold.arrays.lazy import FEW, Coded, Crossed, locator, ravelled, unravelled
+from bayesfold.arrays.logspace import Codes, Weight, unboxed
+from bayesfold.core.build import MAX_OUTCOMES, RAISE_LIMIT
+from bayesfold.core.dist import comparable, require_event
+from bayesfold.core.likelihood import Likelihood
+from bayesfold.core.updating import log_scores
+from bayesfold.data.columns import encode
+from bayesfold.data.labels import abridged
 from bayesfold.errors import (
     ImpossibleEvidence,
     InvalidDistribution,
@@ -29,9 +29,8 @@ from bayesfold.errors import (
     not_a,
     within_limit,
 )
-from bayesfold.evidence.likelihood import Likelihood
 from bayesfold.network.engine.solve import Factor
-from bayesfold.network.statements import Evidence, Intervention
+from bayesfold.network.evidence import Evidence, Intervention
 
 if TYPE_CHECKING:
     from bayesfold.network.graph import Graph

@@ -7,9 +7,9 @@ from typing import TypeVar, cast
 import numpy as np
 from toolz import concat, unique
 
-from bayesfold.dist.core import Dist, finite
-from bayesfold.dist.order import credible_interval, quantile
-from bayesfold.dist.rows import DistRows
+from bayesfold.core.dist import Dist, finite
+from bayesfold.core.intervals import credible_interval, quantile
+from bayesfold.core.rows import DistRows
 from bayesfold.errors import InvalidInput, within_limit
 from bayesfold.plot.canvas import Axes, axes, captions, legend
 from bayesfold.plot.shapes import on_numbers

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TypedDict
 
-from bayesfold.dist.display import label, shortened
+from bayesfold.data.labels import label, shortened
 
 try:
     import grandalf  # noqa: F401  # so that its absence gets the same message

@@ -6,17 +6,17 @@ from typing import TypeVar, cast
 import numpy as np
 from toolz import concat, unique
 
-from bayesfold.dist.build import empirical
-from bayesfold.dist.core import Dist
-from bayesfold.dist.distribution import Distribution
-from bayesfold.dist.order import credible_interval
-from bayesfold.dist.outcomes import Numbers, subset
-from bayesfold.dist.symbols import sequence_of
-from bayesfold.dist.tally import measurements
-from bayesfold.dist.weights import prob_array
+from bayesfold.arrays.lazy import Numbers, subset
+from bayesfold.core.build import empirical
+from bayesfold.core.dist import Dist
+from bayesfold.core.distribution import Distribution
+from bayesfold.core.intervals import credible_interval
+from bayesfold.core.weights import prob_array
+from bayesfold.data.columns import sequence_of
+from bayesfold.data.observations import measurements
 from bayesfold.errors import not_a
 from bayesfold.families.histogram import histogram
-from bayesfold.families.mixed import Mixture
+from bayesfold.families.mixture import Mixture
 from bayesfold.plot.canvas import PLAIN, Artist, Axes, axes, captions, legend
 from bayesfold.plot.shapes import Shape, as_table, on_numbers, shape_of
 

@@ -5,11 +5,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from bayesfold.dist.core import Dist
-from bayesfold.dist.joints import places
-from bayesfold.dist.logspace import Codes, Reals
-from bayesfold.dist.outcomes import reals, subset
-from bayesfold.dist.weights import prob_array
+from bayesfold.arrays.lazy import reals, subset
+from bayesfold.arrays.logspace import Codes, Reals
+from bayesfold.core.dist import Dist
+from bayesfold.core.joints import places
+from bayesfold.core.weights import prob_array
 from bayesfold.errors import InvalidInput
 from bayesfold.plot.canvas import PLAIN, Axes, axes, captions
 from bayesfold.plot.shapes import on_numbers

@@ -8,13 +8,13 @@ from unicodedata import east_asian_width
 
 import numpy as np
 
-from bayesfold.dist.core import Dist
-from bayesfold.dist.logspace import Reals
+from bayesfold.arrays.logspace import Reals
+from bayesfold.core.dist import Dist
 from bayesfold.errors import within_limit
+from bayesfold.network.evidence import Evidence
 from bayesfold.network.networks import Network, a_network
 from bayesfold.network.queries import GIVEN, posteriors
 from bayesfold.network.questions import list_of
-from bayesfold.network.statements import Evidence
 from bayesfold.plot.canvas import PLAIN, Axes, axes, captions
 
 S = TypeVar("S")

@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from bayesfold.dist.core import Dist, finite
-from bayesfold.dist.distribution import Density, Distribution
-from bayesfold.dist.logspace import Reals
-from bayesfold.dist.outcomes import Numbers, reals
-from bayesfold.dist.weights import prob_array
+from bayesfold.arrays.lazy import Numbers, reals
+from bayesfold.arrays.logspace import Reals
+from bayesfold.core.dist import Dist, finite
+from bayesfold.core.distribution import Density, Distribution
+from bayesfold.core.weights import prob_array
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesfold.errors import InvalidInput, whole_number
 from bayesfold.plot.canvas import PLAIN, Axes, axes
-from bayesfold.sequences.words import WordScore, WordScores
+from bayesfold.sequences.dna.words import WordScore, WordScores
 
 
 def word_counts(scores: Iterable[WordScore], *, named: int = 5, ax: Axes | None = None) -> Axes:

@@ -1,9 +1,9 @@
 """Sequences: Markov chains, surprising DNA words and hidden Markov models."""
 
-from bayesfold.sequences.baum_welch import fit_hidden_markov, fit_hidden_markov_steps
-from bayesfold.sequences.counting import OrderChoice, choose_order, fit_markov
-from bayesfold.sequences.fasta import read_fasta
-from bayesfold.sequences.hidden import (
+from bayesfold.sequences.dna.fasta import read_fasta
+from bayesfold.sequences.dna.words import WordScore, surprising_words, word_score
+from bayesfold.sequences.hidden.fitting import fit_hidden_markov, fit_hidden_markov_steps
+from bayesfold.sequences.hidden.model import (
     HiddenMarkov,
     Path,
     Run,
@@ -13,8 +13,8 @@ from bayesfold.sequences.hidden import (
     smoothed,
     viterbi,
 )
-from bayesfold.sequences.markov import MarkovChain
-from bayesfold.sequences.words import WordScore, surprising_words, word_score
+from bayesfold.sequences.markov.chain import MarkovChain
+from bayesfold.sequences.markov.fitting import OrderChoice, choose_order, fit_markov
 
 __all__ = [
     "HiddenMarkov",

@@ -13,8 +13,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.compiled import Kernel, allocates
-from bayesfold.dist.logspace import Codes, Reals
+from bayesfold.arrays.kernels import Kernel, allocates
+from bayesfold.arrays.logspace import Codes, Reals
 from bayesfold.network.engine.plan import (
     LEFT,
     NONE,

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.dist.logspace import Codes, Reals, logs_of
+from bayesfold.arrays.logspace import Codes, Reals, logs_of
 from bayesfold.errors import within_limit
 from bayesfold.network.engine.contract import (
     CONTRACT,

@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from toolz import concat
 
-from bayesfold.dist.logspace import FAINT, Reals, log_of, logs_of
-from bayesfold.dist.models import ROUNDING
-from bayesfold.dist.outcomes import Crossed
+from bayesfold.arrays.lazy import Crossed
+from bayesfold.arrays.logspace import FAINT, Reals, log_of, logs_of
+from bayesfold.core.models import ROUNDING
 from bayesfold.errors import FormatError, InvalidInput, TooLarge, nearest
 from bayesfold.network.building import assembled
 from bayesfold.network.engine.solve import Factor

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from bayesfold.dist.logspace import FAINT, decimal_of
+from bayesfold.arrays.logspace import FAINT, decimal_of
 from bayesfold.errors import FormatError
 from bayesfold.network.engine.solve import Factor
 from bayesfold.network.networks import Network

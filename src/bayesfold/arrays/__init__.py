@@ -1,0 +1,1 @@
+"""Machinery that knows no model: log space, lazy sequences, codes, moments and kernels."""

@@ -1,0 +1,85 @@
+"""Codes: each item of an array as its position among the distinct items."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfold.arrays.lazy import Array
+from bayesfold.arrays.logspace import Codes
+
+
+def own_codes(array: Array) -> tuple[Sequence[int], Codes] | None:
+    """Small whole numbers as their own codes, not to be written to. Some may be unused."""
+    if array.dtype.kind not in "biu" or not len(array):
+        return None
+    codes = np.ascontiguousarray(array, np.intp)
+    if (most := int(codes.view(np.uintp).max())) >= 256:
+        return None
+    return ((False, True) if array.dtype.kind == "b" else range(most + 1)), codes
+
+
+def encode_text(text: str) -> tuple[Sequence[str], NDArray[np.integer]]:
+    """`encode` for letters. ASCII gets codes of one byte each, at the speed of a copy."""
+    if not text.isascii():
+        points, codes = encode_numbers(
+            np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+        )
+        return tuple(map(chr, points.tolist())), codes
+    raw, letters, new = text.encode(), b"", text[:4096].encode()
+    while True:
+        letters += bytes(dict.fromkeys(new))
+        coded = raw.translate(bytes(letters.find(byte) % 256 for byte in range(256)))
+        if 255 not in coded:
+            return tuple(letters.decode()), np.frombuffer(coded, np.uint8)
+        new = raw.translate(None, letters)[:65536]
+
+
+def renumber(codes: Codes, size: int) -> tuple[Codes, Codes]:
+    """The codes in use, in order of first appearance, and each code's position among them."""
+    used = first_appearances(codes, size)
+    position = np.empty(size, np.intp)
+    position[used] = np.arange(len(used))
+    return used, position.take(codes)
+
+
+def grouped(codes: Codes) -> Codes:
+    """The positions of each code in turn."""
+    narrow = codes.astype(np.min_scalar_type(codes.max(initial=0)))  # which sorts by radix
+    return np.argsort(narrow, kind="stable")
+
+
+def first_appearances(codes: Codes, size: int) -> Codes:
+    """The distinct codes, each below `size`, in order of first appearance."""
+    first = np.full(size, len(codes))
+    # Most often every code shows early, so look at ever longer stretches until all have.
+    start, stop = 0, 64 * size
+    while start < len(codes) and (not start or first.max() == len(codes)):
+        stretch = codes[start:stop]
+        np.minimum.at(first, stretch, np.arange(start, start + len(stretch)))
+        start, stop = stop, stop + min(4 * stop, max(1 << 16, size))
+    return np.argsort(first, kind="stable")[: np.count_nonzero(first < len(codes))]
+
+
+def encode_strings(array: Array) -> tuple[Array, Codes]:
+    """Search among the strings that show early, which is far quicker than sorting them all."""
+    known = np.unique(array[: len(array) // 64])
+    at = np.minimum(np.searchsorted(known, array), len(known) - 1)
+    late = np.flatnonzero(known[at] != array)
+    extra, at[late] = np.unique(array[late], return_inverse=True)
+    at[late] += len(known)
+    used, codes = renumber(at, len(known) + len(extra))
+    return np.append(known, extra)[used], codes
+
+
+def encode_numbers(array: Array) -> tuple[Array, Codes]:
+    numbers = cast("Codes", array)
+    if array.dtype.kind != "f":
+        low, high = int(numbers.min()), int(numbers.max())
+        if high - low <= len(array) and high < 2**63:
+            used, codes = renumber(np.subtract(numbers, low, dtype=np.intp), high - low + 1)
+            return (used + low).astype(array.dtype), codes
+    distinct, inverse = np.unique(numbers, return_inverse=True)
+    used, codes = renumber(inverse, len(distinct))
+    return distinct[used], codes

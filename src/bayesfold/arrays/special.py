@@ -1,0 +1,76 @@
+"""Special functions. SciPy takes longer to load than all the rest, so it loads on first need."""
+
+from functools import lru_cache
+from math import log, pi
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesfold.arrays.logspace import Reals
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+LOG_TWO_PI = log(2 * pi)
+
+
+class _Special:
+    """`scipy.special`, imported when one of its functions is first asked for."""
+
+    def __getattr__(self, name: str) -> "Callable[..., Reals]":
+        import scipy.special
+
+        if name.startswith("_"):
+            raise AttributeError(name)
+        function: Callable[..., Reals] = getattr(scipy.special, name)
+        setattr(self, name, function)
+        return function
+
+
+special = _Special()
+
+
+def log_poisson(x: Reals | float, rate: Reals | float) -> Reals:
+    """The Poisson log probability, extended to any real `x`, in Loader's saddle-point form.
+
+    Subtracting log-factorials would lose seven digits at counts of ten million.
+    """
+    peak = _log_peak(x) if isinstance(x, np.ndarray) else _log_peak_of(x)
+    return peak - (special.rel_entr(x, rate) - (x - rate))
+
+
+def log_binomial(x: Reals | float, n: Reals | float, p: Reals | float) -> Reals:
+    """The binomial log probability, as two Poisson counts given their total."""
+    return log_poisson(x, n * p) + log_poisson(n - x, n * (1 - p)) - log_poisson(n, n)
+
+
+def gamma_tail(shape: Reals | float, x: Reals | float, *, upper: bool) -> Reals:
+    """The regularised incomplete gamma function.
+
+    At a vast shape SciPy cuts its series short in the tails, so Temme's expansion takes over.
+    """
+    tail = (special.gammaincc if upper else special.gammainc)(shape, x)
+    if np.max(shape) < 1e5:
+        return tail
+    with np.errstate(all="ignore"):
+        excess = np.subtract(x, shape) / shape
+        eta = np.sign(excess) * np.sqrt(2 * (excess - np.log1p(excess)))
+        z, sign = eta * np.sqrt(shape), 1 if upper else -1
+        rest = np.exp(-z * z / 2 - LOG_TWO_PI / 2) / np.sqrt(shape) * (1 / excess - 1 / eta)
+        far = np.greater_equal(shape, 1e5) & (abs(z) > 4) & (abs(excess) < 0.5)
+        return np.where(far, special.ndtr(-sign * z) + sign * rest, tail)
+
+
+def _log_peak(x: Reals) -> Reals:
+    """`log_poisson(x, x)`: directly for small counts, and by Stirling's series for large ones."""
+    peak = np.asarray(-0.5 * (LOG_TWO_PI + np.log(x)))
+    inverse = 1 / (x * x)
+    peak -= (1 / 12 - (1 / 360 - (1 / 1260 - inverse / 1680) * inverse) * inverse) / x
+    small = x[x < 30]
+    peak[x < 30] = special.xlogy(small, small) - small - special.gammaln(small + 1)
+    return peak
+
+
+@lru_cache(maxsize=4096)
+def _log_peak_of(x: float) -> float:
+    return float(_log_peak(np.array([x], float))[0])

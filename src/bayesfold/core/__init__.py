@@ -1,0 +1,1 @@
+"""The probability monad, likelihoods, and what can be asked of any distribution."""

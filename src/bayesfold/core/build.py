@@ -1,0 +1,149 @@
+"""Ways to build a `Dist`."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from fractions import Fraction
+from functools import cache
+from math import isfinite, lcm
+from typing import TypeVar
+
+import numpy as np
+
+from bayesfold.arrays.lazy import FEW, Numbers, ascends, compact
+from bayesfold.arrays.logspace import Weight, unboxed
+from bayesfold.core.dist import Dist, comparable, merged
+from bayesfold.core.distribution import Weighing
+from bayesfold.core.normalising import from_logs, from_weights, no_weight
+from bayesfold.core.weights import Exact, Floats, Weights
+from bayesfold.data.columns import encode, numeric, plain
+from bayesfold.errors import InvalidInput, WrongType, whole_number, within_limit
+
+T = TypeVar("T")
+
+MAX_OUTCOMES = 50_000_000
+RAISE_LIMIT = "Pass a larger limit= if there is memory for it."
+
+
+def certainly(x: T) -> Dist[T]:
+    """All belief on one outcome: the monad's unit.
+
+    >>> certainly("yes")("yes")
+    1.0
+    """
+    return Dist.from_value(x)
+
+
+def uniform(xs: Iterable[T], *, exact: bool = False, limit: float = MAX_OUTCOMES) -> Dist[T]:
+    """Equal belief in each item. An item listed twice counts twice.
+
+    >>> uniform("ab")
+    weighted({'a': 0.5, 'b': 0.5})
+    """
+    if (type(xs) is list or type(xs) is tuple) and 0 < len(xs) <= FEW:
+        return merged(xs, _equal(len(xs), exact))
+    if (
+        isinstance(xs, Mapping)
+        and xs
+        and all(isinstance(w, (float, Fraction)) for w in xs.values())
+    ):
+        raise WrongType("uniform would ignore these weights; use weighted, or pass the keys alone")
+    if isinstance(xs, range) and xs.step > 0 and xs[FEW:] and max(-xs[0], xs[-1]) < 2**62:
+        within_limit("uniform", len(xs), "outcomes", limit, RAISE_LIMIT)
+        return Dist(Numbers(np.arange(xs.start, xs.stop, xs.step)), _equal(len(xs), exact))
+    items = _items(xs)
+    return _pooled(items, _equal(len(items), exact))
+
+
+def weighted(weights: Mapping[T, Weight]) -> Dist[T]:
+    """Belief in proportion to any weights. Fractions stay exact.
+
+    >>> weighted({"a": 3, "b": 1})
+    weighted({'a': 0.75, 'b': 0.25})
+    """
+    if type(weights) is dict:
+        return from_weights(comparable(tuple(weights)), list(weights.values()))
+    if not hasattr(weights, "items"):
+        raise WrongType(f"weighted takes a mapping from outcome to weight, not {weights!r:.80}")
+    pairs = list(weights.items())
+    d = from_weights(tuple(x for x, _ in pairs), [weight for _, weight in pairs])
+    return _pooled(d._outcomes, d._weights)
+
+
+def weighted_by(f: Callable[[T], Weight], xs: Iterable[T]) -> Dist[T]:
+    """Belief in each item in proportion to a function, a likelihood or another distribution.
+
+    >>> weighted_by(lambda n: n, [1, 3])
+    weighted({1: 0.25, 3: 0.75})
+    """
+    items = _items(xs)
+    if isinstance(f, Weighing) and items:
+        scores = f._scores(items, exact=True)
+        exact = isinstance(scores, tuple)
+        d = from_weights(items, tuple(scores)) if exact else from_logs(items, np.array(scores))
+    else:
+        d = from_weights(items, [f(x) for x in items])
+    return _pooled(d._outcomes, d._weights)
+
+
+def empirical(xs: Iterable[T], *, exact: bool = False) -> Dist[T]:
+    """How often each item occurs.
+
+    >>> empirical("abaa")
+    weighted({'a': 0.75, 'b': 0.25})
+    """
+    symbols, codes = encode(xs)
+    counts = np.bincount(codes).tolist()
+    d = from_weights(comparable(tuple(symbols)), counts)
+    return Dist(d.support, Exact(counts)) if exact else d
+
+
+def grid(low: float, high: float, n: int, *, limit: float = MAX_OUTCOMES) -> Dist[float]:
+    """Equal belief in `n` evenly spaced points, ends included, each as it would be typed.
+
+    >>> grid(0, 0.3, 4).support
+    (0.0, 0.1, 0.2, 0.3)
+    """
+    n = whole_number("the number of points", n, 1)
+    low, high = unboxed(low), unboxed(high)
+    within_limit("the grid", n, "points", limit, RAISE_LIMIT)
+    if not (isfinite(high - low) and (low < high if n > 1 else low == high)):
+        raise InvalidInput(f"a grid of {n} points cannot run from {low!r} to {high!r}")
+    first, last, gaps = as_typed(low), as_typed(high), max(n - 1, 1)
+    step = (last - first) / gaps
+    scale = lcm(first.denominator, step.denominator)
+    if max(-first, last, Fraction(1)) * scale < 2**52:  # one exact division rounds each point best
+        start, stride = int(first * scale), int(step * scale) or 1
+        points = np.arange(start, start + n * stride, stride, dtype=np.int64) / scale
+    else:
+        points = np.linspace(float(low), float(high), n)
+    if not ascends(points):
+        raise InvalidInput(f"there are not {n:,} distinct floats from {low!r} to {high!r}")
+    return Dist(Numbers(points) if n > FEW else tuple(points.tolist()), _equal(n, exact=False))
+
+
+def as_typed(x: float | Fraction) -> Fraction:
+    """The number that was meant: 0.1 is a tenth."""
+    return Fraction(str(x)) if isinstance(x, (float, np.floating)) else Fraction(x)
+
+
+def _equal(n: int, exact: bool) -> Weights:
+    if not n:
+        raise no_weight(())
+    if n <= FEW:
+        return _few_equal(n, exact)
+    return Exact([1] * n) if exact else Floats(np.full(n, 1 / n))
+
+
+@cache
+def _few_equal(n: int, exact: bool) -> Weights:
+    return Exact([1] * n) if exact else Floats([1 / n] * n)
+
+
+def _items(xs: Iterable[T]) -> Sequence[T]:
+    array = numeric(xs)
+    if array is not None and len(array) > FEW and array.dtype != np.uint64 and ascends(array):
+        return Numbers(array.astype(float if array.dtype.kind == "f" else np.int64))
+    return compact(tuple(plain(xs)))
+
+
+def _pooled(items: Sequence[T], weights: Weights) -> Dist[T]:
+    return Dist(items, weights) if type(items) is Numbers else merged(items, weights)

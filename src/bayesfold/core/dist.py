@@ -1,0 +1,333 @@
+"""`Dist`: the probability monad."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fractions import Fraction
+from functools import cached_property
+from itertools import count, islice
+from math import inf, isclose, isqrt
+from operator import ne
+from typing import Any, TypeVar, TypeVarTuple, cast  # noqa: F401  # Any is used in a quoted base
+
+import numpy as np
+from returns.interfaces.container import Container1
+from returns.primitives.hkt import SupportsKind1
+from returns.primitives.types import Immutable
+from toolz import concat, peek
+
+from bayesfold.arrays.lazy import Paired, Positions, chunks, locator, subset
+from bayesfold.arrays.logspace import Reals
+from bayesfold.core import display
+from bayesfold.core.distribution import Distribution, not_a_distribution
+from bayesfold.core.weights import Exact, Scores, Weights, listed, log_array
+from bayesfold.data.observations import Tally
+from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, InvalidInput, WrongType, not_a
+
+T = TypeVar("T")
+U = TypeVar("U")
+Ts = TypeVarTuple("Ts")
+
+_CERTAIN = Exact([1])
+_PATHS_AT_ONCE = 1 << 18
+
+
+class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1[T]):
+    """A belief: finitely many outcomes, each with a probability. Call it to ask for one.
+
+    Build it with `weighted`, `uniform` and their kin, not with this constructor.
+
+    >>> from bayesfold import weighted
+    >>> coin = weighted({"heads": 0.6, "tails": 0.4})
+    >>> coin("heads"), coin("edge")
+    (0.6, 0.0)
+    """
+
+    _outcomes: Sequence[T]  # distinct, in order of first appearance
+    _weights: Weights  # one for each outcome, and none of them zero
+
+    def __init__(self, outcomes: Sequence[T], weights: Weights, /) -> None:
+        fields = self.__dict__
+        fields["_outcomes"] = outcomes
+        fields["_weights"] = weights
+
+    # The monad
+
+    @classmethod
+    def from_value(cls, inner_value: U) -> Dist[U]:
+        """The name that `returns` gives to `certainly`.
+
+        >>> Dist.from_value(3)
+        certainly(3)
+        """
+        return merged((inner_value,), _CERTAIN)
+
+    def map(self, function: Callable[[T], U]) -> Dist[U]:
+        """The distribution of `function(x)`.
+
+        >>> from bayesfold import uniform
+        >>> uniform([1, 2, 3, 4]).map(lambda x: x > 1)
+        weighted({False: 0.25, True: 0.75})
+        """
+        return merged([function(x) for x in self._outcomes], self._weights)
+
+    def bind(self, function: Callable[[T], Dist[U]]) -> Dist[U]:  # type: ignore[override]  # a Dist, not a Kind
+        """Total probability: P(y) is the sum over x of P(x) P(y | x).
+
+        >>> from bayesfold import uniform
+        >>> uniform([1, 2]).bind(lambda n: uniform(range(n)))
+        weighted({0: 0.75, 1: 0.25})
+        """
+        return mixed(self._weights, branches(function, self._outcomes))
+
+    def apply(self, container: Dist[Callable[[T], U]]) -> Dist[U]:  # type: ignore[override]  # a Dist, not a Kind
+        """An uncertain function of an uncertain value, as `returns` needs for its folds.
+
+        >>> from bayesfold import certainly, uniform
+        >>> certainly(-2).apply(uniform([abs, float]))
+        weighted({2: 0.5, -2.0: 0.5})
+        """
+        return self.bind(lambda x: container.map(lambda function: function(x)))
+
+    def starmap(self: Dist[tuple[*Ts]], function: Callable[[*Ts], U]) -> Dist[U]:
+        """`map` for tuples, which are spread over the function's arguments.
+
+        >>> from bayesfold import product, uniform
+        >>> product(uniform([0, 1]), uniform([0, 1])).starmap(lambda a, b: a + b)
+        weighted({0: 0.25, 1: 0.5, 2: 0.25})
+        """
+        return merged([function(*x) for x in self._outcomes], self._weights)
+
+    def given(self, event: Callable[[T], object]) -> Dist[T]:
+        """The distribution once the event is known to hold.
+
+        >>> from bayesfold import uniform
+        >>> uniform([1, 2, 3, 4]).given(lambda x: x > 2)
+        weighted({3: 0.5, 4: 0.5})
+        """
+        keep = self._where(event)
+        if not keep:
+            size = len(self._outcomes)
+            raise ImpossibleEvidence(f"the event holds for none of the {size:,} outcomes")
+        return self._take(keep)
+
+    # Questions
+
+    def __call__(self, x: T) -> float:
+        i = self._find(x)
+        return 0.0 if i is None else self._weights.prob(i)
+
+    def log_prob(self, x: T) -> float:
+        i = self._find(x)
+        return -inf if i is None else self._weights.log(i)
+
+    def prob(self, event: Callable[[T], object]) -> float:
+        """The probability that the event holds.
+
+        >>> from bayesfold import uniform
+        >>> uniform([1, 2, 3, 4]).prob(lambda x: x > 1)
+        0.75
+        """
+        require_event(event)
+        return self.map(lambda x: bool(event(x)))(True)
+
+    def fraction(self, x: T) -> Fraction:
+        """The exact probability of `x`, where no float went into the distribution.
+
+        >>> from bayesfold import uniform
+        >>> uniform("abc", exact=True).fraction("a")
+        Fraction(1, 3)
+        """
+        weights = self._weights
+        if not isinstance(weights, Exact):
+            raise InvalidInput(
+                "this Dist holds floats, so it has no exact fractions; "
+                "build all of its parts from Fraction weights or uniform(xs, exact=True)"
+            )
+        i = self._find(x)
+        return Fraction(0 if i is None else weights.counts[i], weights.total)
+
+    @property
+    def support(self) -> Sequence[T]:
+        """The outcomes that can happen, in order of first appearance.
+
+        >>> from bayesfold import weighted
+        >>> weighted({"b": 1, "never": 0, "a": 1}).support
+        ('b', 'a')
+        """
+        return self._outcomes
+
+    def items(self) -> Sequence[tuple[T, float]]:
+        """Each outcome with its probability.
+
+        >>> from bayesfold import uniform
+        >>> dict(uniform("ab").items())
+        {'a': 0.5, 'b': 0.5}
+        """
+        probs = self._weights.floats().probs
+        return (
+            tuple(zip(self._outcomes, probs))
+            if isinstance(probs, list)
+            else Paired(self._outcomes, probs)
+        )
+
+    def isclose(self, other: Dist[T], *, rel_tol: float = 1e-9, abs_tol: float = 1e-12) -> bool:
+        """Whether every outcome's two probabilities agree, as `math.isclose` judges.
+
+        >>> from bayesfold import uniform, weighted
+        >>> weighted({"a": 0.1 + 0.2, "b": 0.3}).isclose(uniform("ab"))
+        True
+        """
+        mine, theirs = dict(self.items()), dict(other.items())
+        return all(
+            isclose(mine.get(x, 0), theirs.get(x, 0), rel_tol=rel_tol, abs_tol=abs_tol)
+            for x in mine | theirs
+        )
+
+    # A value like any other
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Dist):
+            return NotImplemented
+        return self is other or self._table() == other._table()
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Dist, (self._outcomes, self._weights)
+
+    def __repr__(self) -> str:
+        return display.as_call(self._outcomes, self._weights)
+
+    def __str__(self) -> str:
+        return display.as_text(self._outcomes, self._weights)
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self._outcomes, self._weights)
+
+    # Below the surface
+
+    def _where(self, event: Callable[[T], object]) -> list[int]:
+        require_event(event)
+        return [i for i, x in enumerate(self._outcomes) if event(x)]
+
+    def _take(self, keep: Positions) -> Dist[T]:
+        if len(keep) == len(self._outcomes):
+            return self
+        return Dist(subset(self._outcomes, keep), self._weights.take(keep))
+
+    def _find(self, x: T) -> int | None:
+        outcomes = self._outcomes
+        if type(outcomes) is tuple and len(outcomes) <= 8:  # scanning beats hashing an enum
+            for i, outcome in enumerate(outcomes):
+                if outcome is x:
+                    return i
+        try:
+            return self._locate(x)
+        except TypeError:
+            raise WrongType(f"an outcome is one hashable value, not {x!r:.80}") from None
+
+    def _log_likelihood(self, seen: Tally[T]) -> float:
+        total = 0.0
+        for x, times in seen.pairs:
+            i = self._find(x)
+            if i is None:
+                return -inf
+            total += times * self._weights.log(i)
+        return total
+
+    def _log_probs(self, xs: Sequence[T]) -> Reals:
+        if xs is self._outcomes:
+            return log_array(self._weights).copy()
+        return super()._log_probs(xs)
+
+    def _is_exact(self) -> bool:
+        return isinstance(self._weights, Exact)
+
+    def _scores(self, xs: Sequence[object], *, exact: bool) -> Scores:
+        if exact and self._is_exact():
+            return tuple(map(self.fraction, cast("Sequence[T]", xs)))
+        return super()._scores(xs, exact=False)
+
+    def _table(self) -> dict[T, object]:
+        return dict(zip(self._outcomes, self._weights.keys()))
+
+    @cached_property
+    def _locate(self) -> Callable[[T], int | None]:
+        return locator(self._outcomes)
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(frozenset(self._table().items()))
+
+    @cached_property
+    def _cumulative(self) -> list[float]:
+        """Where each outcome's share of [0, 1) ends, except the last."""
+        return listed(np.cumsum(self._weights.floats().probs)[:-1])
+
+
+def merged(outcomes: Sequence[T], weights: Weights) -> Dist[T]:
+    """The `Dist` in which equal outcomes pool their weights."""
+    try:
+        index = dict.fromkeys(outcomes, 0)
+    except TypeError as error:
+        raise InvalidDistribution(f"outcomes must be hashable, as tuples are: {error}") from None
+    distinct = comparable(tuple(index))
+    if len(distinct) == len(outcomes):
+        return Dist(distinct, weights)
+    index.update(zip(distinct, count()))
+    return Dist(distinct, weights.merge(list(map(index.__getitem__, outcomes)), len(distinct)))
+
+
+def mixed(weights: Weights, parts: Iterator[Dist[T]]) -> Dist[T]:
+    """The average of the parts, one for each weight."""
+    size = len(weights)
+    if size > 64:
+        first, parts = peek(parts)
+        if size * (len(first._outcomes) + 8) > _PATHS_AT_ONCE:
+            # An average of averages, so that only one block of the parts is in memory.
+            step = isqrt(size)
+            blocks = [np.arange(block.start, block.stop) for block in chunks(size, step)]
+            averages = (mixed(weights.take(block), islice(parts, len(block))) for block in blocks)
+            return mixed(weights.merge(np.arange(size) // step, len(blocks)), averages)
+    dists = list(parts)
+    paths = weights.chain([d._weights for d in dists])
+    support = dists[0]._outcomes
+    if all(d._outcomes is support for d in dists):
+        return Dist(support, paths.merge(list(range(len(support))) * size, len(support)))
+    return merged(list(concat(d._outcomes for d in dists)), paths)
+
+
+def branches(model: Callable[[T], Dist[U]], xs: Iterable[T]) -> Iterator[Dist[U]]:
+    """What the model gives for each `x`, which must be a `Dist`."""
+    for x in xs:
+        result = model(x)
+        if not isinstance(result, Dist):
+            raise not_a_distribution(result, x)
+        yield result
+
+
+def comparable(outcomes: tuple[T, ...]) -> tuple[T, ...]:
+    """The outcomes, none of which may be NaN: it equals nothing, so it could never be asked for."""
+    try:
+        if not any(map(ne, outcomes, outcomes)):
+            return outcomes
+    except TypeError:  # pandas' NA refuses to be compared
+        pass
+    odd = next(x for x in outcomes if not isinstance(x == x, (bool, np.bool_)) or x != x)
+    raise InvalidDistribution(f"{odd!r} cannot be an outcome: like NaN, it does not equal itself")
+
+
+def finite(d: Dist[T]) -> Dist[T]:
+    """The argument, which must be a `Dist`."""
+    if not isinstance(d, Dist):
+        maker = " (on_grid or weighted_by makes one)" * isinstance(d, Distribution)
+        raise not_a(f"a finite Dist{maker}", d)
+    return d
+
+
+def require_event(event: object) -> None:
+    """Refuse a value or a distribution where a yes-or-no function is due."""
+    if not callable(event) or isinstance(event, Distribution):
+        raise WrongType(f"an event is a function from an outcome to a bool, not {event!r:.80}")

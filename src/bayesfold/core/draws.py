@@ -1,0 +1,85 @@
+"""Random draws. There is no global state: every call takes its own seed or generator."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, TypeVar, cast
+
+import numpy as np
+
+from bayesfold.arrays.lazy import Coded
+from bayesfold.arrays.sampling import draw_codes
+from bayesfold.core.dist import Dist, finite
+from bayesfold.core.distribution import Density, Distribution, Formula
+from bayesfold.core.weights import prob_array
+from bayesfold.errors import InvalidInput, WrongType, whole_number, within_limit
+
+T = TypeVar("T")
+Rng: TypeAlias = "int | np.random.Generator"  # quoted, since loading numpy.random takes time
+
+MAX_DRAWS = 250_000_000
+
+
+def inverse_cdf(d: Distribution[T]) -> Callable[[float], T]:
+    """The function that turns a uniform number in [0, 1] into an outcome.
+
+    A `Dist` lays its outcomes along the interval in the order of its support.
+
+    >>> from bayesfold import weighted
+    >>> pick = inverse_cdf(weighted({"smile": 0.6, "cry": 0.4}))
+    >>> pick(0.59), pick(0.61)
+    ('smile', 'cry')
+    """
+
+    def pick(u: float) -> T:
+        if not 0 <= u <= 1:
+            raise InvalidInput(f"a uniform number lies between 0 and 1, unlike {u!r}")
+        if isinstance(d, Density):
+            return cast("T", d._quantile(u))
+        table = finite(cast("Dist[T]", d))
+        return table.support[bisect_right(table._cumulative, u)]
+
+    return pick
+
+
+def pick_one(d: Distribution[T], rng: np.random.Generator) -> T:
+    """One draw. It takes no seed, since a seed in a loop would repeat one draw.
+
+    >>> from bayesfold import weighted
+    >>> pick_one(weighted({"smile": 0.6, "cry": 0.4}), np.random.default_rng(3))
+    'smile'
+    """
+    if not isinstance(rng, np.random.Generator):
+        raise WrongType(f"pick_one takes a generator, numpy.random.default_rng(seed), not {rng!r}")
+    return d._draw(1, rng)[0] if isinstance(d, Formula) else inverse_cdf(d)(rng.random())
+
+
+def sample(d: Distribution[T], n: int, rng: Rng, *, limit: float = MAX_DRAWS) -> Sequence[T]:
+    """`n` independent draws, as a read-only sequence that `numpy.asarray` reads.
+
+    >>> from bayesfold import uniform
+    >>> sample(uniform("HT"), 5, rng=0)
+    ('T', 'H', 'H', 'H', 'T')
+    """
+    n, source = draw_count(n, limit), generator(rng)
+    if isinstance(d, Formula):
+        return d._draw(n, source)
+    table = finite(cast("Dist[T]", d))
+    return Coded(table.support, draw_codes(prob_array(table._weights), n, source))
+
+
+def generator(rng: Rng) -> np.random.Generator:
+    """The generator itself, or a new one from a seed."""
+    if isinstance(rng, np.random.Generator):
+        return rng
+    return np.random.default_rng(whole_number("rng, unless it is a NumPy Generator,", rng))
+
+
+def draw_count(n: int, limit: float = MAX_DRAWS, *, each: int = 1) -> int:
+    """The number of draws, checked against the limit."""
+    n = whole_number("the number of draws", n)
+    within_limit(
+        "the sample", n * each, "draws", limit, "Draw in batches, or pass a larger limit=."
+    )
+    return n

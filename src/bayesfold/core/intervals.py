@@ -1,0 +1,138 @@
+"""Summaries that put the outcomes in order: quantiles and intervals."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from decimal import Decimal
+from fractions import Fraction
+from itertools import accumulate
+from math import ceil
+from numbers import Real
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar, cast
+
+import numpy as np
+
+from bayesfold.arrays.lazy import Numbers, reals
+from bayesfold.arrays.logspace import Codes, Reals
+from bayesfold.core.build import as_typed
+from bayesfold.core.dist import Dist, finite
+from bayesfold.core.distribution import Density, Distribution
+from bayesfold.core.weights import Exact, prob_array
+from bayesfold.errors import InvalidInput, WrongType
+
+
+class _Comparable(Protocol):
+    def __lt__(self, other: Self, /) -> bool: ...
+
+
+T = TypeVar("T")
+Ordered = TypeVar("Ordered", bound=_Comparable)
+N = TypeVar("N", bound=float | Fraction)
+_EPSILON = 2.0**-52
+
+
+class Interval(NamedTuple, Generic[T]):
+    """The two ends of an interval, both included.
+
+    >>> Interval(low=2, high=5).high
+    5
+    """
+
+    low: T
+    high: T
+
+
+def quantile(d: Distribution[Ordered], q: float | Fraction) -> Ordered:
+    """The smallest outcome whose cumulative probability reaches `q`.
+
+    >>> from bayesfold import uniform
+    >>> quantile(uniform(range(1, 11)), 0.8)
+    8
+    """
+    return _quantiles(d, [unit_interval("q", q)])[0]
+
+
+def credible_interval(d: Distribution[Ordered], mass: float | Fraction) -> Interval[Ordered]:
+    """The central interval, which leaves equal tails.
+
+    >>> from bayesfold import uniform
+    >>> credible_interval(uniform(range(1, 101)), 0.9)
+    Interval(low=5, high=95)
+    """
+    tail = (1 - unit_interval("mass", mass)) / 2
+    return Interval(*_quantiles(d, [tail, 1 - tail]))
+
+
+def hdi(d: Distribution[N], mass: float | Fraction) -> Interval[N]:
+    """The shortest interval that holds the mass; of equally short ones, the fullest.
+
+    >>> from bayesfold import weighted
+    >>> hdi(weighted({1: 0.6, 2: 0.3, 3: 0.06, 4: 0.04}), 0.9)
+    Interval(low=1, high=2)
+    """
+    share = unit_interval("mass", mass)
+    if isinstance(d, Density):
+        return cast("Interval[N]", Interval(*d._hdi(float(share))))
+    table = finite(cast("Dist[float]", d))
+    values, order = ascending(table.support)
+    if share == 1:
+        return cast("Interval[N]", Interval(values[0], values[-1]))
+    if isinstance(table._weights, Exact):
+        sums = np.array([0, *accumulate(table._weights.counts[i] for i in order)], object)
+        needed: float = ceil(share * table._weights.total)
+    else:
+        sums = np.append(0, np.cumsum(prob_array(table._weights)[order]))
+        needed = min(float(share) * (1 - _slack(len(values))), sums[-1])
+    ends = np.maximum(np.searchsorted(sums, sums[:-1] + needed), np.arange(1, len(sums)))
+    starts = np.flatnonzero(ends < len(sums))
+    points = reals(values, "hdi")
+    widths = points[ends[starts] - 1] - points[starts]
+    # Steps of a grid differ in their last bits, which must not decide between intervals.
+    shortest = starts[widths <= widths.min() + 4 * np.spacing(np.abs(points[starts]))]
+    masses = ((sums[ends[shortest]] - sums[shortest]) / sums[-1]).astype(float)
+    best = shortest[np.argmax(masses >= masses.max() - _slack(len(values)))]
+    return cast("Interval[N]", Interval(values[int(best)], values[int(ends[best]) - 1]))
+
+
+def ascending(support: Sequence[Ordered]) -> tuple[Sequence[Ordered], Codes]:
+    """The outcomes in order, and where each stood."""
+    if isinstance(support, Numbers):
+        return support, np.arange(len(support))
+    items = tuple(support)
+    try:
+        order = sorted(range(len(items)), key=items.__getitem__)
+    except TypeError as error:
+        raise WrongType(f"the outcomes have no order: {error}") from None
+    return tuple(map(items.__getitem__, order)), np.array(order)
+
+
+def unit_interval(name: str, value: float | Fraction) -> Fraction:
+    """The value as it was typed, which must be a probability."""
+    if not (isinstance(value, (Real, Decimal)) and 0 <= value <= 1):
+        raise InvalidInput(f"{name} must be between 0 and 1, not {value!r}")
+    return as_typed(value)
+
+
+def _quantiles(d: Distribution[Ordered], levels: list[Fraction]) -> list[Ordered]:
+    if isinstance(d, Density):
+        return cast("list[Ordered]", [d._quantile(float(q)) for q in levels])
+    table = finite(cast("Dist[Ordered]", d))
+    values, order = ascending(table.support)
+    if isinstance(weights := table._weights, Exact):
+        sums = list(accumulate(weights.counts[i] for i in order))
+        return [values[bisect_left(sums, q * weights.total)] for q in levels]
+    probs = prob_array(weights)[order]
+    return [values[_reaching(probs, q)] for q in levels]
+
+
+def _reaching(probs: Reals, q: Fraction) -> int:
+    """Where the running sum reaches `q`, to rounding. It runs from the nearer end."""
+    slack = _slack(len(probs))
+    if q <= 0.5:
+        return int(np.searchsorted(np.cumsum(probs), float(q) * (1 - slack)))
+    tail = float(1 - q) * (1 + slack) + _EPSILON / 2
+    beyond = 0 if q == 1 else np.searchsorted(np.cumsum(probs[::-1]), tail, "right")
+    return len(probs) - 1 - int(beyond)
+
+
+def _slack(terms: int) -> float:
+    return (terms + 64) * _EPSILON

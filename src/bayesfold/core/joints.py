@@ -1,0 +1,164 @@
+"""Putting distributions together into a joint, and taking one apart."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from math import prod
+from operator import itemgetter
+from typing import TypeVar, cast, overload
+
+import numpy as np
+from toolz import groupby
+
+from bayesfold.arrays.codes import renumber
+from bayesfold.arrays.lazy import FEW, Crossed, ascends, axes_of, subset
+from bayesfold.arrays.logspace import Codes
+from bayesfold.core.build import MAX_OUTCOMES, certainly
+from bayesfold.core.dist import Dist, branches, finite
+from bayesfold.core.models import Table
+from bayesfold.core.weights import Exact, log_array
+from bayesfold.data.columns import encode
+from bayesfold.errors import InvalidInput, within_limit
+
+A = TypeVar("A")
+B = TypeVar("B")
+C = TypeVar("C")
+D = TypeVar("D")
+E = TypeVar("E")
+Row = TypeVar("Row", bound=tuple[object, ...])
+
+_ADVICE = "Pass a larger limit=, or avoid the joint: see sum_of, maximum and bayesfold.network."
+
+
+def collect(dists: Iterable[Dist[A]], *, limit: float = MAX_OUTCOMES) -> Dist[tuple[A, ...]]:
+    """One independent draw from each of any number of like distributions, as a tuple.
+
+    >>> from bayesfold import uniform
+    >>> collect([uniform("HT")] * 3)(("H", "T", "H"))
+    0.125
+    """
+    parts = [finite(d) for d in dists]
+    size = prod(len(d.support) for d in parts)
+    within_limit("the product", size, "outcomes", limit, _ADVICE)
+    if not parts:
+        return certainly(())
+    points: Sequence[tuple[A, ...]] = Crossed([d.support for d in parts])
+    weights = reduce(lambda joined, part: joined.cross(part), [d._weights for d in parts])
+    return Dist(points if size > FEW else tuple(points), weights)
+
+
+# fmt: off
+@overload
+def product(a: Dist[A], /, *, limit: float = ...) -> Dist[tuple[A]]: ...
+@overload
+def product(a: Dist[A], b: Dist[B], /, *, limit: float = ...) -> Dist[tuple[A, B]]: ...
+@overload
+def product(a: Dist[A], b: Dist[B], c: Dist[C], /, *, limit: float = ...
+            ) -> Dist[tuple[A, B, C]]: ...
+@overload
+def product(a: Dist[A], b: Dist[B], c: Dist[C], d: Dist[D], /, *, limit: float = ...
+            ) -> Dist[tuple[A, B, C, D]]: ...
+@overload
+def product(a: Dist[A], b: Dist[B], c: Dist[C], d: Dist[D], e: Dist[E], /, *, limit: float = ...
+            ) -> Dist[tuple[A, B, C, D, E]]: ...
+@overload
+def product(*dists: Dist[A], limit: float = ...) -> Dist[tuple[A, ...]]: ...
+# fmt: on
+def product(*dists: object, limit: float = MAX_OUTCOMES) -> object:
+    """The joint of independent distributions, each of its own type.
+
+    >>> from bayesfold import uniform
+    >>> product(uniform([1, 2]), uniform("ab"))((1, "b"))
+    0.25
+    """
+    return collect(cast("tuple[Dist[object], ...]", dists), limit=limit)
+
+
+def joint(
+    prior: Dist[A], model: Callable[[A], Dist[B]], *, limit: float = MAX_OUTCOMES // 5
+) -> Dist[tuple[A, B]]:
+    """The product rule: P(a, b) = P(a) P(b | a).
+
+    >>> from bayesfold import uniform
+    >>> joint(uniform([1, 2]), lambda n: uniform(range(n)))
+    weighted({(1, 0): 0.5, (2, 0): 0.25, (2, 1): 0.25})
+    """
+    parts, size = [], 0
+    for part in branches(model, finite(prior).support):
+        size += len(part.support)
+        within_limit("the joint", size, "or more outcomes", limit, _ADVICE)
+        parts.append(part)
+    pairs = tuple((a, b) for a, part in zip(prior.support, parts) for b in part.support)
+    return Dist(pairs, prior._weights.chain([part._weights for part in parts]))
+
+
+# fmt: off
+@overload
+def marginals(j: Dist[tuple[A, B]]) -> tuple[Dist[A], Dist[B]]: ...
+@overload
+def marginals(j: Dist[tuple[A, B, C]]) -> tuple[Dist[A], Dist[B], Dist[C]]: ...
+@overload
+def marginals(j: Dist[tuple[A, B, C, D]]) -> tuple[Dist[A], Dist[B], Dist[C], Dist[D]]: ...
+@overload
+def marginals(j: Dist[tuple[A, B, C, D, E]]
+              ) -> tuple[Dist[A], Dist[B], Dist[C], Dist[D], Dist[E]]: ...
+@overload
+def marginals(j: Dist[tuple[A, ...]]) -> tuple[Dist[A], ...]: ...
+# fmt: on
+def marginals(j: object) -> object:
+    """The distribution of each place in a joint's tuples.
+
+    >>> from bayesfold import weighted
+    >>> marginals(weighted({("a", 0): 1, ("a", 1): 1, ("b", 1): 2}))
+    (weighted({'a': 0.5, 'b': 0.5}), weighted({0: 0.25, 1: 0.75}))
+    """
+    whole = cast("Dist[tuple[object, ...]]", j)
+    return tuple(Dist(axis, whole._weights.merge(at, len(axis))) for axis, at in places(whole))
+
+
+def conditional(j: Dist[tuple[A, B]]) -> Table[A, B]:
+    """The model P(b | a) inside a joint of pairs: the inverse of `joint`.
+
+    >>> from bayesfold import weighted
+    >>> conditional(weighted({("a", 0): 1, ("a", 1): 3, ("b", 1): 4}))("a")
+    weighted({0: 0.25, 1: 0.75})
+    """
+    if len(places(j)) != 2:
+        raise InvalidInput(f"conditional needs a joint of pairs, not of {j.support[0]!r}")
+    pairs = tuple(j.support)
+    rows = groupby(lambda i: pairs[i][0], range(len(pairs)))
+    return Table(
+        {a: Dist(tuple(pairs[i][1] for i in row), j._weights.take(row)) for a, row in rows.items()}
+    )
+
+
+def independent(j: Dist[Row]) -> bool:
+    """Whether a joint is the product of its marginals: exactly for fractions, else to 1e-9.
+
+    >>> from bayesfold import uniform
+    >>> independent(product(uniform("ab"), uniform("xy"))), independent(uniform([(0, 0), (1, 1)]))
+    (True, False)
+    """
+    axes = places(j)
+    if prod(len(axis) for axis, _ in axes) != len(j.support):
+        return False
+    parts = [(j._weights.merge(at, len(axis)), at) for axis, at in axes]
+    if isinstance(j._weights, Exact):
+        expected = prod(np.array(part.scalars())[at] for part, at in parts)
+        return bool(np.all(expected == np.array(j._weights.scalars())))
+    logs = sum(log_array(part)[at] for part, at in parts)
+    return bool(np.allclose(log_array(j._weights), logs, rtol=1e-13, atol=1e-9))
+
+
+def places(j: Dist[Row]) -> list[tuple[Sequence[object], Codes]]:
+    """For each place in a joint's tuples: its values, and which of them each outcome has."""
+    if axes := axes_of(finite(j).support):
+        return [_in_use(axis, at) for axis, at in axes]
+    rows = j.support
+    if not all(isinstance(row, tuple) and len(row) == len(rows[0]) for row in rows):
+        raise InvalidInput("the outcomes of a joint must be tuples of one length")
+    return [encode(map(itemgetter(place), rows)) for place in range(len(rows[0]))]
+
+
+def _in_use(axis: Sequence[object], at: Codes) -> tuple[Sequence[object], Codes]:
+    used, codes = renumber(at, len(axis))
+    return subset(axis if ascends(used) else tuple(axis), used), codes

@@ -1,0 +1,196 @@
+"""A distribution in one number: moments, the mode, and information."""
+
+from collections.abc import Callable, Sequence
+from decimal import Decimal, localcontext
+from fractions import Fraction
+from math import inf, isfinite, log
+from typing import SupportsFloat, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfold.arrays.lazy import reals, to_array
+from bayesfold.arrays.logspace import WIDE, Reals
+from bayesfold.core.dist import Dist, finite
+from bayesfold.core.distribution import Density, Distribution, Formula
+from bayesfold.core.joints import places
+from bayesfold.core.weights import Exact, Weights, log_array, prob_array
+from bayesfold.errors import InvalidInput
+
+T = TypeVar("T")
+U = TypeVar("U")
+N = TypeVar("N", bound=SupportsFloat)
+
+
+def expectation(d: Distribution[T], f: Callable[[T], SupportsFloat]) -> float:
+    """The average of `f(x)`.
+
+    Under a continuous law this is numerical integration, which cannot see a very narrow spike in
+    `f`. For the chance of an interval, use `between`.
+
+    >>> from bayesfold import uniform
+    >>> expectation(uniform([1, 3]), lambda x: x * x)
+    5.0
+    """
+    if isinstance(d, Density):
+        return d._expectation(lambda x: float(f(cast("T", x))))
+    table = _table(d)
+    return _moment(table._weights, [f(x) for x in table.support], central=False)
+
+
+def mean(d: Distribution[N]) -> float:
+    """The average outcome.
+
+    >>> from bayesfold import uniform
+    >>> mean(uniform(range(1, 7)))
+    3.5
+    """
+    if isinstance(d, Formula):
+        return float(d._mean())
+    return _moment(_table(d)._weights, _table(d).support, central=False)
+
+
+def variance(d: Distribution[N]) -> float:
+    """The average squared distance from the mean.
+
+    >>> from bayesfold import uniform
+    >>> variance(uniform([1e9 - 1, 1e9 + 1]))
+    1.0
+    """
+    if isinstance(d, Formula):
+        return float(d._variance())
+    return _moment(_table(d)._weights, _table(d).support, central=True)
+
+
+def mode(d: Distribution[T]) -> T:
+    """The likeliest outcome; the first, in a tie.
+
+    >>> from bayesfold import weighted
+    >>> mode(weighted({"a": 1, "b": 2, "c": 2}))
+    'b'
+    """
+    if isinstance(d, Density):
+        return cast("T", d._mode())
+    table = _table(d)
+    if isinstance(weights := table._weights, Exact):
+        return table.support[weights.counts.index(max(weights.counts))]
+    probs = prob_array(weights)
+    return table.support[
+        int(np.argmax(probs >= probs.max() * (1 - 2e-13)))
+    ]  # rounding breaks no tie
+
+
+def entropy(d: Distribution[T], *, base: float = 2) -> float:
+    """The average surprise, in bits; for a continuous law, the differential entropy.
+
+    >>> from bayesfold import uniform
+    >>> entropy(uniform("abcd"))
+    2.0
+    """
+    if isinstance(d, Density):
+        return float(d._entropy()) / nats(base)
+    weights = _table(d)._weights
+    return abs(_average(weights, log_array(weights))) / nats(base)
+
+
+def kl_divergence(p: Distribution[T], q: Distribution[T], *, base: float = 2) -> float:
+    """The bits lost by believing `q` when `p` is true; infinite if `q` rules out too much.
+
+    >>> from bayesfold import certainly, uniform
+    >>> kl_divergence(certainly("a"), uniform("ab")), kl_divergence(uniform("ab"), certainly("a"))
+    (1.0, inf)
+    """
+    if p._is_continuous() != q._is_continuous():
+        raise InvalidInput("a continuous law cannot be compared with a discrete one; see on_grid")
+    if isinstance(p, Density):
+        (low, high), (least, most) = (
+            p._range(),
+            q._range() if isinstance(q, Density) else (-1e300, 1e300),
+        )
+        if low < least or high > most:  # however faint p is out there
+            return inf
+        return max(0.0, expectation(p, lambda x: p.log_prob(x) - q.log_prob(x))) / nats(base)
+    table = _table(p)
+    gaps = log_array(table._weights) - q._log_probs(table.support)
+    return inf if gaps.max() == inf else max(0.0, _average(table._weights, gaps)) / nats(base)
+
+
+def mutual_information(j: Dist[tuple[T, U]], *, base: float = 2) -> float:
+    """The bits that one half of a pair tells about the other.
+
+    >>> from bayesfold import uniform
+    >>> mutual_information(uniform([(0, 0), (1, 1)]))
+    1.0
+    """
+    axes = places(j)
+    if len(axes) != 2:
+        raise InvalidInput(f"mutual_information needs a joint of pairs, not of {j.support[0]!r}")
+    apart = sum(log_array(j._weights.merge(at, len(axis)))[at] for axis, at in axes)
+    return max(0.0, _average(j._weights, log_array(j._weights) - apart)) / nats(base)
+
+
+def to_numpy(d: Dist[T]) -> tuple[NDArray[np.generic], NDArray[np.float64]]:
+    """The outcomes and their probabilities, as two new arrays.
+
+    >>> from bayesfold import uniform
+    >>> to_numpy(uniform([1, 2]))
+    (array([1, 2]), array([0.5, 0.5]))
+    """
+    return to_array(finite(d).support), prob_array(d._weights).copy()
+
+
+def _table(d: Distribution[T]) -> Dist[T]:
+    return finite(cast("Dist[T]", d))
+
+
+def _average(weights: Weights, values: Reals) -> float:
+    return float((prob_array(weights) * values).sum())
+
+
+def _moment(weights: Weights, values: Sequence[SupportsFloat], *, central: bool) -> float:
+    """The mean of the values, or their variance if `central`."""
+    if isinstance(weights, Exact) and all(isinstance(x, (int, Fraction)) for x in values):
+        pairs = list(zip(weights.counts, cast("Sequence[Fraction]", values)))
+        first = Fraction(sum(count * x for count, x in pairs), weights.total)
+        if central:
+            return _rounded(Fraction(sum(n * x * x for n, x in pairs), weights.total) - first**2)
+        return _rounded(first)
+    try:
+        numbers = reals(values, "an average")
+    except OverflowError:
+        return _wide_moment(weights, values, central)
+    if not (largest := np.abs(numbers).max()) < inf:
+        unbounded = sum(numbers[~np.isfinite(numbers)].tolist())
+        if central or unbounded != unbounded:
+            raise InvalidInput("the average is undefined: the values include NaN or infinities")
+        return float(unbounded)
+    if largest > 1e100:
+        return _wide_moment(weights, values, central)
+    if central and largest > 2**52 and all(isinstance(x, int) for x in values):
+        return _wide_moment(weights, values, central)  # floats would round their differences away
+    centre = _average(weights, numbers)
+    if not central:
+        return centre
+    offsets = numbers - centre
+    return max(0.0, _average(weights, offsets**2) - _average(weights, offsets) ** 2)
+
+
+def _wide_moment(weights: Weights, values: Sequence[SupportsFloat], central: bool) -> float:
+    """In decimals, for values so large that they make up for a faint weight."""
+    with localcontext(WIDE):
+        numbers = [Decimal(x if isinstance(x, int) else float(x)) for x in values]
+        origin = numbers[0] if central else 0
+        pairs = list(zip(weights.floats().scalars(), (x - origin for x in numbers)))
+        centre = Decimal(sum(p * x for p, x in pairs)) / sum(p for p, _ in pairs)
+        return float(sum(p * (x - centre) ** 2 for p, x in pairs) if central else centre)
+
+
+def _rounded(x: Fraction) -> float:
+    return float(x) if abs(x) < 1.7e308 else inf if x > 0 else -inf
+
+
+def nats(base: float) -> float:
+    """The size of one unit of information."""
+    if not (isfinite(base) and base > 1):
+        raise InvalidInput(f"base must be above 1, not {base!r}")
+    return log(base)

@@ -1,0 +1,1 @@
+"""The user's data, read once: columns, observations, sequences and tables."""

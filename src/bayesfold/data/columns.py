@@ -1,0 +1,99 @@
+"""Turning a column of any values into whole-number codes, wherever it comes from."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
+from typing import TypeVar, cast
+
+import numpy as np
+
+from bayesfold.arrays.codes import encode_numbers, encode_strings, encode_text, renumber
+from bayesfold.arrays.lazy import Array, Coded, Numbers, subset
+from bayesfold.arrays.logspace import Codes
+from bayesfold.errors import WrongType
+
+T = TypeVar("T")
+# Below this length a dict is quicker than array passes.
+_SHORT = 256
+_NUMERIC = re.compile(r"u?int\d|float|double|bool", re.I)  # as pandas, Polars and Arrow say it
+
+
+def plain(xs: Iterable[T]) -> Iterable[T]:
+    """The items as Python values, where they come in an array or a data frame's column."""
+    if isinstance(xs, (list, tuple)):
+        return xs
+    if isinstance(xs, np.ndarray):
+        items = list(xs) if xs.dtype.kind in "mM" else xs.tolist()  # dates would become integers
+        return cast("Iterable[T]", map(tuple, items) if xs.ndim == 2 else items)
+    if hasattr(xs, "columns") and hasattr(xs, "shape"):
+        raise WrongType("expected one column of values, not a whole data frame")
+    if not isinstance(xs, Iterable):
+        raise WrongType(f"expected many values, such as a list, not the single value {xs!r}")
+    listing = getattr(xs, "to_list", None) or getattr(xs, "to_pylist", None)
+    return listing() if listing else xs
+
+
+def observations(xs: Iterable[T]) -> Iterable[T]:
+    """`plain`, for data. Reading a mapping of counts would silently keep only its keys."""
+    if type(xs) is not list and isinstance(xs, Mapping):
+        raise WrongType("expected the observations, not a mapping; try Counter(...).elements()")
+    return plain(xs)
+
+
+def hashable(xs: Iterable[T]) -> Iterable[T]:
+    """`observations`, refusing the usual slip of a list of lists."""
+    items = observations(xs)
+    if isinstance(items, (list, tuple)) and items and type(items[0]).__hash__ is None:
+        raise WrongType(f"an observation must be one hashable value, not {items[0]!r:.80}")
+    return items
+
+
+def sequence_of(xs: Iterable[T]) -> Sequence[T]:
+    """Observations that can be read twice. Numbers in an array stay there, so do not keep them."""
+    array = numeric(xs)
+    return tuple(observations(xs)) if array is None else Numbers(array)
+
+
+def numeric(xs: Iterable[object], *, gaps: bool = False) -> Array | None:
+    """The numbers of an array or a data frame's column, without a pass in Python. Do not write.
+
+    Nulls come out as NaN and turn whole numbers into floats, so they give None unless `gaps`.
+    """
+    if isinstance(xs, Numbers):
+        return xs._values
+    dtype = getattr(xs, "dtype", getattr(xs, "type", None))
+    if dtype is None or type(xs).__name__ == "MaskedArray":
+        return None
+    if not (dtype.kind in "biuf" if isinstance(dtype, np.dtype) else _NUMERIC.match(str(dtype))):
+        return None
+    array = np.asarray(xs)
+    recast = array.dtype.kind == "f" and not isinstance(dtype, np.dtype)
+    changed = recast and not gaps and bool(np.isnan(array).any())
+    return array if array.ndim == 1 and array.dtype.kind in "biuf" and not changed else None
+
+
+def encode(xs: Iterable[T]) -> tuple[Sequence[T], Codes]:
+    """The distinct items in order of first appearance, and each item's position among them."""
+    if isinstance(xs, Coded):
+        used, codes = renumber(np.asarray(xs._codes, np.intp), len(xs._symbols))
+        return tuple(subset(xs._symbols, used)), codes
+    if isinstance(xs, str) and len(xs) > _SHORT:
+        letters, narrow = encode_text(xs)
+        return cast("Sequence[T]", letters), np.asarray(narrow, np.intp)
+    if (array := numeric(xs)) is not None and len(array) > _SHORT:
+        numbers, codes = encode_numbers(array)
+        return tuple(numbers.tolist()), codes
+    if isinstance(xs, np.ndarray) and xs.dtype.kind == "U" and xs.ndim == 1 and len(xs) > _SHORT:
+        words, codes = encode_strings(xs)
+        return tuple(words.tolist()), codes
+    index: dict[T, int] = defaultdict(count().__next__)
+    items = observations(xs)
+    try:
+        size = len(items) if isinstance(items, (list, tuple)) else -1
+        codes = np.fromiter(map(index.__getitem__, items), np.intp, size)
+    except TypeError as error:
+        if "unhashable" not in str(error):  # it came from the caller's own generator
+            raise
+        raise WrongType(f"values must be hashable, as tuples are: {error}") from None
+    return tuple(index), codes

@@ -1,0 +1,27 @@
+"""Values as short text."""
+
+from collections.abc import Callable, Sequence
+from enum import Enum
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def label(x: object) -> str:
+    """An outcome as a person would write it."""
+    if isinstance(x, Enum):
+        return str(x.name)
+    if type(x) is tuple:
+        return f"({', '.join(map(label, x))})"
+    return f"{x:.12g}" if isinstance(x, float) else str(x)
+
+
+def shortened(text: str, width: int = 60) -> str:
+    """The text on one line, cut to the width."""
+    text = " ".join(text.splitlines())
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def abridged(items: Sequence[T], most: int, show: Callable[[T], str] = label) -> str:
+    """The first few items, and an ellipsis if there are more."""
+    return ", ".join(map(show, items[:most])) + ", ..." * (len(items) > most)

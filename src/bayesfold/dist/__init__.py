@@ -1,1 +1,0 @@
-"""Distributions. Read `core` first: it holds `Dist`, and the rest builds or asks one."""

@@ -1,1 +1,0 @@
-"""Likelihoods: the value that users multiply, and the kinds of factor inside it."""

@@ -1,0 +1,1 @@
+"""A model, put to every hypothesis of a belief at once."""

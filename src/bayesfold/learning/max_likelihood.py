@@ -1,0 +1,170 @@
+"""Maximum likelihood over a few real parameters."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import inf
+from typing import TypeAlias, TypeVar, cast
+
+import numpy as np
+
+from bayesfold.arrays.logspace import Reals
+from bayesfold.core.distribution import Distribution
+from bayesfold.data.columns import encode
+from bayesfold.data.observations import Tally
+from bayesfold.errors import InvalidDistribution, InvalidInput
+from bayesfold.inference.predictive import law_of
+from bayesfold.learning.fit import TOLERANCE, Fit, Step, ascent, run
+
+X = TypeVar("X")
+P = TypeVar("P", bound=float | tuple[float, ...])
+Bound: TypeAlias = tuple[float | None, float | None]
+
+
+def maximum_likelihood(
+    model: Callable[[P], Distribution[X]],
+    data: Iterable[X],
+    start: P,
+    *,
+    bounds: Bound | Sequence[Bound] | None = None,
+    max_steps: int = 100,
+    tolerance: float = TOLERANCE,
+) -> Fit[P]:
+    """The float, or tuple of floats, under which the data are likeliest, searching from `start`.
+
+    `bounds` is a `(low, high)` pair, or one for each parameter. Parameters that a family refuses
+    are out of bounds already.
+
+    >>> from bayesfold import normal, star
+    >>> fit = maximum_likelihood(star(normal), [1.0, 2.0, 6.0], (0.0, 1.0))
+    >>> [round(x, 4) for x in fit.model]
+    [3.0, 2.1602]
+    """
+    steps = maximum_likelihood_steps(model, data, start, bounds=bounds, tolerance=tolerance)
+    return run(steps, max_steps)
+
+
+def maximum_likelihood_steps(
+    model: Callable[[P], Distribution[X]],
+    data: Iterable[X],
+    start: P,
+    *,
+    bounds: Bound | Sequence[Bound] | None = None,
+    tolerance: float = TOLERANCE,
+) -> Iterator[Fit[P]]:
+    """`maximum_likelihood`, lazily. A step is one Nelder-Mead search from the last result.
+
+    >>> from bayesfold import poisson
+    >>> [round(fit.model, 4) for fit in maximum_likelihood_steps(poisson, [2, 4], 1.0)][:2]
+    [1.0, 3.0]
+    """
+    values, codes = encode(data)
+    seen = Tally(dict(zip(values, np.bincount(codes).tolist())))
+    if not seen.pairs:
+        raise InvalidInput("there are no data to fit")
+    first = np.atleast_1d(np.array(start, float))
+    low, high = _box(bounds, first)
+
+    def parameters(x: Reals) -> P:
+        return cast("P", tuple(x.tolist()) if np.ndim(start) else x.item())
+
+    def score(x: Reals) -> float:
+        try:
+            log = law_of(model, parameters(_mirrored(x, low, high)))._log_likelihood(seen)
+        except InvalidDistribution:
+            return -inf
+        if log == inf:
+            raise _unbounded(parameters(x))
+        return log
+
+    def search(x: Reals) -> Step[Reals]:
+        here = score(x)
+        for i, nudge in enumerate(np.diag(1e-9 * np.maximum(np.abs(x), 1e-290))):
+            if score(x + nudge) == score(x - nudge) == -inf:
+                raise InvalidInput(
+                    f"parameter {i} takes only whole numbers; use argmax or hill_climb"
+                )
+        axes = zip(np.eye(len(x)), (high - low).tolist())
+        scales = np.array([_scale(score, x, axis, here, room) for axis, room in axes])
+        found = _mirrored(_nelder_mead(score, x, scales), low, high)
+        if (np.abs(scales) < 1e-280).any() or np.abs(found).max() > 1e290:
+            raise _unbounded(parameters(x))
+        # A best point on a bound is only ever approached, so try the bound itself.
+        near = 1e-6 * np.abs(scales)
+        snapped = np.where(found - low < near, low, np.where(high - found < near, high, found))
+        return Step(here, max([snapped, found, x], key=score))
+
+    law = law_of(model, parameters(first))
+    if law._log_likelihood(seen) == -inf:
+        culprit = seen.values[int(law._log_probs(seen.values).argmin())]
+        raise InvalidInput(f"the start {start!r} cannot produce {culprit!r}; start elsewhere")
+    fits = ascent(search, first, tolerance)
+    return (fit._of(parameters(fit.model)) for fit in fits)
+
+
+def _is_pair(bounds: Sequence[object]) -> bool:
+    return not any(isinstance(end, Iterable) for end in bounds)
+
+
+def _box(bounds: Bound | Sequence[Bound] | None, start: Reals) -> tuple[Reals, Reals]:
+    pairs = [None] * len(start) if bounds is None else [bounds] if _is_pair(bounds) else bounds
+    given = np.array([(None, None) if pair is None else pair for pair in pairs], float)
+    if given.size != 2 * len(start) or given.shape[-1] != 2:
+        raise InvalidInput(
+            f"bounds must be one (low, high) pair for each of {len(start)} parameters"
+        )
+    low, high = np.where(np.isnan(given), [-inf, inf], given).reshape(-1, 2).T
+    if not (np.isfinite(start) & (low <= start) & (start <= high)).all():
+        raise InvalidInput(f"the start {start.tolist()} must be finite and within the bounds")
+    return low, high
+
+
+def _scale(
+    score: Callable[[Reals], float], x: Reals, axis: Reals, here: float, room: float
+) -> float:
+    """A signed step along the axis that moves the score noticeably, whatever the unit."""
+    noticeable = max(1, 1e-4 * abs(here))
+
+    def change(step: float) -> float:
+        changes = [abs(score(x + sign * step * axis) - here) for sign in (1, -1)]
+        return max([moved for moved in changes if moved < inf], default=inf)  # a wall says nothing
+
+    step = first = min(abs(float(x @ axis)) or 1, room or 1) / 16
+    while change(step) > 2 * noticeable and step > 1e-290:
+        step /= 4
+    while change(step) < noticeable / 10 and step < min(1e12 * max(first, 1), room / 16):
+        step *= 4
+    return step if score(x + step * axis) >= score(x - step * axis) else -step
+
+
+def _mirrored(x: Reals, low: Reals, high: Reals) -> Reals:
+    """The point reflected into the bounds. Clipping would make a plateau to get stuck on."""
+    if ((low <= x) & (x <= high)).all():
+        return x
+    with np.errstate(all="ignore"):
+        past = np.maximum(low - x, x - high) % (2 * (high - low))
+        inwards = np.fmax(np.minimum(past, 2 * (high - low) - past), 0)
+        return np.where(x < low, low + inwards, np.where(x > high, high - inwards, x))
+
+
+def _nelder_mead(score: Callable[[Reals], float], x: Reals, scales: Reals) -> Reals:
+    from scipy.optimize import minimize
+
+    def loss(z: Reals) -> float:
+        return -score(x + z * scales)
+
+    with np.errstate(all="ignore"):
+        found = minimize(
+            loss,
+            np.zeros(len(x)),
+            method="Nelder-Mead",
+            options={
+                "initial_simplex": np.vstack([np.zeros(len(x)), np.eye(len(x))]),
+                "xatol": 1e-8,
+                "fatol": inf,
+                "adaptive": len(x) > 2,
+            },
+        )
+        return np.asarray(x + found.x * scales)
+
+
+def _unbounded(parameters: object) -> InvalidInput:
+    return InvalidInput(f"the likelihood grows without end near {parameters!r}; give bounds=")

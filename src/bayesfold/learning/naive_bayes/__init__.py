@@ -1,0 +1,1 @@
+"""Naive Bayes: the model, its fit, and what it keeps of each kind of column."""

@@ -1,0 +1,229 @@
+"""What naive Bayes keeps of one column, and how that scores a cell under each label.
+
+Every array here has a row for each label. A missing cell or an unseen value scores 0 in logs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import ClassVar, Self, TypeAlias, cast
+
+import numpy as np
+from toolz import groupby
+
+from bayesfold.arrays.codes import grouped
+from bayesfold.arrays.lazy import chunks
+from bayesfold.arrays.logspace import Codes, Reals, logs_of
+from bayesfold.arrays.moments import Moments
+from bayesfold.core.weights import listed
+from bayesfold.data.columns import encode, plain
+from bayesfold.data.matching import folded, is_missing, require_distinct, same_value
+from bayesfold.data.tables import Column
+from bayesfold.errors import InvalidInput
+from bayesfold.families.continuous import normal
+from bayesfold.learning.naive_bayes.kinds import Kind
+from bayesfold.learning.naive_bayes.text import tokens, words_in
+from bayesfold.learning.smoothing import smoothed_rows
+
+
+class Labels:
+    """Each row's label, as a code."""
+
+    def __init__(self, codes: Codes) -> None:
+        self.codes, self.counts = codes, np.bincount(codes)
+
+    @cached_property
+    def order(self) -> Codes:
+        """The rows of each label in turn."""
+        return grouped(self.codes)
+
+
+@dataclass(frozen=True, eq=False)
+class _Counted:
+    name: str
+    symbols: Sequence[object]
+    counts: Reals  # [label, symbol]
+    smoothing: float
+
+    def relabelled(self, places: Codes, labels: int) -> Self:
+        """The same counts, with each label's row moved to its new place."""
+        return type(self)(
+            self.name, self.symbols, _moved(self.counts, places, labels), self.smoothing
+        )
+
+    def pooled(self, other: Self) -> Self:
+        symbols, places = encode([*self.symbols, *other.symbols])
+        require_distinct(self.name, symbols)
+        both = np.hstack([self.counts, other.counts])
+        counts = np.array([np.bincount(places, row, len(symbols)) for row in both], float)
+        return type(self)(self.name, symbols, counts, self.smoothing)
+
+    @cached_property
+    def index(self) -> dict[object, int]:
+        return {symbol: i for i, symbol in enumerate(self.symbols)}
+
+    @cached_property
+    def logs(self) -> Reals:
+        """[label, symbol], with a last column of zeros for whatever says nothing."""
+        overall = smoothed_rows(self.counts.sum(axis=0), 0, 0)
+        logs = logs_of(smoothed_rows(self.counts, self.smoothing, overall))
+        return np.hstack([logs, np.zeros((len(logs), 1))])
+
+
+class Categories(_Counted):
+    """How often each value was seen with each label."""
+
+    kind: ClassVar = Kind.CATEGORY
+
+    @staticmethod
+    def of(column: Column, labels: Labels, smoothing: float) -> Categories:
+        (symbols, codes), size = column.coded(), len(labels.counts)
+        pairs = codes * size
+        pairs += labels.codes
+        counts = np.bincount(pairs, minlength=len(symbols) * size).reshape(-1, size)
+        keep = [
+            i for i in np.flatnonzero(counts.any(axis=1)).tolist() if not is_missing(symbols[i])
+        ]
+        seen = tuple(symbols[i] for i in keep)
+        require_distinct(column.name, seen)
+        return Categories(column.name, seen, counts[keep].T.astype(float), smoothing)
+
+    def cell_logs(self, cell: object) -> list[float]:
+        return self._lists[self._place(cell)]
+
+    def table(self, column: Column) -> tuple[Reals, Codes]:
+        """The scores of the column's symbols, and each cell's position among those."""
+        symbols, codes = column.coded()
+        try:
+            places = list(map(self._place, symbols))
+        except InvalidInput:  # only a symbol that some cell holds may be refused
+            used = np.bincount(codes, minlength=len(symbols))
+            places = [self._place(symbol) if n else -1 for symbol, n in zip(symbols, used)]
+        return self.logs[:, places], codes
+
+    def _place(self, cell: object) -> int:
+        try:
+            place = self.index.get(cell)
+        except TypeError:
+            raise InvalidInput(f"column {self.name!r} holds {cell!r:.60}, not one value") from None
+        if place is not None or is_missing(cell):
+            return -1 if place is None else place
+        # An unseen value says nothing, but a known one in another spelling must not pass for that.
+        alike = self._alike.get(folded(cell), [])
+        for known in alike:
+            if same_value(known, cell):
+                return self.index[known]
+        if alike:
+            raise InvalidInput(
+                f"column {self.name!r} holds {cell!r}, where the model learned {alike[0]!r}; "
+                "give it the same spelling and type"
+            )
+        return -1
+
+    @cached_property
+    def _lists(self) -> list[list[float]]:
+        return cast("list[list[float]]", self.logs.T.tolist())
+
+    @cached_property
+    def _alike(self) -> dict[str, list[object]]:
+        return groupby(folded, self.symbols)
+
+
+class Words(_Counted):
+    """How often each word was seen with each label."""
+
+    kind: ClassVar = Kind.WORDS
+
+    @staticmethod
+    def of(column: Column, labels: Labels, smoothing: float) -> Words:
+        vocabulary, words, texts = tokens(_texts(column.name, plain(column.cells)))
+        size = len(labels.counts)
+        counts = np.bincount(
+            labels.codes[texts] * len(vocabulary) + words, None, size * len(vocabulary)
+        )
+        return Words(column.name, vocabulary, counts.reshape(size, -1).astype(float), smoothing)
+
+    def cell_logs(self, cell: object) -> list[float]:
+        (text,) = _texts(self.name, [cell])
+        places = [self.index.get(word, -1) for word in words_in(text)]
+        return listed(self.logs.take(places, axis=1).sum(axis=1))
+
+    def column_logs(self, column: Column) -> Reals:
+        vocabulary, words, texts = tokens(_texts(self.name, plain(column.cells)))
+        logs = self.logs[:, [self.index.get(word, -1) for word in vocabulary]]
+        return np.array([np.bincount(texts, row[words], column.size) for row in logs], float)
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """The mean and spread of a number under each label."""
+
+    kind: ClassVar = Kind.NUMBER
+    name: str
+    moments: Moments
+
+    @staticmethod
+    def of(column: Column, labels: Labels, smoothing: float) -> Measurements:
+        xs, sizes = column.numbers().take(labels.order, mode="wrap"), labels.counts
+        if (gaps := np.isnan(xs)).any():
+            xs = xs[~gaps]
+            sizes = sizes - np.bincount(labels.codes[labels.order[gaps]], minlength=len(sizes))
+        with np.errstate(all="ignore"):
+            moments = Moments.of_runs(xs, sizes)
+        if not np.abs(moments.mean).max() < 1e150 or not moments.scatter.max() < 1e300:
+            raise InvalidInput(f"column {column.name!r} holds numbers too large to square")
+        return Measurements(column.name, moments)
+
+    def relabelled(self, places: Codes, labels: int) -> Self:
+        return type(self)(self.name, Moments(*(_moved(m, places, labels) for m in self.moments)))
+
+    def pooled(self, other: Self) -> Self:
+        return type(self)(self.name, self.moments.pooled(other.moments))
+
+    @cached_property
+    def bells(self) -> tuple[Reals, Reals]:
+        """Each label's mean and sd. A label without cells gets those of the whole column."""
+        parts = (Moments(*part) for part in zip(*self.moments))
+        whole, seen = reduce(Moments.pooled, parts), self.moments.size > 0
+        if not whole.variance > 0:  # a constant column says nothing
+            return np.zeros(len(seen)), np.ones(len(seen))
+        variances = np.where(seen, self.moments.variance, whole.variance)
+        floor = max(1e-9 * float(whole.variance), 1e-308)
+        return np.where(seen, self.moments.mean, whole.mean), np.sqrt(np.maximum(variances, floor))
+
+    def add_logs(self, column: Column, total: Reals) -> None:
+        xs, (means, sds) = column.numbers(), self.bells
+        for part in chunks(len(xs), max(2048, 49152 // len(means))):
+            total[:, part] += bell_logs(xs[part], means[:, None], sds[:, None])
+
+
+Feature: TypeAlias = Categories | Words | Measurements
+
+
+def bell_logs(xs: Reals, means: Reals, sds: Reals) -> Reals:
+    """[label, cell]: normal log densities less their largest, so a wild cell drowns no other."""
+    with np.errstate(all="ignore"):
+        logs = normal._unchecked({"mean": means, "sd": sds})._formula(xs)
+        top = logs.max(axis=0)
+        logs -= top
+    if not np.isfinite(top).all():
+        if np.isinf(top).any():
+            raise InvalidInput(f"{xs[np.isinf(top)][0]} is too far from the training data to score")
+        logs[:, np.isnan(top)] = 0
+    return logs
+
+
+def _texts(name: str, cells: Iterable[object]) -> list[str]:
+    texts = [cell if isinstance(cell, str) else "" if is_missing(cell) else cell for cell in cells]
+    for text in texts:
+        if not isinstance(text, (str, int, float)):  # a message may be "42", which readers convert
+            raise InvalidInput(f"column {name!r} holds {text!r:.60}, which is not text")
+    return list(map(str, texts))
+
+
+def _moved(rows: Reals, places: Codes, size: int) -> Reals:
+    moved = np.zeros((size, *rows.shape[1:]))
+    moved[places] = rows
+    return moved

@@ -1,0 +1,277 @@
+"""Naive Bayes: the label's prior, times one independent likelihood for each feature."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import fsum, inf, isfinite
+from typing import Generic, Literal, TypeVar, cast
+
+import numpy as np
+
+from bayesfold.arrays.frozen import Frozen
+from bayesfold.arrays.logspace import Codes, Reals, log_sum
+from bayesfold.core.display import html_table
+from bayesfold.core.dist import Dist
+from bayesfold.core.normalising import from_logs, from_weights
+from bayesfold.core.rows import DistRows
+from bayesfold.core.summaries import nats
+from bayesfold.core.weights import Floats
+from bayesfold.data.columns import encode
+from bayesfold.data.labels import label
+from bayesfold.data.matching import by_name, require_distinct
+from bayesfold.data.tables import TableLike, columns, number_in
+from bayesfold.errors import ImpossibleEvidence, InvalidInput, UnknownName, WrongType, nearest
+from bayesfold.learning.naive_bayes.features import (
+    Categories,
+    Feature,
+    Measurements,
+    Words,
+    bell_logs,
+)
+from bayesfold.learning.naive_bayes.kinds import Kind
+
+K = TypeVar("K")
+L = TypeVar("L")
+V = TypeVar("V")
+
+# Columns are looked up together while their joint table has at most this many entries.
+_JOINT_SYMBOLS = 4096
+_NO_NUMBERS = np.empty((0, 0))
+
+
+@dataclass(frozen=True)
+class Explanation(Generic[L]):
+    """Why a row favours `label` over `against`: the log odds are `prior` plus all the `weights`.
+
+    >>> from bayesfold.learning import fit_naive_bayes
+    >>> why = fit_naive_bayes({"sky": ["sun", "rain"]}, ["out", "in"]).explain({"sky": "sun"})
+    >>> why.label, why.against, why.prior, round(why.weights["sky"], 9)
+    ('out', 'in', 0.0, 1.0)
+    """
+
+    label: L
+    against: L
+    prior: float
+    weights: Mapping[str, float]  # by feature, strongest first
+
+    def _repr_html_(self) -> str:
+        rows = [(name, f"{w:+.3g}") for name, w in [("(prior)", self.prior), *self.weights.items()]]
+        caption = f"for {label(self.label)} against {label(self.against)}"
+        return html_table(["feature", "weight of evidence"], rows, caption=caption)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NaiveBayes(Generic[L]):
+    """A fitted classifier. Call it on a row, and add two to get the fit on both data sets.
+
+    >>> from bayesfold.learning import fit_naive_bayes
+    >>> june = fit_naive_bayes({"sky": ["sun"]}, ["out"])
+    >>> model = june + fit_naive_bayes({"sky": ["rain"]}, ["in"])
+    >>> round(model({"sky": "sun"})("out"), 3)
+    0.667
+    """
+
+    labels: tuple[L, ...]
+    smoothing: float
+    _counts: tuple[int, ...]
+    _features: dict[str, Feature | None]  # None for a column that had no cells
+    _given_prior: Dist[L] | None
+
+    @cached_property
+    def prior(self) -> Dist[L]:
+        """The belief before any feature is seen."""
+        given = self._given_prior
+        if given is None:
+            return from_weights(self.labels, self._counts)
+        for x in given.support:
+            if x not in self.labels:
+                raise UnknownName(f"no row had the prior's label {x!r}; {nearest(x, self.labels)}")
+        return given
+
+    @property
+    def kinds(self) -> Mapping[str, Kind]:
+        """How each feature is read."""
+        return Frozen({name: feature.kind for name, feature in self._features.items() if feature})
+
+    def __call__(self, row: Mapping[K, object]) -> Dist[L]:
+        """The posterior over the labels."""
+        counted, bells = self._row_logs(row)
+        terms = [
+            self._log_prior,
+            *counted.values(),
+            *([bells.sum(axis=1).tolist()] if bells.size else []),
+        ]
+        logs: list[float] = list(map(fsum, zip(*terms)))
+        if -inf < min(logs):
+            return Dist(self.labels, Floats.from_logs(logs))
+        if max(logs) == -inf:
+            raise _ruled_out("the row")
+        return from_logs(self.labels, np.array(logs))
+
+    def predict_rows(self, table: TableLike) -> DistRows[L]:
+        """The posterior for each row of a table.
+
+        >>> from bayesfold.learning import fit_naive_bayes
+        >>> model = fit_naive_bayes({"sky": ["sun", "rain"]}, ["out", "in"])
+        >>> model.predict_rows({"sky": ["rain", "sun"]}).modes()
+        ('in', 'out')
+        """
+        given = columns(table)
+        logs = np.repeat(np.array(self._log_prior)[:, None], given.rows, axis=1)
+        categories = []
+        for name, column in self._matched(given).items() if logs.size else ():
+            feature = self._features[name]
+            if isinstance(feature, Measurements):
+                feature.add_logs(column, logs)
+            elif isinstance(feature, Words):
+                logs += feature.column_logs(column)
+            elif feature:
+                categories.append((feature, column))
+        for scores, codes in _joined(feature.table(column) for feature, column in categories):
+            for total, row in zip(logs, scores):
+                total += row.take(codes)
+        top = logs.max(axis=0)
+        if top.min(initial=0) == -inf:
+            raise _ruled_out(f"row {top.argmin()}")
+        logs -= top
+        logs -= log_sum(logs)
+        return DistRows(self.labels, logs.T, logged=True)
+
+    def explain(
+        self,
+        row: Mapping[K, object],
+        *,
+        label: L | None = None,
+        against: L | None = None,
+        base: float = 2,
+    ) -> Explanation[L]:
+        """Each feature's weight of evidence in bits; by default, best label against next best.
+
+        >>> from bayesfold.learning import fit_naive_bayes
+        >>> model = fit_naive_bayes({"sky": ["sun", "rain"]}, ["out", "in"])
+        >>> round(model.explain({"sky": "sun"}, label="in").weights["sky"], 9)
+        -1.0
+        """
+        ranked = sorted(self.labels, key=self(row).log_prob, reverse=True)
+        for x in (label, against):
+            if x is not None and x not in ranked:
+                raise UnknownName(f"no label is {x!r}; {nearest(x, ranked)}")
+        if len(ranked) < 2:
+            raise InvalidInput("there is only one label, so there is nothing to weigh")
+        first = next(x for x in ranked if x != against) if label is None else label
+        second = next(x for x in ranked if x != first) if against is None else against
+        i, j = self.labels.index(first), self.labels.index(second)
+
+        def weight(logs: Sequence[float]) -> float:
+            return 0.0 if logs[i] == logs[j] else (logs[i] - logs[j]) / nats(base)
+
+        counted, bells = self._row_logs(row)
+        counted |= zip(self._numeric, bells.T.tolist())
+        weights = [(name, weight(logs)) for name, logs in counted.items()]
+        strongest = Frozen(sorted(weights, key=lambda pair: -abs(pair[1])))
+        return Explanation(first, second, weight(self._log_prior), strongest)
+
+    def __add__(self, other: NaiveBayes[L]) -> NaiveBayes[L]:
+        if not isinstance(other, NaiveBayes):
+            raise WrongType(f"a naive Bayes model adds only to another, not to {other!r:.60}")
+        if self.smoothing != other.smoothing or self._given_prior != other._given_prior:
+            raise InvalidInput("models add only if their smoothing and their prior are the same")
+        # The other's features go by our spelling of their names, wherever we have one.
+        ours = by_name(self._features, {name: name for name in other._features})
+        renamed = {theirs: name for name, theirs in ours.items()}
+        others = {renamed.get(name, name): feature for name, feature in other._features.items()}
+        names = self._features | others
+        if len(names) == len(self._features) + len(other._features) and self._features:
+            raise InvalidInput(f"the models share no feature: {list(names)}")
+        labels, places = encode(self.labels + other.labels)
+        require_distinct("labels", labels)
+        mine, theirs = np.split(places, [len(self.labels)])
+
+        def both(name: str) -> Feature | None:
+            a, b = self._features.get(name), others.get(name)
+            a, b = a and a.relabelled(mine, len(labels)), b and b.relabelled(theirs, len(labels))
+            if a and b and a.kind != b.kind:
+                raise InvalidInput(f"{name!r} is {a.kind} in one model and {b.kind} in the other")
+            return a.pooled(b) if a and b else a or b  # type: ignore[arg-type]  # of one kind
+
+        counts = np.bincount(places, self._counts + other._counts).astype(int).tolist()
+        features = {name: both(name) for name in names}
+        return NaiveBayes(tuple(labels), self.smoothing, tuple(counts), features, self._given_prior)
+
+    def __radd__(self, zero: Literal[0]) -> NaiveBayes[L]:
+        return self if zero == 0 else NotImplemented  # so that `sum` works
+
+    def __repr__(self) -> str:
+        sizes = len(self.labels), len(self._features), sum(self._counts)
+        return "<NaiveBayes: {:,} labels, {:,} features, {:,} rows>".format(*sizes)
+
+    def _repr_html_(self) -> str:
+        kinds = [(name, kind.value) for name, kind in self.kinds.items()]
+        labels = html_table(["label", "rows"], list(zip(self.labels, self._counts)))
+        return html_table(["feature", "kind"], kinds, caption=repr(self)[1:-1]) + labels
+
+    @cached_property
+    def _log_prior(self) -> list[float]:
+        return [self.prior.log_prob(x) for x in self.labels]
+
+    @cached_property
+    def _numeric(self) -> dict[str, Measurements]:
+        return {name: f for name, f in self._features.items() if isinstance(f, Measurements)}
+
+    @cached_property
+    def _counted(self) -> dict[str, Categories | Words]:
+        return {n: f for n, f in self._features.items() if isinstance(f, (Categories, Words))}
+
+    @cached_property
+    def _bells(self) -> Reals:
+        """[mean or sd, label, numeric feature], so that a row's numbers are scored at once."""
+        return np.array([f.bells for f in self._numeric.values()]).transpose(1, 2, 0).copy()
+
+    def _matched(self, given: Mapping[str, V]) -> dict[str, V]:
+        found = by_name(self._features, given)
+        if given and not found:
+            key = next(iter(given))
+            raise UnknownName(f"no key is a feature; for {key!r} {nearest(key, self._features)}")
+        return found
+
+    def _row_logs(self, given: Mapping[K, object]) -> tuple[dict[str, list[float]], Reals]:
+        """Each label's log-likelihood: by name for what is counted, and as columns for numbers."""
+        row = cast("Mapping[str, object]", given)
+        if not isinstance(row, Mapping):
+            if not hasattr(row, "to_dict") or hasattr(row, "columns"):
+                raise WrongType("a row maps features to values; for a table, use predict_rows")
+            row = row.to_dict()
+        cells = row if self._features.keys() <= row.keys() else self._matched(row)
+        logs = {
+            name: f.cell_logs(cells[name]) for name, f in self._counted.items() if name in cells
+        }
+        if not self._numeric:
+            return logs, _NO_NUMBERS
+        xs = cast("list[float]", list(map(cells.get, self._numeric)))
+        if set(map(type, xs)) != {float} or not isfinite(sum(xs)):
+            xs = list(map(number_in, self._numeric, xs))
+        return logs, bell_logs(np.array(xs), self._bells[0], self._bells[1])
+
+
+def _joined(tables: Iterable[tuple[Reals, Codes]]) -> Iterator[tuple[Reals, Codes]]:
+    """Neighbouring columns as one, since combining codes costs less than looking them up."""
+    scores, codes = None, np.empty(0, np.intp)
+    for more, places in tables:
+        if scores is not None and scores.shape[1] * more.shape[1] <= min(
+            _JOINT_SYMBOLS, len(codes)
+        ):
+            scores = (scores[:, :, None] + more[:, None, :]).reshape(len(more), -1)
+            codes *= more.shape[1]
+            codes += places
+        else:
+            if scores is not None:
+                yield scores, codes
+            scores, codes = more, places.copy()
+    if scores is not None:
+        yield scores, codes
+
+
+def _ruled_out(which: str) -> ImpossibleEvidence:
+    return ImpossibleEvidence(f"{which} is impossible under every label; fit with some smoothing")

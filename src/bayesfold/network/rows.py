@@ -1,0 +1,189 @@
+"""Many rows of evidence at once, as one more axis of every table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from math import inf
+from typing import NamedTuple, TypeVar, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfold.arrays.codes import grouped
+from bayesfold.arrays.lazy import chunks
+from bayesfold.arrays.logspace import Codes, log_sum, logs_of
+from bayesfold.core.build import MAX_OUTCOMES
+from bayesfold.core.rows import DistRows
+from bayesfold.data.matching import by_name, is_missing, same_value
+from bayesfold.data.tables import Column, TableLike, columns
+from bayesfold.errors import ImpossibleEvidence, UnknownName, nearest, within_limit
+from bayesfold.network.engine.plan import CONDITIONAL, KEPT, OBSERVED, RISKY
+from bayesfold.network.engine.solve import MAX_ENTRIES, Engine, Factor, Plan, Roles
+from bayesfold.network.networks import Network, a_network
+from bayesfold.network.variables import RV, Variable
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+_PLANNED_ROWS = 64
+_PLANNING = 1000  # what a plan costs for each variable, in multiplications
+_SENSOR_ENTRIES = 1_000_000
+_IN_CACHE = 1 << 18  # entries
+
+
+class Batch(NamedTuple):
+    """Rows that share a plan."""
+
+    rows: Codes
+    roles: Roles
+    plan: Plan
+    variables: Codes  # the observed ones
+    codes: Codes  # [observed variable, row]
+
+    def parts(self, limit: float) -> Iterator[tuple[Codes, Codes]]:
+        """A few rows at a time, with their `states` for the engine."""
+        fixed, per_row = self.plan.fixed, max(self.plan.per_row, 1)
+        wanted = max(max(_IN_CACHE, 4 * fixed) // (per_row + len(self.roles)), 16)
+        step = int(max(1, min(wanted, 4096, (limit / 2 - fixed) // per_row)))
+        for part in chunks(len(self.rows), step):
+            states = np.zeros((len(self.roles), part.stop - part.start), np.intp)
+            states[self.variables] = self.codes[:, part]
+            yield self.rows[part], states
+
+
+@overload
+def query_rows(
+    net: Network[S], target: RV[T], table: TableLike, *, limit: float = ...
+) -> DistRows[T]: ...
+@overload
+def query_rows(
+    net: Network[S], target: str, table: TableLike, *, limit: float = ...
+) -> DistRows[S]: ...
+def query_rows(
+    net: Network[S], target: str | Variable, table: TableLike, *, limit: float = MAX_ENTRIES
+) -> object:
+    """The target's posterior for each row. Every column is evidence, and cells may be missing.
+
+    >>> from bayesfold import bernoulli
+    >>> from bayesfold.network import network, rv
+    >>> rain = rv(bernoulli(0.5), name="rain")
+    >>> wet = rv(lambda r: bernoulli(0.75 if r else 0.25), rain, name="wet")
+    >>> query_rows(network(wet), rain, {"wet": [True, None]}).column(True)
+    array([0.75, 0.5 ])
+    """
+    x, graph, given = a_network(net)._member(target), net._graph, columns(table)
+    found = by_name(net, given)
+    for name in given.keys() - {column.name for column in found.values()}:
+        raise UnknownName(f"the column {name!r} is no variable; {nearest(name, net)}")
+    codes = np.empty((len(found), given.rows), np.intp)
+    for row, (name, column) in zip(codes, found.items()):
+        _encode_into(row, net[name], column)
+    variables = [graph.numbers[net[name]._serial] for name in found]
+    kept = graph.numbers[x._serial]
+    engine, _, batches = batched(graph.engine, variables, codes, CONDITIONAL, limit, kept)
+    weights, faint = np.empty((len(x._states), codes.shape[1])), np.zeros(codes.shape[1], bool)
+    for batch in batches:
+        for rows, states in batch.parts(limit):
+            result, faint[rows] = engine.sums(batch.plan, batch.roles, states, limit)
+            weights[:, rows] = result.reshape(len(weights), -1)
+    logged = bool(faint.any())
+    if logged:
+        weights[:, ~faint] = logs_of(weights[:, ~faint])
+    totals = log_sum(weights) if logged else weights.sum(axis=0)
+    if len(rows := np.flatnonzero(totals == (-inf if logged else 0))):
+        raise ImpossibleEvidence(f"the evidence in row {rows[0]} has probability zero")
+    return DistRows(x._states, (weights - totals if logged else weights / totals).T, logged=logged)
+
+
+def batched(
+    engine: Engine, variables: Sequence[int], codes: Codes, goal: int, limit: float, kept: int = -1
+) -> tuple[Engine, Codes, list[Batch]]:
+    """For `codes[variable, row]`, with -1 for a gap: an engine, its sensed variables, and plans.
+
+    A variable with gaps is seen through a sensor: a child with one more state, for "missing".
+    Where that makes the shared plan dear, rows with the same gaps get a plan of their own.
+    """
+    observed, size = np.array(variables, np.intp), codes.shape[1]
+    gaps = codes.min(axis=1, initial=0) < 0
+
+    def planned(
+        sensed: NDArray[np.bool_], groups: list[Codes]
+    ) -> tuple[Engine, Codes, list[Batch]]:
+        whole, batches = with_sensors(engine, observed[sensed]), []
+        seen = np.where(sensed, engine.size + np.cumsum(sensed) - 1, observed)
+        states = (
+            np.where(codes < 0, engine.net.sizes[observed, None], codes) if gaps.any() else codes
+        )
+        seen_as = np.array(
+            [_role(whole.seen_roles(v), row) for v, row in zip(seen.tolist(), states)]
+        )
+        for rows in groups:
+            present, width = sensed | (codes[:, rows[0]] >= 0), min(len(rows), _PLANNED_ROWS)
+            roles = np.zeros(whole.size, np.uint8)
+            roles[seen[present]] = seen_as[present]
+            if kept >= 0:
+                roles[kept] = KEPT
+            plan = whole.plan(roles, goal, width, len(rows) / width)
+            own = states if len(groups) == 1 and present.all() else states[np.ix_(present, rows)]
+            batches.append(Batch(rows, roles, plan, seen[present], own))
+        return whole, observed[sensed], batches
+
+    @cache
+    def patterns() -> Codes:
+        return distinct_columns(codes < 0)[1]
+
+    if (engine.net.sizes[observed[gaps]] ** 2).sum() <= _SENSOR_ENTRIES:
+        shared = planned(gaps | (observed == kept), [np.arange(size)] if size else [])
+        if not gaps.any():
+            return shared
+        plan, price = shared[2][0].plan, _PLANNING * (50 + engine.size)
+        fits = 2 * (plan.fixed + plan.per_row) <= limit
+        work = plan.work * size / min(size, _PLANNED_ROWS) if fits else inf
+        if work < 20 * price or work < price * patterns().max():
+            return shared
+    groups = np.split(grouped(patterns()), np.cumsum(np.bincount(patterns()))[:-1])
+    return planned(observed == kept, groups)
+
+
+def _role(seen_roles: list[int], codes: Codes) -> int:
+    risky = RISKY in seen_roles and RISKY in np.array(seen_roles, np.uint8).take(codes, mode="clip")
+    return RISKY if risky else OBSERVED
+
+
+def with_sensors(engine: Engine, variables: Codes) -> Engine:
+    """The engine with a sensor below each of the variables."""
+    entries = (engine.net.sizes[variables] ** 2).sum()
+    within_limit("a column of the target", entries, "entries", MAX_OUTCOMES, "Leave it out.")
+    tables = [np.hstack([np.eye(n), np.ones((n, 1))]) for n in engine.net.sizes[variables]]
+    return (
+        Engine([[v] for v in variables.tolist()], list(map(Factor, tables)), engine)
+        if tables
+        else engine
+    )
+
+
+def distinct_columns(array: NDArray[np.generic]) -> tuple[Codes, Codes]:
+    """Where each distinct column first stands, and which of them each column is."""
+    rows = np.ascontiguousarray(array.T)
+    whole = rows.view(np.dtype((np.void, rows.shape[1] * rows.itemsize))).ravel()
+    _, first, which = np.unique(whole, return_index=True, return_inverse=True)
+    return first, which
+
+
+def _encode_into(out: Codes, x: Variable, column: Column) -> None:
+    symbols, codes = column.coded()
+
+    def place(cell: object) -> int:
+        if is_missing(cell) and not isinstance(cell, str):
+            return -1
+        if (code := x._locate(cell)) is not None:
+            return code
+        alike = (i for i, state in enumerate(x._states) if same_value(state, cell))
+        return -1 if is_missing(cell) else next(alike, -2)
+
+    places = np.array(list(map(place, symbols)), np.intp)
+    places.take(codes, out=out, mode="wrap")
+    if places.min(initial=0) == -2 and out.min(initial=0) == -2:
+        row = int(out.argmin())
+        raise x._unknown(symbols[codes[row]], f"in row {row}, ")

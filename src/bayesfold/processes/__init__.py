@@ -1,0 +1,1 @@
+"""Exact algorithms on a `Dist`: sums, extremes, and repeated steps."""

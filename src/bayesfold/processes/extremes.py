@@ -1,0 +1,118 @@
+"""The largest of independent draws, from cumulative sums and never from their product."""
+
+from collections.abc import Mapping, Sequence
+from math import inf, lcm
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from toolz import concat
+
+from bayesfold.arrays.lazy import chunks, subset
+from bayesfold.arrays.logspace import Reals
+from bayesfold.core.dist import Dist, finite
+from bayesfold.core.intervals import Ordered, ascending
+from bayesfold.core.normalising import from_logs
+from bayesfold.core.weights import Exact, log_array
+from bayesfold.errors import InvalidDistribution, WrongType
+
+K = TypeVar("K")
+T = TypeVar("T")
+
+
+class _Aligned(NamedTuple):
+    """Weights on shared, ascending values: whole numbers if all are exact, and else logs."""
+
+    exact: bool
+    at: Reals  # [distribution, value]: P(x = value)
+    below: Reals  # [distribution, value]: P(x < value)
+
+    @property
+    def zero(self) -> float:
+        return 0 if self.exact else -inf
+
+    def plus(self, a: Reals, b: Reals) -> Reals:
+        return a + b if self.exact else np.logaddexp(a, b)
+
+    def times(self, a: Reals, b: Reals) -> Reals:
+        return a * b if self.exact else a + b
+
+    def total(self, terms: Reals) -> Reals:
+        return np.asarray((np.add if self.exact else np.logaddexp).reduce(terms, axis=-1))
+
+    def dist(self, outcomes: Sequence[T], weights: Reals) -> Dist[T]:
+        if not self.exact:
+            return from_logs(outcomes, weights)
+        keep = np.flatnonzero(weights)
+        return Dist(subset(outcomes, keep), Exact(weights[keep].tolist()))
+
+
+def maximum(first: Dist[Ordered], /, *others: Dist[Ordered]) -> Dist[Ordered]:
+    """The largest of one independent draw from each.
+
+    >>> from bayesfold import uniform
+    >>> die = uniform(range(1, 7), exact=True)
+    >>> maximum(die, die).fraction(6)
+    Fraction(11, 36)
+    """
+    values, p = _align([first, *others])
+    at, below = p.at[0], p.below[0]
+    for other_at, other_below in zip(p.at[1:], p.below[1:]):
+        at = p.plus(p.times(at, p.plus(other_below, other_at)), p.times(below, other_at))
+        below = p.times(below, other_below)
+    return p.dist(values, at)
+
+
+def best_of(dists: Mapping[K, Dist[Ordered]]) -> Dist[K]:
+    """Which name draws the largest value. Those who tie share the win evenly.
+
+    >>> from bayesfold import uniform
+    >>> best_of({"d4": uniform(range(1, 5), exact=True), "d6": uniform(range(1, 7), exact=True)})
+    weighted({'d4': Fraction(1, 3), 'd6': Fraction(2, 3)})
+    """
+    if not isinstance(dists, Mapping):
+        raise WrongType(f"best_of takes a mapping from name to Dist, not {dists!r:.80}")
+    if not dists:
+        raise InvalidDistribution("best_of needs at least one distribution")
+    values, p = _align(list(dists.values()))
+    parts = chunks(len(values), max(1, 2**22 // (len(dists) * _most_tied(p))))
+    wins = [_wins(p._replace(at=p.at[:, part], below=p.below[:, part])) for part in parts]
+    return p.dist(tuple(dists), p.total(np.hstack(wins)))
+
+
+def _wins(p: _Aligned) -> Reals:
+    """A column with each distribution's chance to win at these values."""
+    width, ranks = p.at.shape[1], np.arange(1, _most_tied(p) + 1)
+    shares = lcm(*ranks.tolist()) // ranks.astype(object) if p.exact else -np.log(ranks)
+    nothing = np.full((width, 1), p.zero, p.at.dtype)
+    # shares_after[i][value, m]: the share of the win if m earlier rivals tie, over the later ones.
+    shares_after = [np.tile(shares, (width, 1))]
+    for at, below in zip(p.at[:0:-1, :, None], p.below[:0:-1, :, None]):
+        later = shares_after[-1]
+        one_more = np.hstack([later[:, 1:], nothing])
+        shares_after.append(p.plus(p.times(below, later), p.times(at, one_more)))
+    # ties[value, m]: the chance that m earlier rivals draw the value, and the rest draw less.
+    ties, wins = np.where(ranks == 1, shares_after[0], p.zero), []
+    for at, below, later in zip(p.at, p.below, reversed(shares_after)):
+        wins.append(p.total(p.times(at, p.total(p.times(ties, later)))[None]))
+        one_more = np.hstack([nothing, ties[:, :-1]])
+        ties = p.plus(p.times(ties, below[:, None]), p.times(one_more, at[:, None]))
+    return np.array(wins)
+
+
+def _most_tied(p: _Aligned) -> int:
+    return int((p.at != p.zero).sum(axis=0).max())
+
+
+def _align(dists: list[Dist[Ordered]]) -> tuple[Sequence[Ordered], _Aligned]:
+    distinct = tuple(dict.fromkeys(concat(finite(d).support for d in dists)))
+    values, _ = ascending(distinct)
+    position = {value: i for i, value in enumerate(values, 1)}
+    exact = all(isinstance(d._weights, Exact) for d in dists)
+    at = np.full((len(dists), len(values) + 1), 0 if exact else -inf, object if exact else float)
+    for row, d in zip(at, dists):
+        weights = (
+            d._weights.counts if exact and isinstance(d._weights, Exact) else log_array(d._weights)
+        )
+        row[list(map(position.__getitem__, d.support))] = weights
+    below = (np.add if exact else np.logaddexp).accumulate(at[:, :-1], axis=1)
+    return values, _Aligned(exact, at[:, 1:], below)

@@ -1,0 +1,138 @@
+"""The sum of many independent draws, right far into the tails."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from math import gcd, inf, isfinite, lcm, log2
+from typing import TypeVar, cast, overload
+
+import numpy as np
+
+from bayesfold.arrays.lazy import Numbers, counting, subset
+from bayesfold.arrays.logspace import LOG_FAINT, Reals, logs_of
+from bayesfold.core.build import RAISE_LIMIT, as_typed, certainly
+from bayesfold.core.dist import Dist, finite
+from bayesfold.core.normalising import from_logs, from_probs
+from bayesfold.core.weights import Exact, log_array, prob_array
+from bayesfold.errors import WrongType, whole_number, within_limit
+
+N = TypeVar("N", bound=float | Fraction)
+T = TypeVar("T")
+
+# The product of two weights that each lie within this many nats of their band's top is a float.
+_BAND = 300.0
+
+
+@overload
+def sum_of(d: Dist[bool], n: int, *, limit: float = ...) -> Dist[int]: ...
+@overload
+def sum_of(d: Dist[N], n: int, *, limit: float = ...) -> Dist[N]: ...
+def sum_of(d: Dist[N] | Dist[bool], n: int, *, limit: float = 1_000_000) -> Dist[N] | Dist[int]:
+    """The sum of `n` independent draws. `limit` bounds the number of outcomes.
+
+    >>> from bayesfold import uniform
+    >>> sum_of(uniform(range(1, 7), exact=True), 2).fraction(7)
+    Fraction(1, 6)
+    """
+    n = whole_number("the number of draws", n)
+    support = finite(cast("Dist[float | Fraction]", d)).support
+    if not all(isinstance(x, (int, Fraction)) or _is_finite_float(x) for x in support):
+        raise WrongType(f"sum_of needs finite numbers as outcomes, not those of {d!r:.80}")
+    # Outcomes become whole steps on a lattice, where sums are exact: .1 + .2 meets .3.
+    values = [as_typed(x) for x in support]
+    scale = lcm(*(x.denominator for x in values))
+    whole = [int(x.numerator) * (scale // int(x.denominator)) for x in values]
+    low = min(whole)
+    unit = gcd(*(x - low for x in whole)) or 1
+    steps = Dist(tuple((x - low) // unit for x in whole), d._weights)
+    total = _sum_of_steps(steps, n, limit) if n else certainly(0)
+    if any(isinstance(x, (float, np.floating)) for x in support):
+        return cast("Dist[N]", total.map(lambda k: (n * low + k * unit) / scale))
+    if any(isinstance(x, Fraction) for x in support):
+        return cast("Dist[N]", total.map(lambda k: Fraction(n * low + k * unit, scale)))
+    if isinstance(total.support, Numbers) and n * max(map(abs, whole)) < 2**61:
+        return Dist(Numbers(np.asarray(total.support) * unit + n * low), total._weights)
+    return total.map(lambda k: n * low + k * unit)
+
+
+def power(x: T, n: int, times: Callable[[T, T], T]) -> T:
+    """`x` combined with itself `n` times, by doubling."""
+    result = x
+    for bit in bin(n)[3:]:
+        result = times(result, result)
+        if bit == "1":
+            result = times(result, x)
+    return result
+
+
+def _is_finite_float(x: object) -> bool:
+    return isinstance(x, (float, np.floating, np.integer)) and isfinite(x)
+
+
+def _sum_of_steps(d: Dist[int], n: int, limit: float) -> Dist[int]:
+    span = max(d.support)
+    if span > 64 * len(d.support):  # too sparse for arrays
+        return _sum_of_sparse(d, n, limit)
+    within_limit("the sum", n * span + 1, "outcomes", limit, RAISE_LIMIT)
+    sums = counting(n * span + 1)
+    if isinstance(d._weights, Exact):
+        size = len(sums) * n * log2(d._weights.total) / 8
+        within_limit(
+            "the exact sum", size, "bytes", 1500 * limit, "Use floats, or a larger limit=."
+        )
+        counts = _polynomial_power(dict(zip(d.support, d._weights.counts)), n)
+        keep = [k for k, count in enumerate(counts) if count]
+        return Dist(subset(sums, keep), Exact([counts[k] for k in keep]))
+    probs, logs = np.zeros(span + 1), np.full(span + 1, -inf)
+    probs[list(d.support)], logs[list(d.support)] = prob_array(d._weights), log_array(d._weights)
+    if n * logs[logs > -inf].min() < LOG_FAINT:
+        return from_logs(sums, power(logs, n, _convolve_logs))
+    return from_probs(sums, power(probs, n, lambda a, b: np.asarray(np.convolve(a, b), float)))
+
+
+def _sum_of_sparse(d: Dist[int], n: int, limit: float) -> Dist[int]:
+    """One draw at a time. Doubling would pair every outcome so far with every other."""
+    steps = np.array(d.support, np.int64 if n * max(d.support) < 2**62 else object)
+    sums, weights = steps, d._weights
+    for _ in range(n - 1):
+        within_limit(
+            "the sum", len(sums) * len(steps), "pairs of outcomes", 10 * limit, RAISE_LIMIT
+        )
+        sums, codes = np.unique(np.add.outer(sums, steps).ravel(), return_inverse=True)
+        within_limit("the sum", len(sums), "or more outcomes", limit, RAISE_LIMIT)
+        weights = weights.cross(d._weights).merge(codes, len(sums))
+    return Dist(tuple(sums.tolist()), weights)
+
+
+def _polynomial_power(terms: dict[int, int], n: int) -> list[int]:
+    """The coefficients of a polynomial's power, by J. C. P. Miller's recurrence."""
+    rest = sorted(terms.items())[1:]
+    counts = [terms[0] ** n]
+    for k in range(1, n * max(terms) + 1):
+        total = sum(((n + 1) * j - k) * a * counts[k - j] for j, a in rest if j <= k)
+        counts.append(total // (k * terms[0]))
+    return counts
+
+
+def _convolve_logs(a: Reals, b: Reals) -> Reals:
+    """Convolve band by band. An FFT's rounding would drown the tails."""
+    result = np.full(len(a) + len(b) - 1, -inf)
+    bands = _bands(b)
+    for start, top, values in _bands(a):
+        for other_start, other_top, others in bands:
+            logs = logs_of(np.convolve(values, others)) + (top + other_top)
+            window = result[start + other_start :][: len(logs)]
+            np.logaddexp(window, logs, out=window)
+    return result
+
+
+def _bands(logs: Reals) -> list[tuple[int, float, Reals]]:
+    """Stretches of weights of like size: where each starts, its top, and its scaled values."""
+    levels = np.floor(-logs / _BAND)
+    bands = []
+    for level in np.unique(levels[levels < inf]):
+        members = np.flatnonzero(levels == level)
+        for run in np.split(members, np.flatnonzero(np.diff(members) > 64) + 1):
+            top, values = logs[run].max(), np.zeros(run[-1] - run[0] + 1)
+            values[run - run[0]] = np.exp(logs[run] - top)
+            bands.append((int(run[0]), float(top), values))
+    return bands

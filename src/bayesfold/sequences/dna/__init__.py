@@ -1,0 +1,1 @@
+"""DNA: reading it, and finding its surprising words."""

@@ -1,0 +1,187 @@
+"""Surprising DNA words: those counted far more or less often than a Markov chain expects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from math import exp, sqrt
+from typing import cast
+
+import numpy as np
+
+from bayesfold.arrays.grams import Grams, at_positions, counted
+from bayesfold.arrays.lazy import Lazy, chunks, counting, unravelled
+from bayesfold.arrays.logspace import Codes, Reals, log_sum
+from bayesfold.data.columns import observations
+from bayesfold.errors import InvalidInput, WrongType, whole_number, within_limit
+from bayesfold.families.discrete import poisson
+from bayesfold.families.finite import binomial
+from bayesfold.sequences.dna.expected import (
+    Background,
+    clumping,
+    covariance,
+    expected,
+    reverse_complement,
+)
+from bayesfold.sequences.dna.fasta import stretches
+
+_DIGITS = bytes.maketrans(b"ACGT", bytes(range(4)))
+_LONGEST_LISTED, _LONGEST = 12, 30
+
+
+@dataclass(frozen=True)
+class WordScore:
+    """A word's count, what was expected, and the gap in standard deviations.
+
+    `z` suits words expected 100 times or more. For rarer ones, trust `p_value`.
+
+    >>> score = word_score(["GATTACA" * 3], "tta", 1)
+    >>> score.word, score.count, round(score.expected, 9)
+    ('TTA', 3, 1.5)
+    """
+
+    word: str
+    count: int
+    expected: float
+    z: float
+    _clumping: float = field(repr=False)  # the chance that one occurrence overlaps the next
+    _readings: int = field(repr=False)  # 2 for a palindrome on both strands, which counts twice
+
+    @property
+    def p_value(self) -> float:
+        """The compound Poisson chance of a count this far out or further, on the same side."""
+        return exp(self.log_p_value)
+
+    @property
+    def log_p_value(self) -> float:
+        """The natural logarithm of `p_value`, right even where that rounds to zero."""
+        count, fresh = self.count // self._readings, 1 - self._clumping
+        rate = fresh * self.expected / self._readings
+        if self.count == self.expected:
+            return 0.0
+        # Clumps come at a Poisson rate. Each occurrence ends its clump with the chance `fresh`, so
+        # the count reaches n just when there are more clumps than the first n - 1 would end.
+        over = self.count > self.expected
+        ended = binomial(count - over, fresh)._log_probs(counting(count - over + 1))
+        clumps = poisson(rate)._log_probs(counting(count + over * int(50 + 12 * sqrt(rate)) + 1))
+        tails = (
+            np.logaddexp.accumulate(clumps[:0:-1])[::-1]
+            if over
+            else np.logaddexp.accumulate(clumps)
+        )
+        return min(float(log_sum(ended + tails[: len(ended)])), 0.0)
+
+
+class WordScores(Lazy[WordScore]):
+    """Records made on access, from one array for each field."""
+
+    __slots__ = ("_fields", "_length", "_words")
+
+    def __init__(self, length: int, words: Codes, fields: list[Reals]) -> None:
+        self._length, self._words, self._fields = length, words, fields
+
+    def __len__(self) -> int:
+        return len(self._words)
+
+    def _items(self, positions: Codes) -> Iterable[WordScore]:
+        digits = np.array(unravelled(self._words[positions], [4] * self._length)).T
+        words = np.array(list("ACGT"))[digits].copy().view(f"U{self._length}").ravel()
+        return map(WordScore, words.tolist(), *(f[positions].tolist() for f in self._fields))
+
+    def _slice(self, part: slice) -> list[WordScore]:
+        return list(self._items(np.arange(*part.indices(len(self)))))
+
+
+def word_score(
+    sequences: Iterable[str], word: str, order: int, *, both_strands: bool = False
+) -> WordScore:
+    """How surprising one word is under the Markov chain of that order fitted to the sequences.
+
+    >>> word_score(["ACgtNAC", "GTa"], "ac", 0).count
+    2
+    """
+    if not isinstance(word, str) or word.strip("ACGTUacgtu"):
+        raise InvalidInput(f"a word is made of A, C, G and T, unlike {word!r}")
+    digits = "".join(stretches(word)).encode().translate(_DIGITS)
+    within_limit("the word", len(word), "letters", _LONGEST, "Score a part of it.")
+    number = sum(digit << 2 * place for place, digit in enumerate(reversed(digits)))
+    return _scored(sequences, np.array([number]), len(word), order, both_strands)[0]
+
+
+def surprising_words(
+    sequences: Iterable[str], length: int, order: int, *, both_strands: bool = False
+) -> Sequence[WordScore]:
+    """Every word of the length, from the most over-represented to the most under-represented.
+
+    >>> [score.word for score in surprising_words(["ACGT" * 9 + "ACAC"], 2, 0)[:2]]
+    ['AC', 'GT']
+    """
+    length = whole_number("the length", length, 2)
+    within_limit("each word", length, "letters", _LONGEST_LISTED, "Use word_score on longer ones.")
+    scores = _scored(sequences, np.arange(4**length), length, order, both_strands)
+    ranking = np.argsort(-scores._fields[2], kind="stable")
+    return WordScores(length, ranking, [values[ranking] for values in scores._fields])
+
+
+def _scored(
+    sequences: Iterable[str], words: Codes, length: int, order: int, both_strands: bool
+) -> WordScores:
+    if whole_number("the order", order) > length - 2:
+        raise InvalidInput(
+            f"order {order} is too high for words of {length}: it fixes their counts; "
+            "the order is at most the length less 2"
+        )
+    within_limit("a context", order, "letters", _LONGEST_LISTED - 1, "Use a lower order.")
+    found, chain = _counts(sequences, length, order, both_strands)
+    parts = [
+        _fields(chain, found, words[part], both_strands) for part in chunks(len(words), 1 << 14)
+    ]
+    return WordScores(length, words, [np.concatenate(values) for values in zip(*parts)])
+
+
+def _counts(
+    sequences: Iterable[str], length: int, order: int, both_strands: bool
+) -> tuple[Grams, Background]:
+    texts = [sequences] if isinstance(sequences, str) else list(observations(sequences))
+    if not all(isinstance(text, str) for text in texts):
+        raise WrongType("DNA sequences are strings, as read_fasta gives them")
+    runs = [run for text in texts for run in stretches(text)]
+    if max(map(len, runs), default=0) < length:
+        raise InvalidInput(f"there is no stretch of {length} unambiguous bases to count")
+    codes = np.frombuffer("".join(runs).encode().translate(_DIGITS), np.uint8)
+    bounds = np.cumsum([0, *map(len, runs)])
+    if both_strands:
+        codes, bounds = (
+            np.append(codes, 3 - codes[::-1]),
+            np.append(bounds, 2 * len(codes) - bounds[-2::-1]),
+        )
+
+    def dense(grams: Grams) -> Reals:
+        return np.asarray(
+            np.bincount(np.asarray(grams.keys, np.intp), grams.counts, 4**grams.length), float
+        )
+
+    steps = dense(counted(codes, bounds, 4, order + 1))
+    followed = steps.reshape(-1, 4).sum(axis=1)
+    endings = at_positions(codes, bounds[1:][np.diff(bounds) >= order] - order, 4, order)
+    chain = Background(order, length, steps, followed, followed + dense(endings) * (order > 0))
+    return counted(codes, bounds, 4, length), chain
+
+
+def _fields(chain: Background, found: Grams, words: Codes, both_strands: bool) -> list[Reals]:
+    if both_strands:  # a word's two names must get the very same score
+        words = np.minimum(words, reverse_complement(words, chain.length))
+    counts, means = found.lookup(words.astype(found.keys.dtype)), expected(chain, words)
+    variances, clumps = covariance(chain, words, words), clumping(chain, words, words)
+    readings = np.ones(len(words), np.int8)
+    if both_strands:
+        # The second strand is no new evidence: it repeats the first under the word's other name.
+        others = reverse_complement(words, chain.length)
+        variances += covariance(chain, words, others)
+        readings += words == others
+        crossed = clumping(chain, words, others) + clumping(chain, others, words)
+        clumps += (words != others) * crossed / 2
+    # Where the chain leaves a count no freedom, the formula's variance is only rounding.
+    spread = np.sqrt(np.where(variances > 1e-9 * means, variances, np.maximum(means, 1e-300)))
+    z = (counts - means) / spread
+    return cast("list[Reals]", [counts, means, z, np.minimum(clumps, 1 - 1e-9), readings])

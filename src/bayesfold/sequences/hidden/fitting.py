@@ -1,0 +1,91 @@
+"""Fitting a hidden Markov model by expectation-maximisation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from bayesfold.arrays.logspace import exps_of, logs_of
+from bayesfold.core.models import Table
+from bayesfold.core.normalising import from_logs
+from bayesfold.data.sequences import joined
+from bayesfold.errors import InvalidInput
+from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, growing, run
+from bayesfold.learning.refitting import Data, refitted
+from bayesfold.learning.smoothing import smoothed_rows
+from bayesfold.sequences.hidden.model import HiddenMarkov, a_model
+from bayesfold.sequences.hidden.trellis import MAX_CELLS, Hidden, Trellis
+
+S = TypeVar("S")
+X = TypeVar("X")
+
+
+def fit_hidden_markov(
+    hmm: HiddenMarkov[S, X],
+    sequences: Iterable[Iterable[X]],
+    *,
+    max_steps: int = MAX_STEPS,
+    tolerance: float = TOLERANCE,
+    limit: float = MAX_CELLS,
+) -> Fit[HiddenMarkov[S, X]]:
+    """Baum-Welch from a starting model. What is impossible in the start stays impossible.
+
+    >>> from bayesfold import certainly, uniform
+    >>> from bayesfold.sequences import hidden_markov
+    >>> start = hidden_markov(certainly(0), lambda s: uniform([0, 1]), certainly)
+    >>> round(fit_hidden_markov(start, [[0, 0, 0, 0, 1]]).model.transition(0)(1), 9)
+    0.25
+    """
+    return _named(a_model(hmm).states, run(_fits(hmm, sequences, tolerance, limit), max_steps))
+
+
+def fit_hidden_markov_steps(
+    hmm: HiddenMarkov[S, X],
+    sequences: Iterable[Iterable[X]],
+    *,
+    tolerance: float = TOLERANCE,
+    limit: float = MAX_CELLS,
+) -> Iterator[Fit[HiddenMarkov[S, X]]]:
+    """`fit_hidden_markov`, lazily: the start, and then each step.
+
+    >>> from bayesfold import certainly, poisson
+    >>> from bayesfold.sequences import hidden_markov
+    >>> start = hidden_markov(certainly(1), certainly, poisson)
+    >>> [fit.model.emission(1).rate for fit in fit_hidden_markov_steps(start, [[2, 4]])]
+    [1, 3.0, 3.0]
+    """
+    return (_named(hmm.states, fit) for fit in _fits(hmm, sequences, tolerance, limit))
+
+
+def _fits(
+    hmm: HiddenMarkov[S, X], sequences: Iterable[Iterable[X]], tolerance: float, limit: float
+) -> Iterator[Fit[Hidden[X]]]:
+    xs, bounds = joined(sequences)
+    data, bounds = Data(xs, a_model(hmm)._laws), np.unique(bounds)
+    if not len(data):
+        raise InvalidInput("there are no observations to fit")
+
+    def step(model: Hidden[X]) -> Step[Hidden[X]]:
+        trellis = Trellis(model, data, bounds, limit)
+        found = trellis.posterior(smoothing=True, counting=True)
+        states = exps_of(found.states) if found.logged else found.states
+        start = smoothed_rows(states[bounds[:-1]].sum(axis=0), 0, 0)
+        earlier = exps_of(model.log_moves)
+        moves = smoothed_rows(found.moves, 0, earlier)
+        _, laws = refitted(model.laws, data, trellis.by_value(states))
+        return Step(
+            found.log_prob,
+            Hidden(logs_of(start), logs_of(moves), laws),
+            stirring=growing(earlier, moves),
+        )
+
+    return ascent(step, hmm._numbers, tolerance)
+
+
+def _named(states: Sequence[S], fit: Fit[Hidden[X]]) -> Fit[HiddenMarkov[S, X]]:
+    start, moves, laws = fit.model
+    rows = {state: from_logs(states, row.copy()) for state, row in zip(states, moves)}
+    model = HiddenMarkov(from_logs(states, start.copy()), Table(rows), tuple(laws))
+    return fit._of(model)

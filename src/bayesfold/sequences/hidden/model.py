@@ -1,0 +1,228 @@
+"""Hidden Markov models: a state that changes, seen only through what it emits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from math import inf
+from typing import Generic, TypeVar
+
+import numpy as np
+from toolz import concat
+
+from bayesfold.arrays.kernels import kernel
+from bayesfold.arrays.lazy import Coded
+from bayesfold.arrays.logspace import exps_of
+from bayesfold.bayes import likelihood, posterior
+from bayesfold.core.build import RAISE_LIMIT
+from bayesfold.core.display import html_table
+from bayesfold.core.dist import Dist, branches, finite
+from bayesfold.core.distribution import Distribution
+from bayesfold.core.draws import Rng, draw_count, generator, sample
+from bayesfold.core.models import Table
+from bayesfold.core.rows import DistRows
+from bayesfold.core.weights import log_array
+from bayesfold.data.columns import observations
+from bayesfold.data.labels import abridged, label
+from bayesfold.data.sequences import one_sequence, require_no_slip
+from bayesfold.errors import UnknownName, nearest, not_a, within_limit
+from bayesfold.families.mixture import interleaved, require_one_kind
+from bayesfold.inference.predictive import law_of
+from bayesfold.learning.refitting import Data
+from bayesfold.sequences.hidden.sweeps import walk
+from bayesfold.sequences.hidden.trellis import MAX_CELLS, Hidden, Trellis
+
+S = TypeVar("S")
+X = TypeVar("X")
+
+
+@dataclass(frozen=True)
+class Path(Generic[S]):
+    """The likeliest states, and the log probability of them together with the observations.
+
+    >>> from bayesfold import certainly
+    >>> viterbi(hidden_markov(certainly(0), certainly, certainly), [0, 0])
+    Path(values=(0, 0), log_prob=0.0)
+    """
+
+    values: Sequence[S]
+    log_prob: float
+
+
+@dataclass(frozen=True)
+class Run(Generic[S, X]):
+    """A simulated history.
+
+    >>> from bayesfold import certainly
+    >>> flip = hidden_markov(certainly(0), lambda s: certainly(1 - s), lambda s: certainly("ab"[s]))
+    >>> flip.simulate(3, rng=0)
+    Run(states=(0, 1, 0), observations=('a', 'b', 'a'))
+    """
+
+    states: Sequence[S]
+    observations: Sequence[X]
+
+
+@dataclass(frozen=True, repr=False)
+class HiddenMarkov(Generic[S, X]):
+    """What `hidden_markov` builds. `transition` and `emission` are models, as they were given.
+
+    >>> from bayesfold import certainly, poisson
+    >>> hmm = hidden_markov(certainly(2), certainly, poisson)
+    >>> hmm.states, hmm.emission(2), hmm.log_prob([0, 0])
+    ((2,), poisson(rate=2), -4.0)
+    """
+
+    start: Dist[S]
+    transition: Table[S, S]
+    _laws: tuple[Distribution[X], ...]
+
+    @cached_property
+    def states(self) -> Sequence[S]:
+        """Every state, in the order of the columns of `filtered` and `smoothed`."""
+        return tuple(self.transition.rows)
+
+    def emission(self, state: S, /) -> Distribution[X]:
+        """What is seen in a state."""
+        if state not in self._index:
+            raise UnknownName(f"no state is {state!r}; {nearest(state, self.states)}")
+        return self._laws[self._index[state]]
+
+    def log_prob(self, xs: Iterable[X], *, limit: float = MAX_CELLS) -> float:
+        """The natural logarithm of the observations' probability, over all paths."""
+        trellis = self._over(xs, limit)
+        if (log := trellis.log_prob()) == -inf:
+            tables = [law.support for law in self._laws if isinstance(law, Dist)]
+            require_no_slip(trellis.data.values, set(concat(tables)))
+        return log
+
+    def simulate(self, n: int, rng: Rng) -> Run[S, X]:
+        """`n` random states, and what each emits."""
+        n, source, (start, moves, laws) = draw_count(n, each=4), generator(rng), self._numbers
+        ends, path = np.cumsum(exps_of(np.vstack([moves, start])), axis=1), np.empty(n, np.intp)
+        kernel(walk).suited_to(n * (2 + len(laws) / 8))(ends / ends[:, -1:], source.random(n), path)
+        visits = np.bincount(path, minlength=len(laws)).tolist()
+        draws = [sample(law, count, source) for law, count in zip(laws, visits) if count]
+        return Run(Coded(self.states, path), interleaved(draws, path))
+
+    def __repr__(self) -> str:
+        shown = abridged(self.states, 8)
+        return f"<HiddenMarkov over {shown}>"
+
+    def _repr_html_(self) -> str:
+        rows = [
+            (s, f"{self.start(s):.4g}", f"{self.transition(s)(s):.4g}", _brief(self.emission(s)))
+            for s in self.states
+        ]
+        return html_table(
+            ["state", "starts", "stays", "emits"], rows, caption="a hidden Markov model"
+        )
+
+    @cached_property
+    def _index(self) -> dict[S, int]:
+        return {state: i for i, state in enumerate(self.states)}
+
+    @cached_property
+    def _numbers(self) -> Hidden[X]:
+        logs = np.full((len(self.states) + 1, len(self.states)), -inf)
+        for row, d in zip(logs, [self.start, *self.transition.rows.values()]):
+            row[list(map(self._index.__getitem__, d.support))] = log_array(d._weights)
+        return Hidden(logs[0], logs[1:], self._laws)
+
+    def _over(self, xs: Iterable[X], limit: float) -> Trellis[X]:
+        data = Data(one_sequence(xs), self._laws, kept=False)
+        return Trellis(self._numbers, data, np.array([0, len(data)]), limit)
+
+
+def hidden_markov(
+    start: Dist[S],
+    transition: Callable[[S], Dist[S]],
+    emission: Callable[[S], Distribution[X]],
+    *,
+    limit: float = 5_000,
+) -> HiddenMarkov[S, X]:
+    """`start` is the state at the first observation. `limit` bounds the number of states in reach.
+
+    >>> from bayesfold import bernoulli
+    >>> stays = lambda rain: bernoulli(0.7 if rain else 0.3)
+    >>> umbrella = lambda rain: bernoulli(0.9 if rain else 0.2)
+    >>> round(filtered(hidden_markov(bernoulli(0.5), stays, umbrella), [True])[0](True), 4)
+    0.8182
+    """
+    if not callable(transition):
+        raise not_a("a function from a state to the next", transition)
+    states, rows = list(finite(start).support), {}
+    known = set(states)
+    for state in states:  # the list grows as it is read
+        within_limit("the model", len(states), "or more states", limit, RAISE_LIMIT)
+        (rows[state],) = branches(transition, [state])
+        new = [following for following in rows[state].support if following not in known]
+        known.update(new)
+        states += new
+    laws = tuple(law_of(emission, state) for state in states)
+    require_one_kind(laws)
+    return HiddenMarkov(start, Table(rows), laws)
+
+
+def filtered(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CELLS) -> DistRows[S]:
+    """The state at each time, given the observations up to then.
+
+    >>> from bayesfold import bernoulli, certainly, uniform
+    >>> filtered(hidden_markov(uniform([0.5, 1]), certainly, bernoulli), [True, False]).column(0.5)
+    array([0.33333333, 1.        ])
+    """
+    result = a_model(hmm)._over(xs, limit).posterior(smoothing=False)
+    return DistRows(hmm.states, result.states, logged=result.logged)
+
+
+def filtered_stream(hmm: HiddenMarkov[S, X], stream: Iterable[X]) -> Iterator[Dist[S]]:
+    """`filtered`, lazily and in constant memory, so the stream may be endless.
+
+    >>> from itertools import repeat
+    >>> from bayesfold import bernoulli, certainly, uniform
+    >>> next(filtered_stream(hidden_markov(uniform([0.5, 1]), certainly, bernoulli), repeat(False)))
+    weighted({0.5: 1.0})
+    """
+    start = a_model(hmm).start
+    prior = Dist(start.support, start._weights.floats())  # fractions would grow without end
+    for x in observations(stream):
+        belief = posterior(prior, likelihood(hmm.emission, x))
+        yield belief
+        prior = belief.bind(hmm.transition)
+
+
+def smoothed(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CELLS) -> DistRows[S]:
+    """The state at each time, given all the observations.
+
+    >>> from bayesfold import bernoulli, certainly, uniform
+    >>> smoothed(hidden_markov(uniform([0.5, 1]), certainly, bernoulli), [True, False]).column(0.5)
+    array([1., 1.])
+    """
+    result = a_model(hmm)._over(xs, limit).posterior(smoothing=True)
+    return DistRows(hmm.states, result.states, logged=result.logged)
+
+
+def viterbi(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CELLS) -> Path[S]:
+    """The likeliest sequence of states.
+
+    >>> from bayesfold import bernoulli, certainly, uniform
+    >>> viterbi(hidden_markov(uniform([0.5, 1]), certainly, bernoulli), [True, False]).values
+    (0.5, 0.5)
+    """
+    path, log_prob = a_model(hmm)._over(xs, limit).best_path()
+    return Path(Coded(hmm.states, path), log_prob)
+
+
+def a_model(hmm: HiddenMarkov[S, X]) -> HiddenMarkov[S, X]:
+    """The argument, which must be a hidden Markov model."""
+    if not isinstance(hmm, HiddenMarkov):
+        raise not_a("a model, as hidden_markov(...) makes", hmm)
+    return hmm
+
+
+def _brief(law: Distribution[X]) -> str:
+    if type(law) is not Dist:
+        return repr(law)
+    return ", ".join(f"{label(x)} {p:.3g}" for x, p in islice(law.items(), 12))

@@ -1,0 +1,226 @@
+"""The loops over time in a hidden Markov model: kernels that Numba can also compile.
+
+Positive chances are lifted to `FLOOR`, so no product underflows and a zero is a true zero. That
+is invisible in any value that is at least `TRUSTED`. A sweep that meets a smaller one gives up,
+and is done again in logarithms.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesfold.arrays.logspace import Codes, Reals
+
+FLOOR, TRUSTED = 1e-100, 1e-80
+# Loops over up to this many states are unrolled whole. Over more, the outer one is vectorised.
+FEW_STATES = 5
+
+
+class Seen(NamedTuple):
+    """Sequences of observations, end to end."""
+
+    chances: Reals  # [state, value]: the chance of each distinct observation, or its logarithm
+    codes: Codes  # which value was seen at each time
+    bounds: Codes  # where each sequence starts, and then where the last one stops
+    # One zero for each state, or empty for many. A tuple's length is part of its type, so this
+    # lets the compiler unroll the loops over states.
+    unrolled: tuple[int, ...]
+
+
+def sweep(
+    seen: Seen, first: Reals, moves: Reals, backwards: bool, kept: Reals
+) -> tuple[float, int]:
+    """Weigh by what was seen, and move. Gives the log probability and the time of any failure.
+
+    Row t of `kept`, if it has rows, gets the weights before the observation at t, on some scale.
+    So a forward sweep keeps predictions, and one over transposed moves the backward messages.
+    The log probability is NaN where the sweep gave up.
+    """
+    size, total = len(seen.unrolled) or len(first), 0.0
+    here, weights = np.empty(size), np.empty(size)
+    for s in range(len(seen.bounds) - 1):
+        start, stop, mass = seen.bounds[s], seen.bounds[s + 1], 1.0
+        for i in range(size):
+            here[i] = first[i]
+        for step in range(stop - start):
+            t = np.uintp(stop - 1 - step if backwards else start + step)
+            code, mass = np.uintp(seen.codes[t]), 0.0
+            if len(kept):
+                for i in range(size):
+                    kept[t, i] = here[i]
+            for i in range(size):
+                weights[i] = here[i] * seen.chances[i, code]
+                mass += weights[i]
+            faint = _move(weights, moves, here, seen.unrolled)
+            if faint or mass < TRUSTED:
+                return math.nan if mass else -math.inf, int(t)
+            if mass < 1e-20:  # rescaling at every step would double the time
+                for i in range(size):
+                    here[i] /= mass
+                total, mass = total + math.log(mass), 1.0
+        total += math.log(mass)
+    return total, -1
+
+
+def _move(weights: Reals, moves: Reals, result: Reals, unrolled: tuple[int, ...]) -> bool:
+    """`result = weights @ moves`, and whether any of it is too faint to trust."""
+    faint = False
+    for j in range(len(unrolled) if len(unrolled) <= FEW_STATES else len(result)):
+        total = 0.0
+        for i in range(len(unrolled)):
+            total += weights[i] * moves[i, j]
+        result[j] = total
+        faint |= (total > 0) & (total < TRUSTED)
+    if not len(unrolled):
+        for j in range(len(result)):
+            result[j] = 0.0
+        for i in range(len(result)):
+            weight = weights[i]
+            for j in range(len(result) if weight else 0):
+                result[j] += weight * moves[i, j]
+        for total in result:
+            faint |= (total > 0) & (total < TRUSTED)
+    return faint
+
+
+def sweep_logs(
+    seen: Seen, first: Reals, moves: Reals, backwards: bool, kept: Reals
+) -> tuple[float, int]:
+    """`sweep`, with every number a logarithm."""
+    size, total = len(first), 0.0
+    here, weights, terms = np.empty(size), np.empty(size), np.empty(size)
+    for s in range(len(seen.bounds) - 1):
+        start, stop = seen.bounds[s], seen.bounds[s + 1]
+        for i in range(size):
+            here[i] = first[i]
+        for step in range(stop - start):
+            t = stop - 1 - step if backwards else start + step
+            for i in range(size):
+                weights[i] = here[i] + seen.chances[i, seen.codes[t]]
+                if len(kept):
+                    kept[t, i] = here[i]
+            mass = _log_sum(weights)
+            if mass == -math.inf:
+                return mass, t
+            total += mass
+            for j in range(size):
+                for i in range(size):
+                    terms[i] = weights[i] + moves[i, j]
+                here[j] = _log_sum(terms) - mass
+    return total, -1
+
+
+def _log_sum(logs: Reals) -> float:
+    top, total = -math.inf, 0.0
+    for log in logs:
+        top = max(top, log)
+    for log in logs:
+        if log > top - 40:  # anything smaller is lost in rounding
+            total += math.exp(log - top) if log < top else 1.0
+    return top + math.log(total) if total > 1 else top
+
+
+def combine(seen: Seen, before: Reals, after: Reals, pairs: Reals) -> bool:
+    """Turn `before` into each state's posterior, and tell whether that can be trusted.
+
+    `after` has no rows when filtering. If `pairs` has rows, then `pairs * moves` ends as the
+    expected count of each move. Counts are added to others, so only their totals need trust.
+    """
+    size, faint = len(seen.unrolled) or before.shape[1], False
+    earlier, onward = np.zeros(size), np.empty(size)
+    for s in range(len(seen.bounds) - 1):
+        mass = 0.0  # of `earlier`, the weights after the last observation
+        for t in range(np.uintp(seen.bounds[s]), np.uintp(seen.bounds[s + 1])):
+            code, prior, total, least = np.uintp(seen.codes[t]), 0.0, 0.0, False
+            for i in range(size):
+                onward[i] = seen.chances[i, code] * (after[t, i] if len(after) else 1.0)
+                term = before[t, i] * onward[i]
+                prior, total = prior + before[t, i], total + term
+                least |= (term > 0) & (term < TRUSTED)
+            faint |= total < TRUSTED if len(pairs) else least
+            if len(pairs):
+                share, mass = prior / total / mass if mass else 0.0, 0.0
+                for i in range(size):
+                    weight = earlier[i] * share
+                    for j in range(size):
+                        pairs[i, j] += weight * onward[j]
+                for i in range(size):
+                    earlier[i] = before[t, i] * seen.chances[i, code]
+                    mass += earlier[i]
+            scale = 1 / total
+            for i in range(size):
+                before[t, i] *= onward[i] * scale
+    return not faint
+
+
+def best_path(seen: Seen, first: Reals, moves: Reals, kept: Reals, path: Codes) -> float:
+    """Viterbi's algorithm, in logarithms.
+
+    With few states, `kept[t, j]` gets the best state to reach j from. With more it gets the
+    scores, since maxima alone vectorise, and the way back looks for the one winner that it needs.
+    """
+    size, few = len(seen.unrolled) or len(first), 0 < len(seen.unrolled) <= FEW_STATES
+    best, scores = first.copy(), np.zeros(size)
+    for t in range(len(path)):
+        code = np.uintp(seen.codes[t])
+        for i in range(size):
+            scores[i] = best[i] + seen.chances[i, code]
+        for j in range(size if few else 0):
+            kept[t, j], best[j] = _winner(scores, moves, np.uintp(j), seen.unrolled)
+        if not few:
+            _move_best(scores, moves, best, seen.unrolled)
+            for i in range(size):
+                kept[t, i] = scores[i]
+    state = scores.argmax()
+    total = scores[state]
+    for t in range(len(path) - 1, -1, -1):
+        path[t], later = state, np.uintp(state)
+        state = np.intp(
+            kept[t - 1, later] if few else _winner(kept[t - 1], moves, later, seen.unrolled)[0]
+        )
+    return float(total)
+
+
+def _winner(
+    scores: Reals, moves: Reals, j: np.uintp, unrolled: tuple[int, ...]
+) -> tuple[int, float]:
+    """The best state to reach j from, and its score. It selects, as a branch would be a toss-up."""
+    origin, top = 0, scores[0] + moves[0, j]
+    for i in range(1, len(unrolled) or len(scores)):
+        score = scores[i] + moves[i, j]
+        origin, top = i if score > top else origin, score if score > top else top
+    return origin, top
+
+
+def _move_best(scores: Reals, moves: Reals, best: Reals, unrolled: tuple[int, ...]) -> None:
+    """`_move`, with maxima for sums."""
+    for j in range(len(best)):
+        top = scores[0] + moves[0, j]
+        for i in range(1, len(unrolled)):
+            score = scores[i] + moves[i, j]
+            top = score if score > top else top
+        best[j] = top
+    for i in range(1, 0 if len(unrolled) else len(best)):
+        origin = scores[i]
+        for j in range(len(best)):
+            score, top = origin + moves[i, j], best[j]
+            best[j] = score if score > top else top
+
+
+def add_rows(seen: Seen, rows: Reals, sums: Reals) -> None:
+    """Add each time's row to the sum for the value seen then."""
+    for t in range(len(rows)):
+        code = np.uintp(seen.codes[t])
+        for i in range(len(seen.unrolled) or rows.shape[1]):
+            sums[code, i] += rows[t, i]
+
+
+def walk(ends: Reals, uniforms: Reals, path: Codes) -> None:
+    """Random states. Each row of `ends` is a state's cumulative moves, and the last the start's."""
+    state = len(ends) - 1
+    for t in range(len(path)):
+        following = 0
+        while ends[state, following] <= uniforms[t]:
+            following += 1
+        path[t] = state = following
