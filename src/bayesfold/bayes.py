@@ -8,11 +8,11 @@ from typing import TypeVar, overload
 from returns.result import Failure, Result, Success
 from toolz import frequencies
 
-from bayesfold.arrays.logspace import Weight
-from bayesfold.core.dist import Dist, finite
+from bayesfold.arrays.logspace import Weight, log_sum
+from bayesfold.core.dist import Dist, require_finite
 from bayesfold.core.distribution import Density, Distribution
 from bayesfold.core.likelihood import H, Likelihood, all_observations, constant_one, observation
-from bayesfold.core.updating import log_total, reweighed
+from bayesfold.core.scores import in_logs
 from bayesfold.data.columns import hashable, observations
 from bayesfold.errors import BayesfoldError, ImpossibleEvidence, not_a
 from bayesfold.inference.predictive import averaged
@@ -76,12 +76,15 @@ def posterior(prior: Dist[H], lik: Likelihood[H] | Callable[[H], Weight]) -> Dis
     QUIET    0.3333  ████████████████████
     """
     evidence = lik if isinstance(lik, Likelihood) else Likelihood(lik)
-    belief = reweighed(finite(prior), evidence)
-    if belief is None:
-        culprits = evidence._impossible(prior.support)
+    scores = evidence._scores(require_finite(prior).outcomes, exact=prior.weights.exact)
+    try:
+        return prior.weighed(scores)
+    except ImpossibleEvidence:
+        culprits = evidence._impossible(prior.outcomes)
         what = f"the observation {culprits[0]!r:.80}" if culprits else "the evidence as a whole"
-        raise ImpossibleEvidence(f"{what} has likelihood zero under every hypothesis of the prior")
-    return belief
+        raise ImpossibleEvidence(
+            f"{what} has likelihood zero under every hypothesis of the prior"
+        ) from None
 
 
 def log_evidence(prior: Dist[H], lik: Likelihood[H] | Callable[[H], Weight]) -> float:
@@ -91,7 +94,8 @@ def log_evidence(prior: Dist[H], lik: Likelihood[H] | Callable[[H], Weight]) -> 
     >>> round(log_evidence(uniform([0.2, 0.8]), likelihood(bernoulli, True)), 4)
     -0.6931
     """
-    return log_total(finite(prior), lik if isinstance(lik, Likelihood) else Likelihood(lik))
+    scores = Likelihood(lik)._scores(require_finite(prior).outcomes, exact=False)
+    return float(log_sum(prior.weights.logs() + in_logs(scores)))
 
 
 @overload
@@ -109,7 +113,7 @@ def posterior_predictive(model: Callable[[H], Distribution[X]], belief: Dist[H])
     >>> posterior_predictive(bernoulli, uniform([0.5, 1.0]))
     weighted({False: 0.25, True: 0.75})
     """
-    return averaged(model, finite(belief))
+    return averaged(model, require_finite(belief))
 
 
 def beliefs(
@@ -125,7 +129,7 @@ def beliefs(
     def update(belief: Dist[H], x: X) -> Dist[H]:
         return posterior(belief, likelihood(model, x))
 
-    return islice(accumulate(observations(stream), update, initial=finite(prior)), 1, None)
+    return islice(accumulate(observations(stream), update, initial=require_finite(prior)), 1, None)
 
 
 def observe(model: Callable[[H], Distribution[X]], xs: Iterable[X]) -> Callable[[Dist[H]], Dist[H]]:

@@ -6,8 +6,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.arrays.lazy import Array
-from bayesfold.arrays.logspace import Codes
+from bayesfold.arrays.logspace import Array, Codes
 
 
 def own_codes(array: Array) -> tuple[Sequence[int], Codes] | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.arrays.lazy import chunks, unravelled
+from bayesfold.arrays.indexing import chunks, unravelled
 from bayesfold.arrays.logspace import Codes
 
 # A run as one sortable value: a number in base `base` where that fits, and else a byte string.

@@ -14,18 +14,15 @@ from typing import TypeAlias, TypeVar, cast, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from bayesfold.arrays.logspace import Codes, Reals
+from bayesfold.arrays.indexing import ascends, chunks, read_only, unravelled
+from bayesfold.arrays.logspace import Array, Codes, Reals
 from bayesfold.errors import WrongType
 
 T = TypeVar("T")
-Array: TypeAlias = NDArray[np.generic]
-# Rows per pass: enough to hide Python's overhead, and few enough to stay in the cache.
-CHUNK = 1 << 15
-# A list is quicker than an array up to about this length.
-FEW = 40
-
-
 Positions: TypeAlias = list[int] | Codes
+Locator: TypeAlias = Callable[[object], int | None]
+# A Python sequence is quicker than an array up to about this length.
+FEW = 40
 
 
 class Lazy(Sequence[T]):
@@ -34,10 +31,17 @@ class Lazy(Sequence[T]):
     __slots__ = ()
 
     @abstractmethod
-    def _items(self, positions: Codes) -> Iterable[T]: ...
+    def at(self, positions: Codes) -> Iterable[T]:
+        """The items at these positions."""
 
-    def _array(self) -> Array:
-        """The items as an array that nothing else holds."""
+    def take(self, positions: Codes | slice) -> Sequence[T]:
+        """`at`, as another lazy sequence."""
+        if isinstance(positions, slice):
+            positions = np.arange(*positions.indices(len(self)))
+        return Coded(self, positions)
+
+    def to_array(self) -> Array:
+        """The items, in a new array."""
         return to_array(tuple(self))
 
     @overload
@@ -45,16 +49,13 @@ class Lazy(Sequence[T]):
     @overload
     def __getitem__(self, i: slice) -> Sequence[T]: ...
     def __getitem__(self, i: int | slice) -> T | Sequence[T]:
-        return self._slice(i) if isinstance(i, slice) else self._item(i)
+        return self.take(i) if isinstance(i, slice) else self._item(i)
 
     def _item(self, i: int) -> T:
-        return next(iter(self._items(np.array([range(len(self))[i]]))))
-
-    def _slice(self, part: slice) -> Sequence[T]:
-        return subset(self, np.arange(*part.indices(len(self))))
+        return next(iter(self.at(np.array([range(len(self))[i]]))))
 
     def __iter__(self) -> Iterator[T]:
-        parts = (self._items(np.arange(part.start, part.stop)) for part in chunks(len(self)))
+        parts = (self.at(np.arange(part.start, part.stop)) for part in chunks(len(self)))
         return itertools.chain.from_iterable(parts)
 
     def __eq__(self, other: object) -> bool:
@@ -66,161 +67,132 @@ class Lazy(Sequence[T]):
         return hash(tuple(self))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.asarray(self._array(), dtype)
+        return np.asarray(self.to_array(), dtype)
 
     def __repr__(self) -> str:
-        shown = ", ".join(map(repr, self._items(np.arange(min(len(self), 10)))))
-        return f"({shown})" if len(self) <= 10 else f"({shown}, ... {len(self):,} in all)"
+        return _brief(self)
+
+
+class Brief(tuple[T, ...]):
+    """A tuple that prints briefly, however long it is."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return _brief(self) if len(self) > 100 else super().__repr__()
 
 
 class Numbers(Lazy[T]):
-    """The entries of an array, as Python numbers."""
+    """The entries of an array as Python numbers, or its rows as tuples of them."""
 
-    __slots__ = ("_values",)
+    __slots__ = ("array",)
 
-    def __init__(self, values: Array) -> None:
-        self._values = values
+    def __init__(self, array: Array) -> None:
+        self.array = read_only(array)
 
     def __len__(self) -> int:
-        return len(self._values)
+        return len(self.array)
 
-    def _items(self, positions: Codes) -> Iterable[T]:
-        return cast("list[T]", self._values[positions].tolist())
+    def at(self, positions: Codes) -> Iterable[T]:
+        items = self.array[positions].tolist()
+        return cast("Iterable[T]", items if self.array.ndim == 1 else map(tuple, items))
+
+    def take(self, positions: Codes | slice) -> Sequence[T]:
+        return type(self)(self.array[positions])
+
+    def to_array(self) -> Array:
+        return self.array.copy()
 
     def _item(self, i: int) -> T:
-        return cast("T", self._values.item(i))
-
-    def _slice(self, part: slice) -> Sequence[T]:
-        return type(self)(self._values[part])
-
-    def _array(self) -> Array:
-        return self._values.copy()
+        return cast("T", self.array.item(i)) if self.array.ndim == 1 else super()._item(i)
 
 
 class Coded(Lazy[T]):
     """Distinct symbols, picked out by an array of their positions."""
 
-    __slots__ = ("_codes", "_symbols")
+    __slots__ = ("codes", "symbols")
 
     def __init__(self, symbols: Sequence[T], codes: NDArray[np.integer]) -> None:
-        self._symbols = symbols
-        self._codes = codes
+        self.symbols, self.codes = symbols, read_only(codes)
 
     def __len__(self) -> int:
-        return len(self._codes)
+        return len(self.codes)
 
-    def _item(self, i: int) -> T:
-        return self._symbols[self._codes.item(i)]
+    def at(self, positions: Codes) -> Iterable[T]:
+        return _items_at(self.symbols, self.codes[positions].astype(np.intp))
 
-    def _slice(self, part: slice) -> Sequence[T]:
-        return Coded(self._symbols, self._codes[part])
+    def take(self, positions: Codes | slice) -> Sequence[T]:
+        return Coded(self.symbols, self.codes[positions])
 
-    def _items(self, positions: Codes) -> Iterable[T]:
-        return _items_at(self._symbols, self._codes[positions].astype(np.intp))
-
-    def _array(self) -> Array:
-        symbols = to_array(self._symbols)
+    def to_array(self) -> Array:
+        symbols = to_array(self.symbols)
         array = np.empty((len(self), *symbols.shape[1:]), symbols.dtype)
         for part in chunks(len(self)):  # all at once, NumPy would first widen every code
-            symbols.take(self._codes[part], axis=0, out=array[part], mode="wrap")
+            symbols.take(self.codes[part], axis=0, out=array[part], mode="wrap")
         return array
 
+    def _item(self, i: int) -> T:
+        return self.symbols[self.codes.item(i)]
 
-class Crossed(Lazy[T]):
+
+class Crossed(Lazy[tuple[T, ...]]):
     """Every tuple of one item from each axis, with the last axis varying fastest."""
 
-    __slots__ = ("_axes", "_shape")
+    __slots__ = ("axes", "sizes")
 
-    def __init__(self, axes: Sequence[Sequence[object]]) -> None:
-        self._axes = axes
-        self._shape = [len(axis) for axis in axes]
-
-    def __len__(self) -> int:
-        return prod(self._shape)
-
-    def _items(self, positions: Codes) -> Iterable[T]:
-        return cast(
-            "Iterable[T]", zip(*map(_items_at, self._axes, unravelled(positions, self._shape)))
-        )
-
-    def __iter__(self) -> Iterator[T]:
-        return cast("Iterator[T]", itertools.product(*self._axes))
-
-
-class Paired(Lazy[tuple[T, float]]):
-    """Each item with its number."""
-
-    __slots__ = ("_firsts", "_numbers")
-
-    def __init__(self, firsts: Sequence[T], numbers: Reals) -> None:
-        self._firsts, self._numbers = firsts, numbers
+    def __init__(self, axes: Sequence[Sequence[T]]) -> None:
+        self.axes, self.sizes = axes, tuple(map(len, axes))
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return prod(self.sizes)
 
-    def _items(self, positions: Codes) -> Iterable[tuple[T, float]]:
-        return zip(_items_at(self._firsts, positions), self._numbers[positions].tolist())
+    def at(self, positions: Codes) -> Iterable[tuple[T, ...]]:
+        return zip(*map(_items_at, self.axes, unravelled(positions, self.sizes)))
 
-
-def chunks(size: int, step: int = CHUNK) -> Iterator[slice]:
-    """Slices that cover `range(size)`."""
-    return (slice(start, min(start + step, size)) for start in range(0, size, step))
+    def __iter__(self) -> Iterator[tuple[T, ...]]:
+        return itertools.product(*self.axes)
 
 
-def unravelled(positions: Codes, shape: Sequence[int]) -> list[Codes]:
-    """The place along each axis of these positions in a product. The last axis varies fastest."""
-    places = []
-    for size in reversed(shape):
-        outer = positions // size
-        places.append(positions - outer * size)
-        positions = outer
-    return places[::-1]
+def compact(items: Sequence[T]) -> Sequence[T]:
+    """Distinct items in their quickest form: a tuple if few, and one array if they ascend."""
+    if len(items) <= FEW:
+        return tuple(items)
+    if type(items) is not tuple or (kind := type(items[0])) not in (int, float):
+        return items
+    array = np.array(items if len(set(map(type, items))) == 1 else "")
+    unchanged = array.dtype.kind == ("i" if kind is int else "f")
+    return Numbers(array) if unchanged and ascends(array) else items
 
 
-def ravelled(places: Sequence[NDArray[np.integer]], shape: Sequence[int]) -> Codes:
-    """The inverse of `unravelled`, as a new array."""
-    positions = places[0].astype(np.intp)
-    for along, size in zip(places[1:], shape[1:]):
-        positions *= size
-        positions += along
-    return positions
-
-
-def counting(stop: int, start: int = 0) -> Sequence[int]:
-    """`range(start, stop)` as a support."""
+def integers(stop: int, start: int = 0) -> Sequence[int]:
+    """`range(start, stop)`, in its quickest form."""
     return Numbers(np.arange(start, stop)) if stop - start > FEW else tuple(range(start, stop))
 
 
 def subset(items: Sequence[T], keep: Positions) -> Sequence[T]:
-    """The items at these positions."""
+    """The items at these positions, in their quickest form."""
     if not isinstance(items, Lazy):
         return tuple(map(items.__getitem__, keep))
     positions = np.asarray(keep, np.intp)
-    if len(keep) <= FEW:
-        return tuple(items._items(positions))
+    return tuple(items.at(positions)) if len(keep) <= FEW else items.take(positions)
+
+
+def locator(items: Sequence[T]) -> Locator:
+    """A function from an item to its position. Lazy items must ascend, and are bisected."""
     if isinstance(items, Numbers):
-        return Numbers(items._values[positions])
+        return lambda x: _bisect(items.array, x)
     if isinstance(items, Coded):
-        return Coded(items._symbols, items._codes[positions])
-    return Coded(items, positions)
-
-
-def locator(support: Sequence[T]) -> Callable[[T], int | None]:
-    """A function from an outcome to its position. A lazy support ascends, so it is bisected."""
-    if isinstance(support, Numbers):
-        return lambda x: _bisect(support._values, x)
-    if isinstance(support, Coded):
-        in_whole = locator(support._symbols)
-        return lambda x: _bisect(support._codes, in_whole(x))
-    if not isinstance(support, Crossed):
-        return dict(zip(support, itertools.count())).get
-    along = [locator(axis) for axis in support._axes]
+        in_whole = locator(items.symbols)
+        return lambda x: _bisect(items.codes, in_whole(x))
+    if not isinstance(items, Crossed):
+        return dict[object, int](zip(items, itertools.count())).get
+    along = [locator(axis) for axis in items.axes]
 
     def locate(x: object) -> int | None:
         if not isinstance(x, tuple) or len(x) != len(along):
             return None
         position = 0
-        for part, find, size in zip(x, along, support._shape):
+        for part, find, size in zip(x, along, items.sizes):
             if (place := find(part)) is None:
                 return None
             position = position * size + place
@@ -229,14 +201,13 @@ def locator(support: Sequence[T]) -> Callable[[T], int | None]:
     return locate
 
 
-def axes_of(support: Sequence[T]) -> list[tuple[Sequence[object], Codes]] | None:
+def axes_of(items: Sequence[T]) -> list[tuple[Sequence[object], Codes]] | None:
     """For points of a product: each axis, with every point's position along it."""
-    whole = support._symbols if isinstance(support, Coded) else support
+    whole = items.symbols if isinstance(items, Coded) else items
     if not isinstance(whole, Crossed):
         return None
-    if isinstance(support, Coded):
-        return list(zip(whole._axes, unravelled(np.asarray(support._codes, np.intp), whole._shape)))
-    return list(zip(whole._axes, unravelled(np.arange(len(whole)), whole._shape)))
+    positions = items.codes if isinstance(items, Coded) else np.arange(len(whole))
+    return list(zip(whole.axes, unravelled(np.asarray(positions, np.intp), whole.sizes)))
 
 
 def columns_of(items: Sequence[T]) -> list[Array]:
@@ -244,15 +215,14 @@ def columns_of(items: Sequence[T]) -> list[Array]:
     if axes := axes_of(items):
         return [to_array(axis)[places] for axis, places in axes]
     if isinstance(items[0], tuple):
-        rows = cast("Sequence[tuple[object, ...]]", items)
-        return [to_array(column) for column in zip(*rows, strict=True)]
+        return [to_array(column) for column in zip(*items, strict=True)]
     return [to_array(items)]
 
 
 def to_array(items: Sequence[T]) -> Array:
     """A new array: of numbers or strings where that changes no item, and of objects otherwise."""
     if isinstance(items, Lazy):
-        return items._array()
+        return items.to_array()
     kinds = set(map(type, items))
     cells: Sequence[object] = items
     rows = cast("Sequence[tuple[object, ...]]", items)
@@ -268,17 +238,22 @@ def to_array(items: Sequence[T]) -> Array:
 
 def reals(values: Sequence[T], purpose: str) -> Reals:
     """The values as floats, which they must be able to be without parsing text. Do not write."""
-    array = values._values if isinstance(values, Numbers) else to_array(values)
+    array = values.array if isinstance(values, Numbers) else to_array(values)
     if array.ndim != 1 or array.dtype.kind not in "biuf":
         for x in values:
-            if not hasattr(x, "__float__") or isinstance(x, str):
-                raise WrongType(f"{purpose} needs numbers, not {x!r}")
+            if not hasattr(x, "__float__") or isinstance(x, str) or getattr(x, "ndim", 0) > 0:
+                raise WrongType(f"{purpose} needs numbers, not {x!r:.80}")
     return np.asarray(array, float)
+
+
+def _brief(items: Sequence[T]) -> str:
+    shown = ", ".join(map(repr, _items_at(items, np.arange(min(len(items), 10)))))
+    return f"({shown})" if len(items) <= 10 else f"({shown}, ... {len(items):,} in all)"
 
 
 def _items_at(items: Sequence[T], positions: Codes) -> Iterable[T]:
     if isinstance(items, Lazy):
-        return items._items(positions)
+        return items.at(positions)
     return map(items.__getitem__, positions.tolist())
 
 
@@ -288,17 +263,3 @@ def _bisect(ascending: Array, x: object) -> int | None:
         return None
     i = bisect_left(range(len(ascending)), cast("float", x), key=ascending.item)
     return i if i < len(ascending) and ascending.item(i) == x else None
-
-
-def compact(support: Sequence[T]) -> Sequence[T]:
-    """Many ascending floats, or ascending integers, as one array. Anything else is unchanged."""
-    if len(support) <= FEW or type(support) is not tuple or type(support[0]) not in (int, float):
-        return support
-    array = np.array(support) if len(set(map(type, support))) == 1 else None
-    alike = array is not None and array.dtype.kind == ("i" if type(support[0]) is int else "f")
-    return Numbers(array) if array is not None and alike and ascends(array) else support
-
-
-def ascends(array: Array) -> bool:
-    """Whether each number is above the one before, which also rules out NaN."""
-    return bool(np.greater(array[1:], array[:-1]).all())

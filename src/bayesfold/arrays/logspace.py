@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 N = TypeVar("N")
 Reals: TypeAlias = NDArray[np.float64]
+Array: TypeAlias = NDArray[np.generic]
 Codes: TypeAlias = NDArray[np.intp]
 Weight: TypeAlias = float | Fraction | Decimal
 

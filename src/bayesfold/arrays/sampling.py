@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.arrays.lazy import chunks
+from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.logspace import Codes, Reals
 
 

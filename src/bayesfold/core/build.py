@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
-from functools import cache
 from math import isfinite, lcm
 from typing import TypeVar
 
 import numpy as np
 
-from bayesfold.arrays.lazy import FEW, Numbers, ascends, compact
+from bayesfold.arrays.indexing import ascends
+from bayesfold.arrays.lazy import FEW, Numbers, compact
 from bayesfold.arrays.logspace import Weight, unboxed
-from bayesfold.core.dist import Dist, comparable, merged
+from bayesfold.core.dist import Dist, merged, require_comparable
 from bayesfold.core.distribution import Weighing
-from bayesfold.core.normalising import from_logs, from_weights, no_weight
-from bayesfold.core.weights import Exact, Floats, Weights
+from bayesfold.core.normalising import from_logs, from_weights
+from bayesfold.core.scores import Fractions
+from bayesfold.core.weights import Exact, Weights, equal_weights
 from bayesfold.data.columns import encode, numeric, plain
 from bayesfold.errors import InvalidInput, WrongType, whole_number, within_limit
 
@@ -39,7 +40,7 @@ def uniform(xs: Iterable[T], *, exact: bool = False, limit: float = MAX_OUTCOMES
     weighted({'a': 0.5, 'b': 0.5})
     """
     if (type(xs) is list or type(xs) is tuple) and 0 < len(xs) <= FEW:
-        return merged(xs, _equal(len(xs), exact))
+        return merged(xs, equal_weights(len(xs), exact))
     if (
         isinstance(xs, Mapping)
         and xs
@@ -48,9 +49,9 @@ def uniform(xs: Iterable[T], *, exact: bool = False, limit: float = MAX_OUTCOMES
         raise WrongType("uniform would ignore these weights; use weighted, or pass the keys alone")
     if isinstance(xs, range) and xs.step > 0 and xs[FEW:] and max(-xs[0], xs[-1]) < 2**62:
         within_limit("uniform", len(xs), "outcomes", limit, RAISE_LIMIT)
-        return Dist(Numbers(np.arange(xs.start, xs.stop, xs.step)), _equal(len(xs), exact))
+        return Dist(Numbers(np.arange(xs.start, xs.stop, xs.step)), equal_weights(len(xs), exact))
     items = _items(xs)
-    return _pooled(items, _equal(len(items), exact))
+    return _pooled(items, equal_weights(len(items), exact))
 
 
 def weighted(weights: Mapping[T, Weight]) -> Dist[T]:
@@ -60,12 +61,12 @@ def weighted(weights: Mapping[T, Weight]) -> Dist[T]:
     weighted({'a': 0.75, 'b': 0.25})
     """
     if type(weights) is dict:
-        return from_weights(comparable(tuple(weights)), list(weights.values()))
+        return from_weights(require_comparable(tuple(weights)), list(weights.values()))
     if not hasattr(weights, "items"):
         raise WrongType(f"weighted takes a mapping from outcome to weight, not {weights!r:.80}")
     pairs = list(weights.items())
     d = from_weights(tuple(x for x, _ in pairs), [weight for _, weight in pairs])
-    return _pooled(d._outcomes, d._weights)
+    return _pooled(d.outcomes, d.weights)
 
 
 def weighted_by(f: Callable[[T], Weight], xs: Iterable[T]) -> Dist[T]:
@@ -77,11 +78,11 @@ def weighted_by(f: Callable[[T], Weight], xs: Iterable[T]) -> Dist[T]:
     items = _items(xs)
     if isinstance(f, Weighing) and items:
         scores = f._scores(items, exact=True)
-        exact = isinstance(scores, tuple)
+        exact = isinstance(scores, Fractions)
         d = from_weights(items, tuple(scores)) if exact else from_logs(items, np.array(scores))
     else:
         d = from_weights(items, [f(x) for x in items])
-    return _pooled(d._outcomes, d._weights)
+    return _pooled(d.outcomes, d.weights)
 
 
 def empirical(xs: Iterable[T], *, exact: bool = False) -> Dist[T]:
@@ -92,8 +93,8 @@ def empirical(xs: Iterable[T], *, exact: bool = False) -> Dist[T]:
     """
     symbols, codes = encode(xs)
     counts = np.bincount(codes).tolist()
-    d = from_weights(comparable(tuple(symbols)), counts)
-    return Dist(d.support, Exact(counts)) if exact else d
+    d = from_weights(require_comparable(tuple(symbols)), counts)
+    return Dist(d.outcomes, Exact(counts)) if exact else d
 
 
 def grid(low: float, high: float, n: int, *, limit: float = MAX_OUTCOMES) -> Dist[float]:
@@ -117,25 +118,12 @@ def grid(low: float, high: float, n: int, *, limit: float = MAX_OUTCOMES) -> Dis
         points = np.linspace(float(low), float(high), n)
     if not ascends(points):
         raise InvalidInput(f"there are not {n:,} distinct floats from {low!r} to {high!r}")
-    return Dist(Numbers(points) if n > FEW else tuple(points.tolist()), _equal(n, exact=False))
+    return Dist(compact(Numbers(points)), equal_weights(n, exact=False))
 
 
 def as_typed(x: float | Fraction) -> Fraction:
     """The number that was meant: 0.1 is a tenth."""
     return Fraction(str(x)) if isinstance(x, (float, np.floating)) else Fraction(x)
-
-
-def _equal(n: int, exact: bool) -> Weights:
-    if not n:
-        raise no_weight(())
-    if n <= FEW:
-        return _few_equal(n, exact)
-    return Exact([1] * n) if exact else Floats(np.full(n, 1 / n))
-
-
-@cache
-def _few_equal(n: int, exact: bool) -> Weights:
-    return Exact([1] * n) if exact else Floats([1 / n] * n)
 
 
 def _items(xs: Iterable[T]) -> Sequence[T]:

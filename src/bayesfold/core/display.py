@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesfold.arrays.logspace import FAINT, decimal_of
-from bayesfold.core.weights import Exact, Weights, log_array
+from bayesfold.core.weights import Exact, Weights
 from bayesfold.data.labels import label, shortened
 
 _ROWS = 20
@@ -24,7 +24,7 @@ class _Row(NamedTuple):
 
 def as_call(outcomes: Sequence[object], weights: Weights) -> str:
     """The call that builds the distribution."""
-    if len(outcomes) == 1 and isinstance(weights, Exact):
+    if len(outcomes) == 1 and weights.exact:
         return f"certainly({_source(outcomes[0])})"
     shown = range(len(outcomes) if len(outcomes) <= _ROWS else 6)
     pairs = [f"{shortened(_source(outcomes[i]), 200)}: {_literal(weights, i)}" for i in shown]
@@ -83,7 +83,7 @@ def html_table(
 def _rows(outcomes: Sequence[object], weights: Weights) -> tuple[list[_Row], str]:
     shown, note = list(range(min(len(outcomes), _ROWS))), ""
     if len(outcomes) > _ROWS:
-        logs = log_array(weights)
+        logs = weights.logs()
         cut = np.partition(logs, -_ROWS)[-_ROWS]
         above, level = np.flatnonzero(logs > cut), np.flatnonzero(logs == cut)
         shown = sorted([*above.tolist(), *level[: _ROWS - len(above)].tolist()])
@@ -98,13 +98,13 @@ def _rows(outcomes: Sequence[object], weights: Weights) -> tuple[list[_Row], str
 
 
 def _figure(weights: Weights, i: int) -> str:
-    if isinstance(weights, Exact) and weights.total < 10**12:
+    if weights.exact and weights.total < 10**12:
         return str(_fraction(weights, i))
     return f"{weights.prob(i):.4g}" if weights.prob(i) >= FAINT else _faint(weights.log(i), 4)
 
 
 def _literal(weights: Weights, i: int) -> str:
-    if isinstance(weights, Exact) and weights.total < 10**60:
+    if weights.exact and weights.total < 10**60:
         return repr(_fraction(weights, i))
     p = weights.prob(i)
     return repr(p) if p >= FAINT else f"Decimal('{_faint(weights.log(i), 10)}')"

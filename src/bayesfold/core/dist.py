@@ -16,11 +16,13 @@ from returns.primitives.hkt import SupportsKind1
 from returns.primitives.types import Immutable
 from toolz import concat, peek
 
-from bayesfold.arrays.lazy import Paired, Positions, chunks, locator, subset
+from bayesfold.arrays.indexing import chunks
+from bayesfold.arrays.lazy import Brief, Positions, locator, subset
 from bayesfold.arrays.logspace import Reals
 from bayesfold.core import display
 from bayesfold.core.distribution import Distribution, not_a_distribution
-from bayesfold.core.weights import Exact, Scores, Weights, listed, log_array
+from bayesfold.core.scores import Fractions, Scores
+from bayesfold.core.weights import Exact, Weights
 from bayesfold.data.observations import Tally
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, InvalidInput, WrongType, not_a
 
@@ -43,13 +45,13 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
     (0.6, 0.0)
     """
 
-    _outcomes: Sequence[T]  # distinct, in order of first appearance
-    _weights: Weights  # one for each outcome, and none of them zero
+    outcomes: Sequence[T]  # `support`, which may be held in arrays
+    weights: Weights  # one for each outcome, and none of them zero
 
     def __init__(self, outcomes: Sequence[T], weights: Weights, /) -> None:
         fields = self.__dict__
-        fields["_outcomes"] = outcomes
-        fields["_weights"] = weights
+        fields["outcomes"] = outcomes
+        fields["weights"] = weights
 
     # The monad
 
@@ -69,7 +71,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         >>> uniform([1, 2, 3, 4]).map(lambda x: x > 1)
         weighted({False: 0.25, True: 0.75})
         """
-        return merged([function(x) for x in self._outcomes], self._weights)
+        return merged([function(x) for x in self.outcomes], self.weights)
 
     def bind(self, function: Callable[[T], Dist[U]]) -> Dist[U]:  # type: ignore[override]  # a Dist, not a Kind
         """Total probability: P(y) is the sum over x of P(x) P(y | x).
@@ -78,7 +80,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         >>> uniform([1, 2]).bind(lambda n: uniform(range(n)))
         weighted({0: 0.75, 1: 0.25})
         """
-        return mixed(self._weights, branches(function, self._outcomes))
+        return mixed(self.weights, branches(function, self.outcomes))
 
     def apply(self, container: Dist[Callable[[T], U]]) -> Dist[U]:  # type: ignore[override]  # a Dist, not a Kind
         """An uncertain function of an uncertain value, as `returns` needs for its folds.
@@ -96,7 +98,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         >>> product(uniform([0, 1]), uniform([0, 1])).starmap(lambda a, b: a + b)
         weighted({0: 0.25, 1: 0.5, 2: 0.25})
         """
-        return merged([function(*x) for x in self._outcomes], self._weights)
+        return merged([function(*x) for x in self.outcomes], self.weights)
 
     def given(self, event: Callable[[T], object]) -> Dist[T]:
         """The distribution once the event is known to hold.
@@ -107,19 +109,23 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         """
         keep = self._where(event)
         if not keep:
-            size = len(self._outcomes)
+            size = len(self.outcomes)
             raise ImpossibleEvidence(f"the event holds for none of the {size:,} outcomes")
         return self._take(keep)
+
+    def weighed(self, scores: Scores) -> Dist[T]:
+        """Each outcome's probability times its score, divided by the sum. See `posterior`."""
+        return Dist(*self.weights.times(scores, self.outcomes))
 
     # Questions
 
     def __call__(self, x: T) -> float:
         i = self._find(x)
-        return 0.0 if i is None else self._weights.prob(i)
+        return 0.0 if i is None else self.weights.prob(i)
 
     def log_prob(self, x: T) -> float:
         i = self._find(x)
-        return -inf if i is None else self._weights.log(i)
+        return -inf if i is None else self.weights.log(i)
 
     def prob(self, event: Callable[[T], object]) -> float:
         """The probability that the event holds.
@@ -138,8 +144,8 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         >>> uniform("abc", exact=True).fraction("a")
         Fraction(1, 3)
         """
-        weights = self._weights
-        if not isinstance(weights, Exact):
+        weights = self.weights
+        if not weights.exact:
             raise InvalidInput(
                 "this Dist holds floats, so it has no exact fractions; "
                 "build all of its parts from Fraction weights or uniform(xs, exact=True)"
@@ -147,7 +153,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         i = self._find(x)
         return Fraction(0 if i is None else weights.counts[i], weights.total)
 
-    @property
+    @cached_property
     def support(self) -> Sequence[T]:
         """The outcomes that can happen, in order of first appearance.
 
@@ -155,7 +161,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         >>> weighted({"b": 1, "never": 0, "a": 1}).support
         ('b', 'a')
         """
-        return self._outcomes
+        return Brief(self.outcomes)
 
     def items(self) -> Sequence[tuple[T, float]]:
         """Each outcome with its probability.
@@ -164,12 +170,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         >>> dict(uniform("ab").items())
         {'a': 0.5, 'b': 0.5}
         """
-        probs = self._weights.floats().probs
-        return (
-            tuple(zip(self._outcomes, probs))
-            if isinstance(probs, list)
-            else Paired(self._outcomes, probs)
-        )
+        return Brief(zip(self.outcomes, self.weights.probs().tolist()))
 
     def isclose(self, other: Dist[T], *, rel_tol: float = 1e-9, abs_tol: float = 1e-12) -> bool:
         """Whether every outcome's two probabilities agree, as `math.isclose` judges.
@@ -195,30 +196,30 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         return self._hash
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Dist, (self._outcomes, self._weights)
+        return Dist, (self.outcomes, self.weights)
 
     def __repr__(self) -> str:
-        return display.as_call(self._outcomes, self._weights)
+        return display.as_call(self.outcomes, self.weights)
 
     def __str__(self) -> str:
-        return display.as_text(self._outcomes, self._weights)
+        return display.as_text(self.outcomes, self.weights)
 
     def _repr_html_(self) -> str:
-        return display.as_html(self._outcomes, self._weights)
+        return display.as_html(self.outcomes, self.weights)
 
     # Below the surface
 
     def _where(self, event: Callable[[T], object]) -> list[int]:
         require_event(event)
-        return [i for i, x in enumerate(self._outcomes) if event(x)]
+        return [i for i, x in enumerate(self.outcomes) if event(x)]
 
     def _take(self, keep: Positions) -> Dist[T]:
-        if len(keep) == len(self._outcomes):
+        if len(keep) == len(self.outcomes):
             return self
-        return Dist(subset(self._outcomes, keep), self._weights.take(keep))
+        return Dist(subset(self.outcomes, keep), self.weights.take(keep))
 
     def _find(self, x: T) -> int | None:
-        outcomes = self._outcomes
+        outcomes = self.outcomes
         if type(outcomes) is tuple and len(outcomes) <= 8:  # scanning beats hashing an enum
             for i, outcome in enumerate(outcomes):
                 if outcome is x:
@@ -234,28 +235,28 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
             i = self._find(x)
             if i is None:
                 return -inf
-            total += times * self._weights.log(i)
+            total += times * self.weights.log(i)
         return total
 
     def _log_probs(self, xs: Sequence[T]) -> Reals:
-        if xs is self._outcomes:
-            return log_array(self._weights).copy()
+        if xs is self.outcomes:
+            return self.weights.logs().copy()
         return super()._log_probs(xs)
 
     def _is_exact(self) -> bool:
-        return isinstance(self._weights, Exact)
+        return self.weights.exact
 
     def _scores(self, xs: Sequence[object], *, exact: bool) -> Scores:
         if exact and self._is_exact():
-            return tuple(map(self.fraction, cast("Sequence[T]", xs)))
+            return Fractions(map(self.fraction, cast("Sequence[T]", xs)))
         return super()._scores(xs, exact=False)
 
     def _table(self) -> dict[T, object]:
-        return dict(zip(self._outcomes, self._weights.keys()))
+        return dict(zip(self.outcomes, self.weights.keys()))
 
     @cached_property
     def _locate(self) -> Callable[[T], int | None]:
-        return locator(self._outcomes)
+        return locator(self.outcomes)
 
     @cached_property
     def _hash(self) -> int:
@@ -264,7 +265,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
     @cached_property
     def _cumulative(self) -> list[float]:
         """Where each outcome's share of [0, 1) ends, except the last."""
-        return listed(np.cumsum(self._weights.floats().probs)[:-1])
+        return list(np.cumsum(self.weights.probs())[:-1].tolist())
 
 
 def merged(outcomes: Sequence[T], weights: Weights) -> Dist[T]:
@@ -273,7 +274,7 @@ def merged(outcomes: Sequence[T], weights: Weights) -> Dist[T]:
         index = dict.fromkeys(outcomes, 0)
     except TypeError as error:
         raise InvalidDistribution(f"outcomes must be hashable, as tuples are: {error}") from None
-    distinct = comparable(tuple(index))
+    distinct = require_comparable(tuple(index))
     if len(distinct) == len(outcomes):
         return Dist(distinct, weights)
     index.update(zip(distinct, count()))
@@ -285,18 +286,18 @@ def mixed(weights: Weights, parts: Iterator[Dist[T]]) -> Dist[T]:
     size = len(weights)
     if size > 64:
         first, parts = peek(parts)
-        if size * (len(first._outcomes) + 8) > _PATHS_AT_ONCE:
+        if size * (len(first.outcomes) + 8) > _PATHS_AT_ONCE:
             # An average of averages, so that only one block of the parts is in memory.
             step = isqrt(size)
             blocks = [np.arange(block.start, block.stop) for block in chunks(size, step)]
             averages = (mixed(weights.take(block), islice(parts, len(block))) for block in blocks)
             return mixed(weights.merge(np.arange(size) // step, len(blocks)), averages)
     dists = list(parts)
-    paths = weights.chain([d._weights for d in dists])
-    support = dists[0]._outcomes
-    if all(d._outcomes is support for d in dists):
+    paths = weights.chain([d.weights for d in dists])
+    support = dists[0].outcomes
+    if all(d.outcomes is support for d in dists):
         return Dist(support, paths.merge(list(range(len(support))) * size, len(support)))
-    return merged(list(concat(d._outcomes for d in dists)), paths)
+    return merged(list(concat(d.outcomes for d in dists)), paths)
 
 
 def branches(model: Callable[[T], Dist[U]], xs: Iterable[T]) -> Iterator[Dist[U]]:
@@ -308,7 +309,7 @@ def branches(model: Callable[[T], Dist[U]], xs: Iterable[T]) -> Iterator[Dist[U]
         yield result
 
 
-def comparable(outcomes: tuple[T, ...]) -> tuple[T, ...]:
+def require_comparable(outcomes: tuple[T, ...]) -> tuple[T, ...]:
     """The outcomes, none of which may be NaN: it equals nothing, so it could never be asked for."""
     try:
         if not any(map(ne, outcomes, outcomes)):
@@ -319,7 +320,7 @@ def comparable(outcomes: tuple[T, ...]) -> tuple[T, ...]:
     raise InvalidDistribution(f"{odd!r} cannot be an outcome: like NaN, it does not equal itself")
 
 
-def finite(d: Dist[T]) -> Dist[T]:
+def require_finite(d: Dist[T]) -> Dist[T]:
     """The argument, which must be a `Dist`."""
     if not isinstance(d, Dist):
         maker = " (on_grid or weighted_by makes one)" * isinstance(d, Distribution)

@@ -10,7 +10,7 @@ import numpy as np
 from returns.primitives.types import Immutable
 
 from bayesfold.arrays.logspace import Reals, exp_of, log_product
-from bayesfold.core.weights import Scores
+from bayesfold.core.scores import Scores
 from bayesfold.errors import InvalidDistribution, InvalidInput, WrongType, way_out
 
 if TYPE_CHECKING:

@@ -10,9 +10,8 @@ import numpy as np
 
 from bayesfold.arrays.lazy import Coded
 from bayesfold.arrays.sampling import draw_codes
-from bayesfold.core.dist import Dist, finite
+from bayesfold.core.dist import Dist, require_finite
 from bayesfold.core.distribution import Density, Distribution, Formula
-from bayesfold.core.weights import prob_array
 from bayesfold.errors import InvalidInput, WrongType, whole_number, within_limit
 
 T = TypeVar("T")
@@ -37,8 +36,8 @@ def inverse_cdf(d: Distribution[T]) -> Callable[[float], T]:
             raise InvalidInput(f"a uniform number lies between 0 and 1, unlike {u!r}")
         if isinstance(d, Density):
             return cast("T", d._quantile(u))
-        table = finite(cast("Dist[T]", d))
-        return table.support[bisect_right(table._cumulative, u)]
+        table = require_finite(cast("Dist[T]", d))
+        return table.outcomes[bisect_right(table._cumulative, u)]
 
     return pick
 
@@ -65,8 +64,8 @@ def sample(d: Distribution[T], n: int, rng: Rng, *, limit: float = MAX_DRAWS) ->
     n, source = draw_count(n, limit), generator(rng)
     if isinstance(d, Formula):
         return d._draw(n, source)
-    table = finite(cast("Dist[T]", d))
-    return Coded(table.support, draw_codes(prob_array(table._weights), n, source))
+    table = require_finite(cast("Dist[T]", d))
+    return Coded(table.outcomes, draw_codes(table.weights.probs(), n, source))
 
 
 def generator(rng: Rng) -> np.random.Generator:

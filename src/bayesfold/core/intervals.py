@@ -1,22 +1,19 @@
 """Summaries that put the outcomes in order: quantiles and intervals."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
-from itertools import accumulate
-from math import ceil
 from numbers import Real
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
 from bayesfold.arrays.lazy import Numbers, reals
-from bayesfold.arrays.logspace import Codes, Reals
+from bayesfold.arrays.logspace import Codes
 from bayesfold.core.build import as_typed
-from bayesfold.core.dist import Dist, finite
+from bayesfold.core.dist import Dist, require_finite
 from bayesfold.core.distribution import Density, Distribution
-from bayesfold.core.weights import Exact, prob_array
+from bayesfold.core.weights import slack
 from bayesfold.errors import InvalidInput, WrongType
 
 
@@ -27,7 +24,6 @@ class _Comparable(Protocol):
 T = TypeVar("T")
 Ordered = TypeVar("Ordered", bound=_Comparable)
 N = TypeVar("N", bound=float | Fraction)
-_EPSILON = 2.0**-52
 
 
 class Interval(NamedTuple, Generic[T]):
@@ -72,16 +68,11 @@ def hdi(d: Distribution[N], mass: float | Fraction) -> Interval[N]:
     share = unit_interval("mass", mass)
     if isinstance(d, Density):
         return cast("Interval[N]", Interval(*d._hdi(float(share))))
-    table = finite(cast("Dist[float]", d))
-    values, order = ascending(table.support)
+    table = require_finite(cast("Dist[float]", d))
+    values, order = ascending(table.outcomes)
     if share == 1:
         return cast("Interval[N]", Interval(values[0], values[-1]))
-    if isinstance(table._weights, Exact):
-        sums = np.array([0, *accumulate(table._weights.counts[i] for i in order)], object)
-        needed: float = ceil(share * table._weights.total)
-    else:
-        sums = np.append(0, np.cumsum(prob_array(table._weights)[order]))
-        needed = min(float(share) * (1 - _slack(len(values))), sums[-1])
+    sums, needed = table.weights.take(order).running_sums(share)
     ends = np.maximum(np.searchsorted(sums, sums[:-1] + needed), np.arange(1, len(sums)))
     starts = np.flatnonzero(ends < len(sums))
     points = reals(values, "hdi")
@@ -89,7 +80,7 @@ def hdi(d: Distribution[N], mass: float | Fraction) -> Interval[N]:
     # Steps of a grid differ in their last bits, which must not decide between intervals.
     shortest = starts[widths <= widths.min() + 4 * np.spacing(np.abs(points[starts]))]
     masses = ((sums[ends[shortest]] - sums[shortest]) / sums[-1]).astype(float)
-    best = shortest[np.argmax(masses >= masses.max() - _slack(len(values)))]
+    best = shortest[np.argmax(masses >= masses.max() - slack(len(values)))]
     return cast("Interval[N]", Interval(values[int(best)], values[int(ends[best]) - 1]))
 
 
@@ -115,24 +106,7 @@ def unit_interval(name: str, value: float | Fraction) -> Fraction:
 def _quantiles(d: Distribution[Ordered], levels: list[Fraction]) -> list[Ordered]:
     if isinstance(d, Density):
         return cast("list[Ordered]", [d._quantile(float(q)) for q in levels])
-    table = finite(cast("Dist[Ordered]", d))
-    values, order = ascending(table.support)
-    if isinstance(weights := table._weights, Exact):
-        sums = list(accumulate(weights.counts[i] for i in order))
-        return [values[bisect_left(sums, q * weights.total)] for q in levels]
-    probs = prob_array(weights)[order]
-    return [values[_reaching(probs, q)] for q in levels]
-
-
-def _reaching(probs: Reals, q: Fraction) -> int:
-    """Where the running sum reaches `q`, to rounding. It runs from the nearer end."""
-    slack = _slack(len(probs))
-    if q <= 0.5:
-        return int(np.searchsorted(np.cumsum(probs), float(q) * (1 - slack)))
-    tail = float(1 - q) * (1 + slack) + _EPSILON / 2
-    beyond = 0 if q == 1 else np.searchsorted(np.cumsum(probs[::-1]), tail, "right")
-    return len(probs) - 1 - int(beyond)
-
-
-def _slack(terms: int) -> float:
-    return (terms + 64) * _EPSILON
+    table = require_finite(cast("Dist[Ordered]", d))
+    values, order = ascending(table.outcomes)
+    weights = table.weights.take(order)
+    return [values[weights.reaching(q)] for q in levels]

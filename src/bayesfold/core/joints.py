@@ -6,16 +6,15 @@ from math import prod
 from operator import itemgetter
 from typing import TypeVar, cast, overload
 
-import numpy as np
 from toolz import groupby
 
 from bayesfold.arrays.codes import renumber
-from bayesfold.arrays.lazy import FEW, Crossed, ascends, axes_of, subset
+from bayesfold.arrays.indexing import ascends, ravelled
+from bayesfold.arrays.lazy import Crossed, axes_of, compact, subset
 from bayesfold.arrays.logspace import Codes
 from bayesfold.core.build import MAX_OUTCOMES, certainly
-from bayesfold.core.dist import Dist, branches, finite
+from bayesfold.core.dist import Dist, branches, require_finite
 from bayesfold.core.models import Table
-from bayesfold.core.weights import Exact, log_array
 from bayesfold.data.columns import encode
 from bayesfold.errors import InvalidInput, within_limit
 
@@ -36,14 +35,13 @@ def collect(dists: Iterable[Dist[A]], *, limit: float = MAX_OUTCOMES) -> Dist[tu
     >>> collect([uniform("HT")] * 3)(("H", "T", "H"))
     0.125
     """
-    parts = [finite(d) for d in dists]
-    size = prod(len(d.support) for d in parts)
+    parts = [require_finite(d) for d in dists]
+    size = prod(len(d.outcomes) for d in parts)
     within_limit("the product", size, "outcomes", limit, _ADVICE)
     if not parts:
         return certainly(())
-    points: Sequence[tuple[A, ...]] = Crossed([d.support for d in parts])
-    weights = reduce(lambda joined, part: joined.cross(part), [d._weights for d in parts])
-    return Dist(points if size > FEW else tuple(points), weights)
+    weights = reduce(lambda joined, part: joined.cross(part), [d.weights for d in parts])
+    return Dist(compact(Crossed([d.outcomes for d in parts])), weights)
 
 
 # fmt: off
@@ -83,12 +81,12 @@ def joint(
     weighted({(1, 0): 0.5, (2, 0): 0.25, (2, 1): 0.25})
     """
     parts, size = [], 0
-    for part in branches(model, finite(prior).support):
-        size += len(part.support)
+    for part in branches(model, require_finite(prior).outcomes):
+        size += len(part.outcomes)
         within_limit("the joint", size, "or more outcomes", limit, _ADVICE)
         parts.append(part)
-    pairs = tuple((a, b) for a, part in zip(prior.support, parts) for b in part.support)
-    return Dist(pairs, prior._weights.chain([part._weights for part in parts]))
+    pairs = tuple((a, b) for a, part in zip(prior.outcomes, parts) for b in part.outcomes)
+    return Dist(pairs, prior.weights.chain([part.weights for part in parts]))
 
 
 # fmt: off
@@ -112,7 +110,7 @@ def marginals(j: object) -> object:
     (weighted({'a': 0.5, 'b': 0.5}), weighted({0: 0.25, 1: 0.75}))
     """
     whole = cast("Dist[tuple[object, ...]]", j)
-    return tuple(Dist(axis, whole._weights.merge(at, len(axis))) for axis, at in places(whole))
+    return tuple(Dist(axis, whole.weights.merge(at, len(axis))) for axis, at in places(whole))
 
 
 def conditional(j: Dist[tuple[A, B]]) -> Table[A, B]:
@@ -123,11 +121,11 @@ def conditional(j: Dist[tuple[A, B]]) -> Table[A, B]:
     weighted({0: 0.25, 1: 0.75})
     """
     if len(places(j)) != 2:
-        raise InvalidInput(f"conditional needs a joint of pairs, not of {j.support[0]!r}")
-    pairs = tuple(j.support)
+        raise InvalidInput(f"conditional needs a joint of pairs, not of {j.outcomes[0]!r}")
+    pairs = tuple(j.outcomes)
     rows = groupby(lambda i: pairs[i][0], range(len(pairs)))
     return Table(
-        {a: Dist(tuple(pairs[i][1] for i in row), j._weights.take(row)) for a, row in rows.items()}
+        {a: Dist(tuple(pairs[i][1] for i in row), j.weights.take(row)) for a, row in rows.items()}
     )
 
 
@@ -139,21 +137,18 @@ def independent(j: Dist[Row]) -> bool:
     (True, False)
     """
     axes = places(j)
-    if prod(len(axis) for axis, _ in axes) != len(j.support):
-        return False
-    parts = [(j._weights.merge(at, len(axis)), at) for axis, at in axes]
-    if isinstance(j._weights, Exact):
-        expected = prod(np.array(part.scalars())[at] for part, at in parts)
-        return bool(np.all(expected == np.array(j._weights.scalars())))
-    logs = sum(log_array(part)[at] for part, at in parts)
-    return bool(np.allclose(log_array(j._weights), logs, rtol=1e-13, atol=1e-9))
+    if len(axes) < 2 or prod(len(axis) for axis, _ in axes) != len(j.outcomes):
+        return len(axes) < 2
+    apart = reduce(lambda a, b: a.cross(b), [j.weights.merge(at, len(axis)) for axis, at in axes])
+    order = ravelled([at for _, at in axes], [len(axis) for axis, _ in axes])
+    return j.weights.matches(apart.take(order))
 
 
 def places(j: Dist[Row]) -> list[tuple[Sequence[object], Codes]]:
     """For each place in a joint's tuples: its values, and which of them each outcome has."""
-    if axes := axes_of(finite(j).support):
+    if axes := axes_of(require_finite(j).outcomes):
         return [_in_use(axis, at) for axis, at in axes]
-    rows = j.support
+    rows = j.outcomes
     if not all(isinstance(row, tuple) and len(row) == len(rows[0]) for row in rows):
         raise InvalidInput("the outcomes of a joint must be tuples of one length")
     return [encode(map(itemgetter(place), rows)) for place in range(len(rows[0]))]

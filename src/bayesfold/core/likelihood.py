@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 
 from bayesfold.arrays.logspace import Weight, exp_of
 from bayesfold.core.distribution import Weighing
-from bayesfold.core.terms import Factor, LogArrays, Logs, Model, Observed, Plain, Power, times
-from bayesfold.core.weights import Scores
+from bayesfold.core.scores import Fractions, Scores, multiplied
+from bayesfold.core.terms import Factor, LogArrays, LogFunction, Model, Observed, Plain, Power
 from bayesfold.data.observations import Tally
 from bayesfold.errors import InvalidInput, WrongType
 
@@ -60,7 +60,7 @@ class Likelihood(Weighing, Generic[H_contra]):
         >>> Likelihood.from_log(lambda h: -5000.0 * h).log(2)
         -10000.0
         """
-        return _grown((Logs(cast("Callable[[object], float]", f)), None, 1))
+        return _grown((LogFunction(cast("Callable[[object], float]", f)), None, 1))
 
     @staticmethod
     def from_log_array(f: Callable[..., ArrayLike]) -> Likelihood[object]:
@@ -110,9 +110,9 @@ class Likelihood(Weighing, Generic[H_contra]):
         total: Scores | None = None
         for factor in self._factors():
             scores = factor.scores(xs, exact)
-            total = scores if total is None else times(total, scores)
+            total = scores if total is None else multiplied(total, scores)
         if total is None:
-            return (Fraction(1),) * len(xs) if exact else [0.0] * len(xs)
+            return Fractions([Fraction(1)] * len(xs)) if exact else [0.0] * len(xs)
         return total
 
     def _factors(self) -> list[Factor]:

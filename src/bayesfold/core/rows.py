@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from bayesfold.arrays.lazy import Coded, Lazy
+from bayesfold.arrays.lazy import Brief, Coded, Lazy
 from bayesfold.arrays.logspace import Codes, Reals, exps_of
 from bayesfold.core.display import html_table
 from bayesfold.core.dist import Dist
@@ -29,27 +29,27 @@ class DistRows(Lazy[Dist[T]]):
     (('out', 'in'), [[0.0, 1.0], [0.5, 0.5]], weighted({'in': 1.0}))
     """
 
-    __slots__ = ("_logged", "_outcomes", "_values")
+    __slots__ = ("_labels", "_logged", "_values")
 
     def __init__(self, outcomes: Sequence[T], values: Reals, *, logged: bool) -> None:
-        self._outcomes = outcomes
+        self._labels = Brief(outcomes)
         self._values = values  # [row, outcome]: probabilities, or their logarithms if `logged`
         self._logged = logged
 
     @property
     def outcomes(self) -> Sequence[T]:
         """The label of each column."""
-        return self._outcomes
+        return self._labels
 
     def column(self, outcome: T) -> NDArray[np.float64]:
         """One outcome's probability in every row, as a new array."""
-        if outcome not in self._outcomes:
-            raise UnknownName(f"no outcome is {outcome!r}; {nearest(outcome, self._outcomes)}")
-        return self._probs(self._values[:, self._outcomes.index(outcome)])
+        if outcome not in self.outcomes:
+            raise UnknownName(f"no outcome is {outcome!r}; {nearest(outcome, self.outcomes)}")
+        return self._probs(self._values[:, self.outcomes.index(outcome)])
 
     def modes(self) -> Sequence[T]:
         """The likeliest outcome of each row."""
-        return Coded(self._outcomes, self._values.argmax(axis=1))
+        return Coded(self.outcomes, self._values.argmax(axis=1))
 
     def __len__(self) -> int:
         return len(self._values)
@@ -58,19 +58,19 @@ class DistRows(Lazy[Dist[T]]):
         return np.asarray(self._probs(self._values), dtype)
 
     def __repr__(self) -> str:
-        shown = abridged(self._outcomes, 10)
+        shown = abridged(self.outcomes, 10)
         return f"<{len(self):,} distributions over {shown}>"
 
     def _repr_html_(self) -> str:
         rows = [[f"{p:.4g}" for p in row] for row in self._probs(self._values[:10, :10])]
-        return html_table(list(map(label, self._outcomes[:10])), rows, caption=repr(self)[1:-1])
+        return html_table(list(map(label, self.outcomes[:10])), rows, caption=repr(self)[1:-1])
 
     def _probs(self, values: Reals) -> Reals:
         return exps_of(values) if self._logged else values.copy()
 
-    def _items(self, positions: Codes) -> Iterable[Dist[T]]:
+    def at(self, positions: Codes) -> Iterable[Dist[T]]:
         build = from_logs if self._logged else from_probs
-        return (build(self._outcomes, row.copy()) for row in self._values[positions])
+        return (build(self.outcomes, row.copy()) for row in self._values[positions])
 
-    def _slice(self, part: slice) -> Sequence[Dist[T]]:
-        return DistRows(self._outcomes, self._values[part], logged=self._logged)
+    def take(self, positions: Codes | slice) -> Sequence[Dist[T]]:
+        return DistRows(self.outcomes, self._values[positions], logged=self._logged)

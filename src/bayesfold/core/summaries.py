@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from bayesfold.arrays.lazy import reals, to_array
 from bayesfold.arrays.logspace import WIDE, Reals
-from bayesfold.core.dist import Dist, finite
+from bayesfold.core.dist import Dist, require_finite
 from bayesfold.core.distribution import Density, Distribution, Formula
 from bayesfold.core.joints import places
-from bayesfold.core.weights import Exact, Weights, log_array, prob_array
+from bayesfold.core.weights import Weights
 from bayesfold.errors import InvalidInput
 
 T = TypeVar("T")
@@ -35,7 +35,7 @@ def expectation(d: Distribution[T], f: Callable[[T], SupportsFloat]) -> float:
     if isinstance(d, Density):
         return d._expectation(lambda x: float(f(cast("T", x))))
     table = _table(d)
-    return _moment(table._weights, [f(x) for x in table.support], central=False)
+    return _moment(table.weights, [f(x) for x in table.outcomes], central=False)
 
 
 def mean(d: Distribution[N]) -> float:
@@ -47,7 +47,7 @@ def mean(d: Distribution[N]) -> float:
     """
     if isinstance(d, Formula):
         return float(d._mean())
-    return _moment(_table(d)._weights, _table(d).support, central=False)
+    return _moment(_table(d).weights, _table(d).outcomes, central=False)
 
 
 def variance(d: Distribution[N]) -> float:
@@ -59,7 +59,7 @@ def variance(d: Distribution[N]) -> float:
     """
     if isinstance(d, Formula):
         return float(d._variance())
-    return _moment(_table(d)._weights, _table(d).support, central=True)
+    return _moment(_table(d).weights, _table(d).outcomes, central=True)
 
 
 def mode(d: Distribution[T]) -> T:
@@ -72,12 +72,7 @@ def mode(d: Distribution[T]) -> T:
     if isinstance(d, Density):
         return cast("T", d._mode())
     table = _table(d)
-    if isinstance(weights := table._weights, Exact):
-        return table.support[weights.counts.index(max(weights.counts))]
-    probs = prob_array(weights)
-    return table.support[
-        int(np.argmax(probs >= probs.max() * (1 - 2e-13)))
-    ]  # rounding breaks no tie
+    return table.outcomes[table.weights.argmax()]
 
 
 def entropy(d: Distribution[T], *, base: float = 2) -> float:
@@ -89,8 +84,8 @@ def entropy(d: Distribution[T], *, base: float = 2) -> float:
     """
     if isinstance(d, Density):
         return float(d._entropy()) / nats(base)
-    weights = _table(d)._weights
-    return abs(_average(weights, log_array(weights))) / nats(base)
+    weights = _table(d).weights
+    return abs(_average(weights, weights.logs())) / nats(base)
 
 
 def kl_divergence(p: Distribution[T], q: Distribution[T], *, base: float = 2) -> float:
@@ -111,8 +106,8 @@ def kl_divergence(p: Distribution[T], q: Distribution[T], *, base: float = 2) ->
             return inf
         return max(0.0, expectation(p, lambda x: p.log_prob(x) - q.log_prob(x))) / nats(base)
     table = _table(p)
-    gaps = log_array(table._weights) - q._log_probs(table.support)
-    return inf if gaps.max() == inf else max(0.0, _average(table._weights, gaps)) / nats(base)
+    gaps = table.weights.logs() - q._log_probs(table.outcomes)
+    return inf if gaps.max() == inf else max(0.0, _average(table.weights, gaps)) / nats(base)
 
 
 def mutual_information(j: Dist[tuple[T, U]], *, base: float = 2) -> float:
@@ -124,9 +119,9 @@ def mutual_information(j: Dist[tuple[T, U]], *, base: float = 2) -> float:
     """
     axes = places(j)
     if len(axes) != 2:
-        raise InvalidInput(f"mutual_information needs a joint of pairs, not of {j.support[0]!r}")
-    apart = sum(log_array(j._weights.merge(at, len(axis)))[at] for axis, at in axes)
-    return max(0.0, _average(j._weights, log_array(j._weights) - apart)) / nats(base)
+        raise InvalidInput(f"mutual_information needs a joint of pairs, not of {j.outcomes[0]!r}")
+    apart = sum(j.weights.merge(at, len(axis)).logs()[at] for axis, at in axes)
+    return max(0.0, _average(j.weights, j.weights.logs() - apart)) / nats(base)
 
 
 def to_numpy(d: Dist[T]) -> tuple[NDArray[np.generic], NDArray[np.float64]]:
@@ -136,20 +131,20 @@ def to_numpy(d: Dist[T]) -> tuple[NDArray[np.generic], NDArray[np.float64]]:
     >>> to_numpy(uniform([1, 2]))
     (array([1, 2]), array([0.5, 0.5]))
     """
-    return to_array(finite(d).support), prob_array(d._weights).copy()
+    return to_array(require_finite(d).outcomes), d.weights.probs().copy()
 
 
 def _table(d: Distribution[T]) -> Dist[T]:
-    return finite(cast("Dist[T]", d))
+    return require_finite(cast("Dist[T]", d))
 
 
 def _average(weights: Weights, values: Reals) -> float:
-    return float((prob_array(weights) * values).sum())
+    return float((weights.probs() * values).sum())
 
 
 def _moment(weights: Weights, values: Sequence[SupportsFloat], *, central: bool) -> float:
     """The mean of the values, or their variance if `central`."""
-    if isinstance(weights, Exact) and all(isinstance(x, (int, Fraction)) for x in values):
+    if weights.exact and all(isinstance(x, (int, Fraction)) for x in values):
         pairs = list(zip(weights.counts, cast("Sequence[Fraction]", values)))
         first = Fraction(sum(count * x for count, x in pairs), weights.total)
         if central:

@@ -8,19 +8,18 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import repeat
 from math import inf, prod
-from operator import add, mul
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfold.arrays.lazy import chunks, columns_of
-from bayesfold.arrays.logspace import FAINT, Weight, exp_of, log_of, log_times, unboxed
+from bayesfold.arrays.indexing import chunks
+from bayesfold.arrays.lazy import columns_of
+from bayesfold.arrays.logspace import FAINT, Reals, Weight, exp_of, log_of, unboxed
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution, Weighing
 from bayesfold.core.normalising import is_weight
-from bayesfold.core.updating import log_scores
-from bayesfold.core.weights import Scores, Vector
+from bayesfold.core.scores import Fractions, Scores, raised
 from bayesfold.data.observations import Tally
 from bayesfold.errors import InvalidDistribution
 from bayesfold.families.batch import batch_of
@@ -67,8 +66,10 @@ class Observed(Factor):
             return self.logs(laws)
         pairs = [(x, int(count)) for x, count in seen.pairs]
         if len(pairs) == 1 and pairs[0][1] == 1:
-            return tuple(law.fraction(pairs[0][0]) for law in tables)
-        return tuple(prod((law.fraction(x) ** n for x, n in pairs), start=_ONE) for law in tables)
+            return Fractions(law.fraction(pairs[0][0]) for law in tables)
+        return Fractions(
+            prod((law.fraction(x) ** n for x, n in pairs), start=_ONE) for law in tables
+        )
 
     def logs(self, laws: Iterable[Distribution[object]]) -> list[float]:
         logs, kinds = [], {}
@@ -114,7 +115,7 @@ class Plain(Factor):
             return self.f._scores(hypotheses, exact=exact)
         weights = [self.weight(h) for h in hypotheses]
         if exact and all(isinstance(weight, (int, Fraction)) for weight in weights):
-            return tuple(Fraction(weight) for weight in weights)
+            return Fractions(Fraction(weight) for weight in weights)
         return [log_of(weight) for weight in weights]
 
     def value(self, hypothesis: object) -> float:
@@ -123,7 +124,7 @@ class Plain(Factor):
 
 
 @dataclass(frozen=True)
-class Logs(Factor):
+class LogFunction(Factor):
     """A function that gives its logarithm."""
 
     f: Callable[[object], float]
@@ -151,23 +152,10 @@ class Power(Factor):
     power: float
 
     def scores(self, hypotheses: Sequence[object], exact: bool) -> Scores:
-        scores = self.base.scores(hypotheses, exact and not self.power % 1)
-        if isinstance(scores, tuple):
-            return tuple(score ** int(self.power) for score in scores)
-        return np.asarray(np.multiply(scores, self.power))
+        return raised(self.base.scores(hypotheses, exact), self.power)
 
 
-def times(a: Scores, b: Scores) -> Scores:
-    """The product of two factors' scores."""
-    if isinstance(a, tuple) and isinstance(b, tuple):
-        return tuple(map(mul, a, b))
-    a, b = log_scores(a), log_scores(b)
-    if isinstance(a, list) and isinstance(b, list) and inf not in a and inf not in b:
-        return list(map(add, a, b))
-    return log_times(a, b)
-
-
-def _checked(logs: ArrayLike, hypotheses: Sequence[object]) -> Vector:
+def _checked(logs: ArrayLike, hypotheses: Sequence[object]) -> Reals:
     array = np.asarray(logs)
     if array.shape != (len(hypotheses),) or array.dtype.kind not in "iuf":
         raise InvalidDistribution(

@@ -1,37 +1,46 @@
 """The two kinds of weights that a `Dist` is written over: `Exact` and `Floats`.
 
-Both hold positive probabilities that sum to 1, and both offer the same few operations:
-`take` conditions, `merge` adds, and `chain` and `cross` multiply.
+Both hold positive probabilities that sum to 1, and offer the same operations: `take` conditions,
+`merge` adds, `chain` and `cross` multiply, and `times` multiplies by a likelihood.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from math import exp, gcd, lcm, log
-from operator import add, mul
-from typing import TypeAlias, TypeVar
+from functools import cache
+from itertools import accumulate
+from math import ceil, exp, gcd, inf, lcm, log
+from operator import mul
+from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from bayesfold.arrays.lazy import FEW, Positions
+from bayesfold.arrays.indexing import read_only
+from bayesfold.arrays.lazy import FEW, Positions, compact, subset
 from bayesfold.arrays.logspace import FAINT, Reals, decimal_of, exps_of, log_sum_by
+from bayesfold.core.scores import Fractions, Logs, Scores, in_logs
+from bayesfold.data.labels import abridged
+from bayesfold.errors import ImpossibleEvidence, InvalidDistribution
 
-Vector: TypeAlias = list[float] | Reals
-# What a likelihood says of each hypothesis: a tuple of exact values, or a vector of logarithms.
-Scores: TypeAlias = tuple[Fraction, ...] | Vector
-_Number = TypeVar("_Number", int, float)
+T = TypeVar("T")
+N = TypeVar("N", int, float)
+# Few floats are held in a tuple, and many in an array.
+Vector: TypeAlias = tuple[float, ...] | Reals
+EPSILON = 2.0**-52
 
 
 class Exact:
     """Whole numbers over their total, in lowest terms."""
 
     __slots__ = ("counts", "total")
+    exact: Literal[True] = True
 
-    def __init__(self, counts: list[int]) -> None:
+    def __init__(self, counts: Sequence[int]) -> None:
         common = gcd(*counts)
-        self.counts = counts if common == 1 else [count // common for count in counts]
+        self.counts = tuple(counts if common == 1 else [count // common for count in counts])
         self.total = sum(self.counts)
 
     def __len__(self) -> int:
@@ -44,15 +53,20 @@ class Exact:
         p = self.counts[i] / self.total
         return log(p) if p > FAINT else log(self.counts[i]) - log(self.total)
 
+    def probs(self) -> Reals:
+        return self.floats().probs()
+
+    def logs(self) -> Reals:
+        return self.floats().logs()
+
     def floats(self) -> Floats:
         probs = [count / self.total for count in self.counts]
-        return Floats.of(probs, lambda: [self.log(i) for i in range(len(self))])
+        return Floats.of(probs, lambda: list(map(self.log, range(len(self)))))
 
     def scalars(self) -> list[Fraction]:
         return [Fraction(count, self.total) for count in self.counts]
 
-    def keys(self) -> Sequence[Hashable]:
-        return self.scalars()
+    keys = scalars
 
     def take(self, keep: Positions) -> Exact:
         return Exact([self.counts[i] for i in keep])
@@ -61,7 +75,7 @@ class Exact:
         return Exact(_sum_by(codes, self.counts, [0] * groups))
 
     def chain(self, inners: Sequence[Weights]) -> Weights:
-        exact = [inner for inner in inners if isinstance(inner, Exact)]
+        exact = [inner for inner in inners if inner.exact]
         if len(exact) < len(inners):
             return self.floats().chain(inners)
         common = lcm(*{inner.total for inner in exact})
@@ -69,155 +83,264 @@ class Exact:
         return Exact([scale * n for scale, inner in zip(scales, exact) for n in inner.counts])
 
     def cross(self, other: Weights) -> Weights:
-        if isinstance(other, Floats):
+        if not other.exact:
             return self.floats().cross(other)
         return Exact([m * n for m in self.counts for n in other.counts])
 
+    def times(self, scores: Scores, outcomes: Sequence[T]) -> tuple[Sequence[T], Weights]:
+        if not isinstance(scores, Fractions):
+            return self.floats().times(scores, outcomes)
+        if not any(scores):
+            raise _nothing_left()
+        return proportional_to_counts(outcomes, list(map(mul, self.counts, whole_ratios(scores))))
+
+    def matches(self, other: Weights) -> bool:
+        return other.exact and self.counts == other.counts
+
+    def argmax(self) -> int:
+        return self.counts.index(max(self.counts))
+
+    def running_sums(self, share: Fraction) -> tuple[Reals, float]:
+        return np.array([0, *accumulate(self.counts)], object), ceil(share * self.total)
+
+    def reaching(self, q: Fraction) -> int:
+        return bisect_left(list(accumulate(self.counts)), q * self.total)
+
 
 class Floats:
-    """Plain probabilities, with their logarithms beside them whenever one is faint."""
+    """Plain probabilities, with their logarithms beside them whenever one is below `FAINT`."""
 
-    __slots__ = ("faint_logs", "probs")
+    __slots__ = ("faint_logs", "plain")
+    exact: Literal[False] = False
 
-    def __init__(self, probs: Vector, faint_logs: Vector | None = None) -> None:
-        self.probs = probs
-        self.faint_logs = faint_logs
+    def __init__(self, plain: Vector, faint_logs: Vector | None = None) -> None:
+        self.plain, self.faint_logs = plain, faint_logs
 
     @staticmethod
-    def of(probs: Vector, logs: Callable[[], Vector]) -> Floats:
-        """From weights whose sum is a float. `logs` is called only if one is faint."""
-        probs = _fitted(probs)
-        if isinstance(probs, list):
+    def of(weights: Logs, logs: Callable[[], Logs] = tuple) -> Floats:
+        """From positive weights whose sum is a float. `logs` is called only if one is faint."""
+        probs = as_vector(weights)
+        if isinstance(probs, tuple):
             least, most, total = min(probs), max(probs), sum(probs)
         else:
             least, most, total = probs.min(), probs.max(), probs.sum()
         # Dividing only on real drift keeps typed weights as typed, and the monad's laws exact.
         if abs(total - 1) > 1e-14 or most > 1 or len(probs) == 1:
-            probs = [p / total for p in probs] if isinstance(probs, list) else probs / total
-        return Floats(probs, _fitted(logs()) if least < FAINT * max(total, 1) else None)
+            few = isinstance(probs, tuple)
+            probs = as_vector([p / total for p in probs] if few else np.divide(probs, total))
+        return Floats(probs, as_vector(logs()) if least < FAINT * max(total, 1) else None)
 
     @staticmethod
-    def from_logs(logs: Vector) -> Floats:
-        """From finite logarithms of weights on any scale."""
-        logs = _fitted(logs)
-        if isinstance(logs, list):
-            top = max(logs)
-            scaled = [exp(x - top) for x in logs]
-            total = sum(scaled)
-            few = [p / total for p in scaled]
-            return Floats(few, [x - top - log(total) for x in logs] if min(few) < FAINT else None)
-        return Floats.from_spare_logs(logs.copy(), logs.min(), logs.max())
+    def from_logs(logs: Sequence[float]) -> Floats:
+        """From finite logarithms of weights, on any scale."""
+        if len(logs) > FEW:
+            return Floats.from_spare_logs(np.array(logs), min(logs), max(logs))
+        top = max(logs)
+        scaled = [exp(x - top) for x in logs]
+        total = sum(scaled)
+        probs = tuple([p / total for p in scaled])
+        if min(probs) >= FAINT:
+            return Floats(probs)
+        return Floats(probs, tuple([x - top - log(total) for x in logs]))
 
     @staticmethod
     def from_spare_logs(logs: Reals, least: float, top: float) -> Floats:
-        """`from_logs` for a long array that may be overwritten, given its extremes."""
+        """`from_logs` for an array that may be overwritten, given its extremes."""
+        if len(logs) <= FEW:
+            return Floats.from_logs(logs.tolist())
         logs -= top
         probs = np.exp(logs) if least - top > -700 else exps_of(logs)
-        total = probs.sum()
-        probs /= total
+        probs /= (total := probs.sum())
         if exp(least - top) / total > 2 * FAINT:
-            return Floats(probs)
+            return Floats(read_only(probs))
         logs -= log(total)
-        return Floats(probs, logs)
+        return Floats(read_only(probs), read_only(logs))
 
     def __len__(self) -> int:
-        return len(self.probs)
+        return len(self.plain)
 
     def prob(self, i: int) -> float:
-        return float(self.probs[i])
+        return float(self.plain[i])
 
     def log(self, i: int) -> float:
-        return log(self.probs[i]) if self.faint_logs is None else float(self.faint_logs[i])
+        return log(self.plain[i]) if self.faint_logs is None else float(self.faint_logs[i])
 
-    def logs(self) -> Vector:
-        if self.faint_logs is not None:
-            return self.faint_logs
-        return list(map(log, self.probs)) if isinstance(self.probs, list) else np.log(self.probs)
+    def probs(self) -> Reals:
+        return np.asarray(self.plain)
+
+    def logs(self) -> Reals:
+        return np.log(self.plain) if self.faint_logs is None else np.asarray(self.faint_logs)
 
     def floats(self) -> Floats:
         return self
 
     def scalars(self) -> list[Decimal]:
-        probs = enumerate(listed(self.probs))
+        """The probabilities as Python numbers that cannot underflow."""
+        probs = enumerate(self.probs().tolist())
         return [Decimal(p) if p >= FAINT else decimal_of(self.log(i)) for i, p in probs]
 
-    def keys(self) -> Sequence[Hashable]:
-        # A faint weight's logarithm is negative, so it never equals a probability.
-        return [p if p >= FAINT else self.log(i) for i, p in enumerate(listed(self.probs))]
+    def keys(self) -> list[float]:
+        """What equality compares. A logarithm is negative, so it never equals a probability."""
+        return [p if p >= FAINT else self.log(i) for i, p in enumerate(self.probs().tolist())]
 
     def take(self, keep: Positions) -> Floats:
-        if self.faint_logs is not None:
-            return Floats.from_logs(taken(self.faint_logs, keep))
-        return Floats.of(taken(self.probs, keep), list)
+        """Those at some positions, divided by their sum."""
+        if self.faint_logs is None:
+            plain = self.plain
+            return Floats.of([plain[i] for i in keep] if isinstance(plain, tuple) else plain[keep])
+        logs = self.logs()[keep]
+        return Floats.from_spare_logs(logs, logs.min(), logs.max())
 
     def merge(self, codes: Positions, groups: int) -> Floats:
-        sums: Vector
-        if isinstance(self.probs, list):
-            sums = _sum_by(codes, self.probs, [0.0] * groups)
+        """The sum of those that share each code."""
+        sums: Logs
+        if isinstance(self.plain, tuple):
+            sums = _sum_by(codes, self.plain, [0.0] * groups)
         else:
-            sums = np.asarray(np.bincount(codes, self.probs, groups), float)
-        return Floats.of(
-            sums, lambda: log_sum_by(np.asarray(codes), np.asarray(self.logs()), groups)
-        )
+            sums = np.asarray(np.bincount(codes, self.plain, groups), float)
+        return Floats.of(sums, lambda: log_sum_by(np.asarray(codes), self.logs(), groups))
 
     def chain(self, inners: Sequence[Weights]) -> Floats:
-        parts = [inner.floats() for inner in inners]
-        return Floats.of(
-            _spread(mul, self.probs, [part.probs for part in parts]),
-            lambda: _spread(add, self.logs(), [part.logs() for part in parts]),
-        )
+        """Each weight times every one of its own inner weights."""
+        parts = [inner.floats().plain for inner in inners]
+
+        def repeated(outer: Reals) -> Reals:
+            return np.repeat(outer, list(map(len, parts)))
+
+        def logs() -> Reals:
+            inner_logs: Reals = np.concatenate([inner.logs() for inner in inners])
+            return repeated(self.logs()) + inner_logs
+
+        if all(type(part) is tuple for part in parts):
+            outer = self.plain if isinstance(self.plain, tuple) else self.plain.tolist()
+            return Floats.of([p * q for p, part in zip(outer, parts) for q in part], logs)
+        return Floats.of(repeated(self.probs()) * np.concatenate(parts), logs)
 
     def cross(self, other: Weights) -> Floats:
-        part = other.floats()
+        """Each weight times every one of the others."""
         return Floats.of(
-            np.multiply.outer(self.probs, part.probs).ravel(),
-            lambda: np.add.outer(self.logs(), part.logs()).ravel(),
+            np.multiply.outer(self.plain, other.probs()).ravel(),
+            lambda: np.add.outer(self.logs(), other.logs()).ravel(),
         )
+
+    def times(self, scores: Scores, outcomes: Sequence[T]) -> tuple[Sequence[T], Weights]:
+        """Each weight times its score, divided by the sum; and the outcomes that are left."""
+        # The top score comes off first, or a vast one would round the weights away.
+        logs = in_logs(scores)
+        if type(logs) is list and len(logs) <= FEW and min(logs) > -inf and max(logs) < inf:
+            top, before = max(logs), self.faint_logs or map(log, self.plain)
+            return outcomes, Floats.from_logs([p + (x - top) for p, x in zip(before, logs)])
+        array = np.asarray(logs)
+        if (top := array.max()) == inf:
+            culprit = outcomes[int(array.argmax())]
+            raise InvalidDistribution(
+                f"the likelihood of {culprit!r} is infinite; move it off the edge"
+            )
+        if top == -inf:
+            raise _nothing_left()
+        array = array - top
+        array += self.logs()
+        return proportional_to_logs(compact(outcomes), array)
+
+    def matches(self, other: Weights) -> bool:
+        """Whether the two agree, but for rounding."""
+        return bool(np.allclose(self.logs(), other.logs(), rtol=1e-13, atol=1e-9))
+
+    def argmax(self) -> int:
+        """The first of the largest. Rounding breaks no tie."""
+        probs = self.probs()
+        return int(np.argmax(probs >= probs.max() * (1 - 2e-13)))
+
+    def running_sums(self, share: Fraction) -> tuple[Reals, float]:
+        """The sums of the first 0, 1, 2 and so on, and how much of them makes up the share."""
+        sums = np.append(0, np.cumsum(self.plain))
+        return sums, min(float(share) * (1 - slack(len(self))), sums[-1])
+
+    def reaching(self, q: Fraction) -> int:
+        """Where the running sum reaches `q`, to rounding. It runs from the nearer end."""
+        if q <= 0.5:
+            return int(np.searchsorted(np.cumsum(self.plain), float(q) * (1 - slack(len(self)))))
+        tail = float(1 - q) * (1 + slack(len(self))) + EPSILON / 2
+        beyond = 0 if q == 1 else np.searchsorted(np.cumsum(self.plain[::-1]), tail, "right")
+        return len(self) - 1 - int(beyond)
 
 
 Weights: TypeAlias = Exact | Floats
 
 
-def over_common_denominator(weights: Sequence[Fraction | int]) -> list[int]:
+def equal_weights(n: int, exact: bool) -> Weights:
+    """`n` of them, all alike."""
+    return _few_equal(n, exact) if n <= FEW else _equal(n, exact)
+
+
+def proportional_to_counts(outcomes: Sequence[T], counts: list[int]) -> tuple[Sequence[T], Exact]:
+    """The outcomes whose count is not zero, and their weights."""
+    if all(counts):
+        return outcomes, Exact(counts)
+    keep = [i for i, count in enumerate(counts) if count]
+    return subset(outcomes, keep), Exact(list(filter(None, counts)))
+
+
+def proportional_to_logs(outcomes: Sequence[T], logs: Reals) -> tuple[Sequence[T], Floats]:
+    """The outcomes whose logarithm is finite, and their weights. The array is used up."""
+    if not len(logs) or (top := logs.max()) == -inf:
+        raise no_weight(outcomes)
+    if not top < inf:
+        x = outcomes[int(np.argmin(logs < inf))]
+        raise InvalidDistribution(
+            f"the weight of {x!r} is {top}; on_grid copes with a density that is infinite there"
+        )
+    if (least := logs.min()) == -inf:
+        live = logs > -inf
+        start = int(live.argmax())
+        run = slice(start, start + int(np.count_nonzero(live)))
+        if live[run].all():  # often only a grid's ends are ruled out, and nothing need be copied
+            outcomes, logs = compact(outcomes[run]), logs[run]
+        else:
+            outcomes, logs = subset(outcomes, np.flatnonzero(live)), logs[live]
+        least = logs.min()
+    return outcomes, Floats.from_spare_logs(logs, least, top)
+
+
+def whole_ratios(weights: Sequence[Fraction | int]) -> list[int]:
     """Whole numbers in the same proportions."""
     common = lcm(*{weight.denominator for weight in weights})
     return [weight.numerator * (common // weight.denominator) for weight in weights]
 
 
-def prob_array(weights: Weights) -> Reals:
-    """The probabilities, as an array that must not be written to."""
-    return np.asarray(weights.floats().probs)
+def slack(terms: int) -> float:
+    """How far rounding may move a sum of this many probabilities."""
+    return (terms + 64) * EPSILON
 
 
-def log_array(weights: Weights) -> Reals:
-    """Their logarithms, as an array that must not be written to."""
-    return np.asarray(weights.floats().logs())
+def no_weight(outcomes: Sequence[object]) -> InvalidDistribution:
+    """The error for outcomes of which none has any weight."""
+    if not outcomes:
+        return InvalidDistribution("there are no outcomes; a distribution needs at least one")
+    return InvalidDistribution(f"every weight is zero, for {abridged(outcomes, 5, repr)}")
 
 
-def listed(vector: Vector) -> list[float]:
-    """The vector as Python floats."""
-    return vector if isinstance(vector, list) else vector.tolist()
+def _nothing_left() -> ImpossibleEvidence:
+    return ImpossibleEvidence("every outcome has a score of zero")
 
 
-def taken(vector: Vector, keep: Positions) -> Vector:
-    """The entries at these positions."""
-    return [vector[i] for i in keep] if isinstance(vector, list) else vector[keep]
+def _equal(n: int, exact: bool) -> Weights:
+    if not n:
+        raise no_weight(())
+    return Exact([1] * n) if exact else Floats(as_vector(np.full(n, 1 / n)))
 
 
-def _fitted(vector: Vector) -> Vector:
-    return listed(vector) if len(vector) <= FEW else np.asarray(vector, float)
+_few_equal = cache(_equal)
 
 
-def _sum_by(codes: Positions, terms: list[_Number], sums: list[_Number]) -> list[_Number]:
+def as_vector(values: Logs) -> Vector:
+    """The values, frozen in the form that suits their number."""
+    if len(values) > FEW:
+        return read_only(np.asarray(values, float))
+    return tuple(values.tolist() if isinstance(values, np.ndarray) else values)
+
+
+def _sum_by(codes: Positions, terms: Sequence[N], sums: list[N]) -> list[N]:
     for code, term in zip(codes, terms):
         sums[code] += term
     return sums
-
-
-def _spread(op: Callable[[float, float], float], outer: Vector, inners: list[Vector]) -> Vector:
-    """Combine each outer entry with every entry of its own inner vector."""
-    if all(type(inner) is list for inner in inners):
-        return [op(p, q) for p, inner in zip(listed(outer), inners) for q in inner]
-    repeated = np.repeat(outer, list(map(len, inners)))
-    (np.multiply if op is mul else np.add)(repeated, np.concatenate(inners), out=repeated)
-    return repeated

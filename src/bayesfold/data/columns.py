@@ -9,8 +9,8 @@ from typing import TypeVar, cast
 import numpy as np
 
 from bayesfold.arrays.codes import encode_numbers, encode_strings, encode_text, renumber
-from bayesfold.arrays.lazy import Array, Coded, Numbers, subset
-from bayesfold.arrays.logspace import Codes
+from bayesfold.arrays.lazy import Coded, Numbers, subset
+from bayesfold.arrays.logspace import Array, Codes
 from bayesfold.errors import WrongType
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ def numeric(xs: Iterable[object], *, gaps: bool = False) -> Array | None:
     Nulls come out as NaN and turn whole numbers into floats, so they give None unless `gaps`.
     """
     if isinstance(xs, Numbers):
-        return xs._values
+        return xs.array if xs.array.ndim == 1 else None
     dtype = getattr(xs, "dtype", getattr(xs, "type", None))
     if dtype is None or type(xs).__name__ == "MaskedArray":
         return None
@@ -76,8 +76,8 @@ def numeric(xs: Iterable[object], *, gaps: bool = False) -> Array | None:
 def encode(xs: Iterable[T]) -> tuple[Sequence[T], Codes]:
     """The distinct items in order of first appearance, and each item's position among them."""
     if isinstance(xs, Coded):
-        used, codes = renumber(np.asarray(xs._codes, np.intp), len(xs._symbols))
-        return tuple(subset(xs._symbols, used)), codes
+        used, codes = renumber(np.asarray(xs.codes, np.intp), len(xs.symbols))
+        return tuple(subset(xs.symbols, used)), codes
     if isinstance(xs, str) and len(xs) > _SHORT:
         letters, narrow = encode_text(xs)
         return cast("Sequence[T]", letters), np.asarray(narrow, np.intp)

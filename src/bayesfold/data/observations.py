@@ -59,7 +59,7 @@ def measurements(values: Sequence[T]) -> Reals:
     if len(values) == 1 and type(x := values[0]) in (bool, int, float) and x == x:
         return np.array([x], float)
     if type(values) is Measured:
-        return cast("Reals", values._values)
+        return cast("Reals", values.array)
     numbers = reals(values, "a law on numbers")
     if np.isnan(numbers).any():
         raise InvalidInput("the data hold NaN; drop the missing values first")

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from toolz import concat
 
 from bayesfold.arrays.codes import encode_text
-from bayesfold.arrays.lazy import Numbers, ascends
+from bayesfold.arrays.indexing import ascends
+from bayesfold.arrays.lazy import Numbers
 from bayesfold.arrays.logspace import Codes
 from bayesfold.data.columns import encode, numeric, observations
 from bayesfold.data.matching import folded

@@ -11,8 +11,8 @@ import numpy as np
 from toolz import concat
 
 from bayesfold.arrays.codes import first_appearances, own_codes
-from bayesfold.arrays.lazy import Array, Coded
-from bayesfold.arrays.logspace import Codes, Reals
+from bayesfold.arrays.lazy import Coded
+from bayesfold.arrays.logspace import Array, Codes, Reals
 from bayesfold.data.columns import encode, numeric
 from bayesfold.data.matching import is_missing, require_distinct
 from bayesfold.data.native import coded_natively
@@ -54,8 +54,8 @@ class Column:
 
     def coded(self) -> tuple[Sequence[object], Codes]:
         """Symbols, and each cell's position among them. Some may be missing values, or unused."""
-        if isinstance(self.cells, Coded) and len(self.cells._symbols) <= max(self.size, 256):
-            return self.cells._symbols, np.asarray(self.cells._codes, np.intp)
+        if isinstance(self.cells, Coded) and len(self.cells.symbols) <= max(self.size, 256):
+            return self.cells.symbols, np.asarray(self.cells.codes, np.intp)
         array = self.array
         if found := (coded_natively(self.cells) if array is None else own_codes(array)):
             return found

@@ -30,15 +30,15 @@ class Batch(Lazy[Distribution[T]]):
     def __len__(self) -> int:
         return self._size
 
-    def at(self, positions: Codes) -> Family[T]:
+    def pick(self, positions: Codes) -> Family[T]:
         """The batch of the laws at these positions."""
         given = self._law._parameters().items()
         return self._law._unchecked(
             {name: p[positions] if isinstance(p, np.ndarray) else p for name, p in given}
         )
 
-    def _items(self, positions: Codes) -> Iterable[Distribution[T]]:
-        given = self.at(positions)._parameters()
+    def at(self, positions: Codes) -> Iterable[Distribution[T]]:
+        given = self.pick(positions)._parameters()
         columns = [np.broadcast_to(np.asarray(p), len(positions)).tolist() for p in given.values()]
         return (self._law._unchecked(dict(zip(given, row))) for row in zip(*columns))
 
@@ -57,7 +57,7 @@ def batch_of(model: Callable[[H], Distribution[T]], hypotheses: Sequence[H]) -> 
     if any(isinstance(given, np.ndarray) for given in (*fixed, *named.values())):
         return None
     if type(hypotheses) is Numbers:
-        columns, spread = [hypotheses._values], False
+        columns, spread = [hypotheses.array], False
     else:
         columns, spread = columns_of(hypotheses), isinstance(hypotheses[0], tuple)
     names = parameter_names(family)

@@ -9,8 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.arrays.lazy import Array
-from bayesfold.arrays.logspace import Reals
+from bayesfold.arrays.logspace import Array, Reals
 from bayesfold.arrays.special import LOG_TWO_PI, gamma_tail, log_binomial, log_poisson, special
 from bayesfold.families.family import Family, Mask, Pool, is_positive
 from bayesfold.families.numeric import Numeric

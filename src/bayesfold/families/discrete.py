@@ -9,8 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.arrays.lazy import Array
-from bayesfold.arrays.logspace import Reals
+from bayesfold.arrays.logspace import Array, Reals
 from bayesfold.arrays.special import gamma_tail, log_poisson, special
 from bayesfold.errors import within_limit
 from bayesfold.families.family import Family, Mask, Pool, is_count

@@ -18,8 +18,9 @@ from typing import ClassVar, Self, TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.arrays.lazy import CHUNK, Array, Numbers, chunks
-from bayesfold.arrays.logspace import Reals, log_times, unboxed
+from bayesfold.arrays.indexing import CHUNK, chunks
+from bayesfold.arrays.lazy import Numbers
+from bayesfold.arrays.logspace import Array, Reals, log_times, unboxed
 from bayesfold.arrays.special import log_poisson
 from bayesfold.core.distribution import Formula
 from bayesfold.data.observations import Tally, measurements

@@ -14,8 +14,8 @@ from typing import Self, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.arrays.lazy import Array, counting
-from bayesfold.arrays.logspace import FAINT, Reals, log_times
+from bayesfold.arrays.lazy import integers
+from bayesfold.arrays.logspace import FAINT, Array, Reals, log_times
 from bayesfold.arrays.special import log_binomial
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.core.dist import Dist
@@ -38,12 +38,12 @@ class FiniteFamily(Family[T], Dist[T]):
         """The least and the greatest count."""
 
     @cached_property
-    def _outcomes(self) -> Sequence[T]:  # type: ignore[override]  # a plain Dist is given its table
-        return self._tabulated._outcomes
+    def outcomes(self) -> Sequence[T]:  # type: ignore[override]  # a plain Dist is given its table
+        return self._tabulated.outcomes
 
     @cached_property
-    def _weights(self) -> Weights:  # type: ignore[override]  # a plain Dist is given its table
-        return self._tabulated._weights
+    def weights(self) -> Weights:  # type: ignore[override]  # a plain Dist is given its table
+        return self._tabulated.weights
 
     @cached_property
     def _tabulated(self) -> Dist[T]:
@@ -61,7 +61,7 @@ class FiniteFamily(Family[T], Dist[T]):
         within_limit(
             f"the table of {type(self).__name__}", high - low, "rows", MAX_OUTCOMES, advice
         )
-        return cast("Sequence[T]", counting(high + 1, low))
+        return cast("Sequence[T]", integers(high + 1, low))
 
     def _is_exact(self) -> bool:
         return isinstance(self.__dict__.get("p"), Fraction)
@@ -94,7 +94,7 @@ class bernoulli(FiniteFamily[bool]):
     def __post_init__(self) -> None:
         p = self.p
         if type(p) is float and FAINT < p < 1:  # two cells cost less than putting them off
-            Dist.__init__(self, _FALSE_TRUE, Floats([1 - p, p]))
+            Dist.__init__(self, _FALSE_TRUE, Floats((1 - p, p)))
         else:
             super().__post_init__()
 

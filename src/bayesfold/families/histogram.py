@@ -9,7 +9,8 @@ from math import inf
 
 import numpy as np
 
-from bayesfold.arrays.lazy import Numbers, ascends
+from bayesfold.arrays.indexing import ascends
+from bayesfold.arrays.lazy import Numbers
 from bayesfold.arrays.logspace import Reals, logs_of
 from bayesfold.arrays.sampling import draw_codes
 from bayesfold.data.columns import sequence_of

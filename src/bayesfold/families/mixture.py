@@ -12,7 +12,8 @@ import numpy as np
 from toolz import concat
 
 from bayesfold.arrays.codes import grouped
-from bayesfold.arrays.lazy import CHUNK, Coded, Numbers, chunks, reals, to_array
+from bayesfold.arrays.indexing import CHUNK, chunks
+from bayesfold.arrays.lazy import Coded, Numbers, reals, to_array
 from bayesfold.arrays.logspace import Codes, Reals, Weight, log_sum
 from bayesfold.arrays.sampling import draw_codes
 from bayesfold.core.display import html_table
@@ -21,7 +22,6 @@ from bayesfold.core.distribution import Density, Distribution
 from bayesfold.core.draws import sample
 from bayesfold.core.normalising import from_logs, from_weights
 from bayesfold.core.summaries import expectation, mean, variance
-from bayesfold.core.weights import log_array, prob_array
 from bayesfold.data.columns import encode
 from bayesfold.data.observations import measurements
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, WrongType
@@ -64,7 +64,7 @@ class Mixture(Numeric[T], Generic[T, C_co]):
         logs = self._joint_logs([x])[:, 0]
         if logs.max() == -inf:
             raise ImpossibleEvidence(f"no component can produce {x!r}")
-        return from_logs(self._choice.support, logs)
+        return from_logs(self._choice.outcomes, logs)
 
     def log_prob(self, x: T) -> float:
         return float(self._log_probs([x])[0])
@@ -83,7 +83,7 @@ class Mixture(Numeric[T], Generic[T, C_co]):
     def _laws(self) -> Sequence[Distribution[T]]:
         """The components whose weight is not zero."""
         laws = cast("Sequence[Distribution[T]]", self.components)
-        live = self._choice.support
+        live = self._choice.outcomes
         return laws if len(live) == len(laws) else [laws[i] for i in live]
 
     @cached_property
@@ -92,14 +92,14 @@ class Mixture(Numeric[T], Generic[T, C_co]):
 
     @cached_property
     def _probs(self) -> Reals:
-        return prob_array(self._choice._weights)
+        return self._choice.weights.probs()
 
     def _is_continuous(self) -> bool:
         return self._laws[0]._is_continuous()
 
     def _joint_logs(self, xs: Sequence[T]) -> Reals:
         """[component, x]: the log of the weight times the probability."""
-        weights = log_array(self._choice._weights)
+        weights = self._choice.weights.logs()
         if self._batch:
             return (self._batch._law._log_density(measurements(xs)[:, None]) + weights).T
         logs = np.empty((len(weights), len(xs)))
@@ -194,7 +194,7 @@ class Mixture(Numeric[T], Generic[T, C_co]):
     def _draw(self, n: int, rng: np.random.Generator) -> Sequence[T]:
         picks = draw_codes(self._probs, n, rng).astype(np.intp)
         if self._batch:
-            return self._batch.at(picks)._draw(n, rng)
+            return self._batch.pick(picks)._draw(n, rng)
         counts = np.bincount(picks, minlength=len(self._laws)).tolist()
         parts = [sample(law, count, rng) for law, count in zip(self._laws, counts) if count]
         return interleaved(parts, picks)
@@ -252,7 +252,7 @@ def interleaved(parts: Sequence[Sequence[T]], picks: Codes) -> Sequence[T]:
 
 
 def _points(law: Distribution[T]) -> Reals:
-    return reals(cast("Dist[T]", law).support, "an interval")
+    return reals(cast("Dist[T]", law).outcomes, "an interval")
 
 
 def _ends(law: Distribution[T]) -> tuple[float, float]:
@@ -263,7 +263,7 @@ def _between(law: Distribution[T], low: Reals, high: Reals) -> Reals:
     if isinstance(law, Density):
         return law._between(low, high)
     inside = (low[..., None] <= _points(law)) & (_points(law) <= high[..., None])
-    return np.asarray(inside @ prob_array(cast("Dist[T]", law)._weights))
+    return np.asarray(inside @ cast("Dist[T]", law).weights.probs())
 
 
 def _tail(law: Distribution[T], x: Reals, upper: bool) -> Reals:

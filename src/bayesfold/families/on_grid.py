@@ -5,7 +5,8 @@ from math import inf
 
 import numpy as np
 
-from bayesfold.arrays.lazy import FEW, Numbers, chunks
+from bayesfold.arrays.indexing import chunks
+from bayesfold.arrays.lazy import Numbers, compact
 from bayesfold.arrays.logspace import FAINT, Reals, log_sum, logs_of
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Density
@@ -29,7 +30,7 @@ def on_grid(d: Density[float], points: Iterable[float] | Dist[float]) -> Dist[fl
     if not (isinstance(d, Numeric) and d._is_continuous()):
         raise not_a("a continuous law (weighted_by cuts one on counts)", d)
     xs = np.unique(
-        measurements(points.support if isinstance(points, Dist) else sequence_of(points))
+        measurements(points.outcomes if isinstance(points, Dist) else sequence_of(points))
     )
     if not len(xs) or not np.isfinite(xs).all():
         raise InvalidInput("on_grid needs at least one point, and every point finite")
@@ -38,12 +39,12 @@ def on_grid(d: Density[float], points: Iterable[float] | Dist[float]) -> Dist[fl
     middle = min(max(int(np.searchsorted(edges, d._quantile(0.5))), 1), len(xs))
     below, above = d._cdf(edges[:middle]), d._sf(edges[middle:])
     masses = np.concatenate([np.diff(below), [1 - below[-1] - above[0]], -np.diff(above)])
-    support = Numbers[float](xs) if len(xs) > FEW else tuple(xs.tolist())
+    support = compact(Numbers[float](xs))
     # On a plateau between two humps, even that difference is mostly rounding.
     tails = np.concatenate([below[1:], [1], above[:-1]])
     faint = np.flatnonzero(masses < np.maximum(FAINT, 1e-9 * tails))
     if not len(faint):
-        return Dist(support, Floats.of(masses, list))
+        return Dist(support, Floats.of(masses))
     logs = logs_of(np.maximum(masses, 0))
     logs[faint] = _log_integrals(d, edges[faint], edges[faint + 1])
     return from_logs(support, logs)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import chain
 from typing import TypeVar
 
-from bayesfold.arrays.lazy import counting
+from bayesfold.arrays.lazy import integers
 from bayesfold.core.dist import Dist, mixed
 from bayesfold.core.distribution import Distribution, not_a_distribution
 from bayesfold.core.normalising import from_logs
@@ -23,10 +23,10 @@ class _NotFinite(Exception):
 
 def averaged(model: Callable[[H], Distribution[X]], belief: Dist[H]) -> Distribution[X]:
     """The sum over h of P(h) P(x | h): a `Dist` if the model gives those, else a `Mixture`."""
-    hypotheses = belief.support
+    hypotheses = belief.outcomes
 
     def choice() -> Dist[int]:
-        return Dist(counting(len(hypotheses)), belief._weights)
+        return Dist(integers(len(hypotheses)), belief.weights)
 
     if batch := batch_of(model, hypotheses):
         blend: Mixture[X, Distribution[X]] = Mixture(choice(), batch)
@@ -40,7 +40,7 @@ def averaged(model: Callable[[H], Distribution[X]], belief: Dist[H]) -> Distribu
         return average(choice(), (first, *rest))
     try:
         # Tables are added as they come, since together they may not fit in memory.
-        return mixed(belief._weights, map(_table, chain([first], rest)))
+        return mixed(belief.weights, map(_table, chain([first], rest)))
     except _NotFinite:
         return average(choice(), tuple(law_of(model, h) for h in hypotheses))
 

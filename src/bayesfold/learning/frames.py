@@ -35,7 +35,7 @@ def to_frame(result: object, frame: Callable[[dict[str, object]], F]) -> F:
 
 def _columns(result: object) -> Mapping[str, Sequence[object]]:
     if isinstance(result, Dist):
-        return {"outcome": result.support, "probability": Numbers(to_numpy(result)[1])}
+        return {"outcome": result.outcomes, "probability": Numbers(to_numpy(result)[1])}
     if isinstance(result, DistRows):
         named = {
             label(x): Numbers[object](p) for x, p in zip(result.outcomes, np.asarray(result).T)
@@ -60,7 +60,7 @@ def _columns(result: object) -> Mapping[str, Sequence[object]]:
 
 def _storable(cells: Sequence[object]) -> object:
     if isinstance(cells, Coded):
-        return np.asarray(_storable(cells._symbols))[cells._codes]
+        return np.asarray(_storable(cells.symbols))[cells.codes]
     array = to_array(cells)
     if array.ndim == 1 and array.dtype != object:
         return array

@@ -8,7 +8,8 @@ from typing import TypeVar, cast, overload
 
 import numpy as np
 
-from bayesfold.arrays.lazy import chunks, counting
+from bayesfold.arrays.indexing import chunks
+from bayesfold.arrays.lazy import integers
 from bayesfold.arrays.logspace import Codes, Reals, Weight, exps_of
 from bayesfold.arrays.sampling import draw_codes
 from bayesfold.core.distribution import Distribution
@@ -117,12 +118,12 @@ def _fits(
     weights = [1] * size if fixed_weights is None else list(plain(fixed_weights))
     if len(weights) != size:
         raise InvalidInput(f"there are {size} components but {len(weights)} fixed weights")
-    choice = from_weights(counting(size), weights)
+    choice = from_weights(integers(size), weights)
 
     def step(model: Mixture[T, Distribution[T]]) -> Step[Mixture[T, Distribution[T]]]:
         scores: list[float] = []
         sizes, better = refitted(model.components, seen, _shares(model, seen, scores))
-        free = from_weights(counting(size), sizes) if fixed_weights is None else choice
+        free = from_weights(integers(size), sizes) if fixed_weights is None else choice
         fitted: Mixture[T, Distribution[T]] = Mixture(free, better)
         return Step(
             sum(map(float, scores)),
@@ -155,7 +156,7 @@ def _shares(
     model: Mixture[T, Distribution[T]], seen: Data[T], scores: list[float]
 ) -> Iterator[tuple[slice, Reals]]:
     """The E step: each component's share of each value. The log-likelihood goes to `scores`."""
-    live, counts = list(model._choice.support), None if seen.codes is None else seen.counts
+    live, counts = list(model._choice.outcomes), None if seen.codes is None else seen.counts
     for part in chunks(len(seen.values), max(1024, 49152 // len(live))):
         logs = model._joint_logs(seen.values[part])
         top = logs.max(axis=0)

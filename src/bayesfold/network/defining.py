@@ -8,10 +8,9 @@ import numpy as np
 from toolz import concat
 
 from bayesfold.core.build import MAX_OUTCOMES, RAISE_LIMIT
-from bayesfold.core.dist import Dist, branches, finite
+from bayesfold.core.dist import Dist, branches, require_finite
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.models import Table, star
-from bayesfold.core.weights import log_array, prob_array
 from bayesfold.data.columns import encode
 from bayesfold.errors import InvalidInput, WrongType, within_limit
 from bayesfold.network.engine.solve import Factor
@@ -71,22 +70,22 @@ def rv(
     0.6923
     """
     if not parents:
-        d = finite(cast("Dist[T]", model))
-        weights = d._weights.floats()
-        logs = None if weights.faint_logs is None else log_array(weights)[None]
-        return RV(name, (), d.support, Factor(prob_array(weights)[None], logs))
+        d = require_finite(cast("Dist[T]", model))
+        weights = d.weights.floats()
+        logs = None if weights.faint_logs is None else weights.logs()[None]
+        return RV(name, (), d.outcomes, Factor(weights.probs()[None], logs))
     if isinstance(model, Distribution) or not callable(model):
         raise WrongType(f"with parents, rv takes a function of their values, not {model!r:.80}")
     cases, rows = encode(combinations(parents, limit))
     keyed = isinstance(model, Table) and (len(parents) > 1 or cases[0] in model.rows)
     dists = list(branches(model if keyed else star(model), cases))
-    states, columns = encode(concat(d.support for d in dists))
+    states, columns = encode(concat(d.outcomes for d in dists))
     entries = len(rows) * len(states)
     within_limit("the table", entries, "entries", limit * (MAX_OUTCOMES / MAX_CALLS), RAISE_LIMIT)
-    cells = np.repeat(np.arange(len(dists)), [len(d.support) for d in dists]), columns
-    floats = [d._weights.floats() for d in dists]
+    cells = np.repeat(np.arange(len(dists)), [len(d.outcomes) for d in dists]), columns
+    floats = [d.weights.floats() for d in dists]
     probs, logs = np.zeros((len(dists), len(states))), None
-    probs[cells] = list(concat(w.probs for w in floats))
+    probs[cells] = list(concat(w.plain for w in floats))
     if any(w.faint_logs is not None for w in floats):
         logs = np.full(probs.shape, -inf)
         logs[cells] = list(concat(w.logs() for w in floats))

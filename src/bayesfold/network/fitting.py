@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from bayesfold.arrays.lazy import ravelled
+from bayesfold.arrays.indexing import ravelled
 from bayesfold.arrays.logspace import Codes, Reals, exps_of
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.data.matching import by_name

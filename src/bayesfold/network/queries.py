@@ -9,7 +9,7 @@ from typing import Generic, TypeVar, cast
 
 import numpy as np
 
-from bayesfold.arrays.lazy import ravelled, unravelled
+from bayesfold.arrays.indexing import ravelled, unravelled
 from bayesfold.arrays.logspace import Codes, Reals, log_sum_by
 from bayesfold.core.dist import Dist
 from bayesfold.core.normalising import from_logs, from_probs

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesfold.arrays.codes import grouped
-from bayesfold.arrays.lazy import chunks
+from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.logspace import Codes, log_sum, logs_of
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.core.rows import DistRows

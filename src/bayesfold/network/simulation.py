@@ -9,7 +9,8 @@ from typing import Generic, TypeVar, cast
 
 import numpy as np
 
-from bayesfold.arrays.lazy import Coded, chunks, ravelled
+from bayesfold.arrays.indexing import chunks, ravelled
+from bayesfold.arrays.lazy import Coded
 from bayesfold.arrays.logspace import Codes, log_sum, log_sum_by
 from bayesfold.arrays.sampling import RowSampler
 from bayesfold.core.dist import Dist

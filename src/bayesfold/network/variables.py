@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Generic, NoReturn, TypeVar, cast
 import numpy as np
 from returns.primitives.types import Immutable
 
-from bayesfold.arrays.lazy import FEW, Coded, Crossed, locator, ravelled, unravelled
+from bayesfold.arrays.indexing import ravelled, unravelled
+from bayesfold.arrays.lazy import Coded, Crossed, compact, locator
 from bayesfold.arrays.logspace import Codes, Weight, unboxed
 from bayesfold.core.build import MAX_OUTCOMES, RAISE_LIMIT
-from bayesfold.core.dist import comparable, require_event
+from bayesfold.core.dist import require_comparable, require_event
 from bayesfold.core.likelihood import Likelihood
-from bayesfold.core.updating import log_scores
+from bayesfold.core.scores import in_logs
 from bayesfold.data.columns import encode
 from bayesfold.data.labels import abridged
 from bayesfold.errors import (
@@ -177,7 +178,11 @@ class RV(Variable, Generic[T]):
         states, codes = encode([function(x) for x in self.states])
         table = codes[self._state_codes()] if self._is_view else codes
         return RV(
-            name, (self,), comparable(tuple(states)), table, lambda x: x.map(function, name=name)
+            name,
+            (self,),
+            require_comparable(tuple(states)),
+            table,
+            lambda x: x.map(function, name=name),
         )
 
     def eq(self, value: T) -> Evidence:
@@ -220,7 +225,7 @@ class RV(Variable, Generic[T]):
         >>> round(query(level, given=[reading])(1), 3)
         0.832
         """
-        logs = np.array(log_scores(Likelihood(likelihood)._scores(self._states, exact=False)))
+        logs = np.array(in_logs(Likelihood(likelihood)._scores(self._states, exact=False)))
         if logs.max() == inf:
             raise InvalidDistribution(
                 f"the likelihood of {self._states[int(logs.argmax())]!r} is infinite"
@@ -255,8 +260,8 @@ class Crossing:
         if inputs == parents:
             size = prod(len(x._states) for x in parents)
             within_limit("the cross", size, "states", MAX_OUTCOMES, "Cross fewer variables.")
-            states: Sequence[object] = Crossed([x._states for x in parents])
-            return RV(self.name, parents, states if size > FEW else tuple(states), None, self)
+            states = Crossed([x._states for x in parents])
+            return RV(self.name, parents, compact(states), None, self)
         return RV(self.name, parents, *encode(combinations(parents, MAX_CALLS)), self)
 
 

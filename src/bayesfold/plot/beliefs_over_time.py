@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 import numpy as np
 from toolz import concat, unique
 
-from bayesfold.core.dist import Dist, finite
+from bayesfold.core.dist import Dist, require_finite
 from bayesfold.core.intervals import credible_interval, quantile
 from bayesfold.core.rows import DistRows
 from bayesfold.errors import InvalidInput, within_limit
@@ -32,11 +32,11 @@ def over_time(beliefs: Iterable[Dist[T]], *, mass: float = 0.9, ax: Axes | None 
     if isinstance(beliefs, DistRows):
         steps, outcomes = beliefs, beliefs.outcomes
     else:
-        steps = [finite(d) for d in islice(beliefs, _LONGEST + 1)]
+        steps = [require_finite(d) for d in islice(beliefs, _LONGEST + 1)]
         within_limit(
             "the picture", len(steps), "or more beliefs", _LONGEST, "Cut the stream with islice."
         )
-        supports = {id(d.support): d.support for d in steps}.values()
+        supports = {id(d.outcomes): d.outcomes for d in steps}.values()
         outcomes = tuple(unique(concat(supports)))
     if not steps:
         raise InvalidInput("there are no beliefs to draw")

@@ -11,7 +11,6 @@ from bayesfold.core.build import empirical
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.intervals import credible_interval
-from bayesfold.core.weights import prob_array
 from bayesfold.data.columns import sequence_of
 from bayesfold.data.observations import measurements
 from bayesfold.errors import not_a
@@ -49,7 +48,7 @@ def update(
     after = as_table(posterior)
     ax, marks = _drawn([as_table(prior), after], [_GREY, "C0"], ax)
     entries = list(zip(marks, ["prior", "posterior"]))
-    if not isinstance(after, Dist) or on_numbers(after.support):
+    if not isinstance(after, Dist) or on_numbers(after.outcomes):
         low, high = map(float, credible_interval(cast("Distribution[float]", posterior), mass))
         digits = next((n for n in range(3, 16) if f"{low:.{n - 1}g}" != f"{high:.{n - 1}g}"), 6)
         band = ax.axvspan(low, high, color="C0", alpha=0.12, zorder=0)
@@ -70,7 +69,7 @@ def mixture_fit(model: Mixture[T, C], data: Iterable[T], *, ax: Axes | None = No
     if not isinstance(model, Mixture):
         raise not_a("a mixture of densities, or a fitted one", model)
     seen, table = sequence_of(data), as_table(model)
-    if isinstance(table, Dist) and not on_numbers(table.support):
+    if isinstance(table, Dist) and not on_numbers(table.outcomes):
         ax, marks = _drawn([empirical(seen), table], [_GREY, "C0"], ax)
         legend(ax, list(zip(marks, ["data", "mixture"])))
         return ax
@@ -100,7 +99,7 @@ def mixture_fit(model: Mixture[T, C], data: Iterable[T], *, ax: Axes | None = No
 def _drawn(
     laws: list[Distribution[T]], colours: list[str | None], ax: Axes | None
 ) -> tuple[Axes, list[Artist]]:
-    if any(isinstance(d, Dist) and not on_numbers(d.support) for d in laws):
+    if any(isinstance(d, Dist) and not on_numbers(d.outcomes) for d in laws):
         return _categories(cast("list[Dist[T]]", laws), colours, ax)
     ax, shapes = axes(ax), [shape_of(d) for d in laws]
     gaps = np.diff(np.unique(np.concatenate([s.xs if s.bars else s.xs[:0] for s in shapes])))
@@ -128,11 +127,11 @@ def _categories(
     dists: list[Dist[T]], colours: list[str | None], ax: Axes | None
 ) -> tuple[Axes, list[Artist]]:
     """Bars that lie on their sides, so that long labels never collide."""
-    size = max(len(d.support) for d in dists)
-    shown = list(unique(concat(d.support for d in dists))) if size <= _ROWS else []
+    size = max(len(d.outcomes) for d in dists)
+    shown = list(unique(concat(d.outcomes for d in dists))) if size <= _ROWS else []
     if not shown or len(shown) > _ROWS:
-        top = np.argsort(-prob_array(dists[-1]._weights), kind="stable")[:_ROWS]
-        shown = list(subset(dists[-1].support, top))
+        top = np.argsort(-dists[-1].weights.probs(), kind="stable")[:_ROWS]
+        shown = list(subset(dists[-1].outcomes, top))
     ax, rows, height = (
         axes(ax, (6.4, 1.2 + 0.26 * len(shown))),
         np.arange(len(shown)),

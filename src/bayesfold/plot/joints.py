@@ -9,7 +9,6 @@ from bayesfold.arrays.lazy import reals, subset
 from bayesfold.arrays.logspace import Codes, Reals
 from bayesfold.core.dist import Dist
 from bayesfold.core.joints import places
-from bayesfold.core.weights import prob_array
 from bayesfold.errors import InvalidInput
 from bayesfold.plot.canvas import PLAIN, Axes, axes, captions
 from bayesfold.plot.shapes import on_numbers
@@ -35,8 +34,8 @@ def heatmap(j: Dist[tuple[A, B]], *, ax: Axes | None = None) -> Axes:
     ['a', 'b']
     """
     if len(found := places(j)) != 2:
-        raise InvalidInput(f"a heat map needs a joint of pairs, not of {j.support[0]!r}")
-    ax, probs = axes(ax, (6.4, 4.8)), prob_array(j._weights)
+        raise InvalidInput(f"a heat map needs a joint of pairs, not of {j.outcomes[0]!r}")
+    ax, probs = axes(ax, (6.4, 4.8)), j.weights.probs()
     across, up = (_axis(values, at, probs) for values, at in found)
     shape = len(up.edges), len(across.edges)
     sums = np.bincount(up.cells * shape[1] + across.cells, probs, shape[0] * shape[1]).reshape(

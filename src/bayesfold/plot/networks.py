@@ -76,7 +76,7 @@ def graph(
 
 
 def _box(name: str, states: Sequence[S], d: Dist[S], seen: bool) -> _Box:
-    shown = states if len(states) <= _STATES else nlargest(_STATES - 1, d.support, key=d)
+    shown = states if len(states) <= _STATES else nlargest(_STATES - 1, d.outcomes, key=d)
     rows = list(zip(captions(shown, 16), map(d, shown)))
     if len(shown) < len(states):
         rows.append((f"{len(states) - len(shown):,} more", max(1 - sum(p for _, p in rows), 0)))

@@ -10,9 +10,8 @@ import numpy as np
 
 from bayesfold.arrays.lazy import Numbers, reals
 from bayesfold.arrays.logspace import Reals
-from bayesfold.core.dist import Dist, finite
+from bayesfold.core.dist import Dist, require_finite
 from bayesfold.core.distribution import Density, Distribution
-from bayesfold.core.weights import prob_array
 
 T = TypeVar("T")
 
@@ -55,10 +54,10 @@ def shape_of(d: Distribution[T]) -> Shape:
         marks = np.clip(marks, marks[1] - reach, marks[-2] + reach)
         xs = np.unique([np.linspace(a, b, 60) for a, b in pairwise(marks)])
         return Shape(xs, np.exp(d._log_probs(Numbers(xs))), "density", bars=False)
-    table = finite(cast("Dist[T]", d))
-    xs = reals(table.support, "a curve")
+    table = require_finite(cast("Dist[T]", d))
+    xs = reals(table.outcomes, "a curve")
     order = np.argsort(xs, kind="stable")
-    xs, probs = xs[order], prob_array(table._weights)[order]
+    xs, probs = xs[order], table.weights.probs()[order]
     if len(xs) <= BARS:
         return Shape(xs, probs, "probability", bars=True)
     whole, gaps = not (xs % 1).any(), np.diff(xs)

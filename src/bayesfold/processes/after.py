@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from toolz import valmap
 
-from bayesfold.core.dist import Dist, branches, finite
+from bayesfold.core.dist import Dist, branches, require_finite
 from bayesfold.errors import whole_number
 from bayesfold.processes.sums import power
 
@@ -20,9 +20,9 @@ def after(start: Dist[S], model: Callable[[S], Dist[S]], n: int) -> Dist[S]:
     weighted({-2: 0.25, 0: 0.5, 2: 0.25})
     """
     rows: dict[S, Dist[S]] = {}
-    d, left = finite(start), whole_number("the number of steps", n)
+    d, left = require_finite(start), whole_number("the number of steps", n)
     while left:
-        new = [state for state in d.support if state not in rows]
+        new = [state for state in d.outcomes if state not in rows]
         if not new and left > 32 * len(rows) ** 2:
             # No state will ever be new again, so the remaining steps can be doubled up.
             leap = power(rows, left, lambda a, b: valmap(lambda row: row.bind(b.__getitem__), a))

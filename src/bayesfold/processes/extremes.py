@@ -7,12 +7,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from toolz import concat
 
-from bayesfold.arrays.lazy import chunks, subset
+from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.logspace import Reals
-from bayesfold.core.dist import Dist, finite
+from bayesfold.core.dist import Dist, require_finite
 from bayesfold.core.intervals import Ordered, ascending
 from bayesfold.core.normalising import from_logs
-from bayesfold.core.weights import Exact, log_array
+from bayesfold.core.weights import proportional_to_counts
 from bayesfold.errors import InvalidDistribution, WrongType
 
 K = TypeVar("K")
@@ -42,8 +42,7 @@ class _Aligned(NamedTuple):
     def dist(self, outcomes: Sequence[T], weights: Reals) -> Dist[T]:
         if not self.exact:
             return from_logs(outcomes, weights)
-        keep = np.flatnonzero(weights)
-        return Dist(subset(outcomes, keep), Exact(weights[keep].tolist()))
+        return Dist(*proportional_to_counts(outcomes, weights.tolist()))
 
 
 def maximum(first: Dist[Ordered], /, *others: Dist[Ordered]) -> Dist[Ordered]:
@@ -104,15 +103,13 @@ def _most_tied(p: _Aligned) -> int:
 
 
 def _align(dists: list[Dist[Ordered]]) -> tuple[Sequence[Ordered], _Aligned]:
-    distinct = tuple(dict.fromkeys(concat(finite(d).support for d in dists)))
+    distinct = tuple(dict.fromkeys(concat(require_finite(d).outcomes for d in dists)))
     values, _ = ascending(distinct)
     position = {value: i for i, value in enumerate(values, 1)}
-    exact = all(isinstance(d._weights, Exact) for d in dists)
+    exact = all(d.weights.exact for d in dists)
     at = np.full((len(dists), len(values) + 1), 0 if exact else -inf, object if exact else float)
     for row, d in zip(at, dists):
-        weights = (
-            d._weights.counts if exact and isinstance(d._weights, Exact) else log_array(d._weights)
-        )
-        row[list(map(position.__getitem__, d.support))] = weights
+        weights = d.weights.counts if exact and d.weights.exact else d.weights.logs()
+        row[list(map(position.__getitem__, d.outcomes))] = weights
     below = (np.add if exact else np.logaddexp).accumulate(at[:, :-1], axis=1)
     return values, _Aligned(exact, at[:, 1:], below)

@@ -7,12 +7,12 @@ from typing import TypeVar, cast, overload
 
 import numpy as np
 
-from bayesfold.arrays.lazy import Numbers, counting, subset
+from bayesfold.arrays.lazy import Numbers, integers
 from bayesfold.arrays.logspace import LOG_FAINT, Reals, logs_of
 from bayesfold.core.build import RAISE_LIMIT, as_typed, certainly
-from bayesfold.core.dist import Dist, finite
+from bayesfold.core.dist import Dist, require_finite
 from bayesfold.core.normalising import from_logs, from_probs
-from bayesfold.core.weights import Exact, log_array, prob_array
+from bayesfold.core.weights import proportional_to_counts
 from bayesfold.errors import WrongType, whole_number, within_limit
 
 N = TypeVar("N", bound=float | Fraction)
@@ -34,7 +34,7 @@ def sum_of(d: Dist[N] | Dist[bool], n: int, *, limit: float = 1_000_000) -> Dist
     Fraction(1, 6)
     """
     n = whole_number("the number of draws", n)
-    support = finite(cast("Dist[float | Fraction]", d)).support
+    support = require_finite(cast("Dist[float | Fraction]", d)).outcomes
     if not all(isinstance(x, (int, Fraction)) or _is_finite_float(x) for x in support):
         raise WrongType(f"sum_of needs finite numbers as outcomes, not those of {d!r:.80}")
     # Outcomes become whole steps on a lattice, where sums are exact: .1 + .2 meets .3.
@@ -43,14 +43,14 @@ def sum_of(d: Dist[N] | Dist[bool], n: int, *, limit: float = 1_000_000) -> Dist
     whole = [int(x.numerator) * (scale // int(x.denominator)) for x in values]
     low = min(whole)
     unit = gcd(*(x - low for x in whole)) or 1
-    steps = Dist(tuple((x - low) // unit for x in whole), d._weights)
+    steps = Dist(tuple((x - low) // unit for x in whole), d.weights)
     total = _sum_of_steps(steps, n, limit) if n else certainly(0)
     if any(isinstance(x, (float, np.floating)) for x in support):
         return cast("Dist[N]", total.map(lambda k: (n * low + k * unit) / scale))
     if any(isinstance(x, Fraction) for x in support):
         return cast("Dist[N]", total.map(lambda k: Fraction(n * low + k * unit, scale)))
-    if isinstance(total.support, Numbers) and n * max(map(abs, whole)) < 2**61:
-        return Dist(Numbers(np.asarray(total.support) * unit + n * low), total._weights)
+    if isinstance(total.outcomes, Numbers) and n * max(map(abs, whole)) < 2**61:
+        return Dist(Numbers(np.asarray(total.outcomes) * unit + n * low), total.weights)
     return total.map(lambda k: n * low + k * unit)
 
 
@@ -69,21 +69,20 @@ def _is_finite_float(x: object) -> bool:
 
 
 def _sum_of_steps(d: Dist[int], n: int, limit: float) -> Dist[int]:
-    span = max(d.support)
-    if span > 64 * len(d.support):  # too sparse for arrays
+    span = max(d.outcomes)
+    if span > 64 * len(d.outcomes):  # too sparse for arrays
         return _sum_of_sparse(d, n, limit)
     within_limit("the sum", n * span + 1, "outcomes", limit, RAISE_LIMIT)
-    sums = counting(n * span + 1)
-    if isinstance(d._weights, Exact):
-        size = len(sums) * n * log2(d._weights.total) / 8
+    sums = integers(n * span + 1)
+    if d.weights.exact:
+        size = len(sums) * n * log2(d.weights.total) / 8
         within_limit(
             "the exact sum", size, "bytes", 1500 * limit, "Use floats, or a larger limit=."
         )
-        counts = _polynomial_power(dict(zip(d.support, d._weights.counts)), n)
-        keep = [k for k, count in enumerate(counts) if count]
-        return Dist(subset(sums, keep), Exact([counts[k] for k in keep]))
+        counts = _polynomial_power(dict(zip(d.outcomes, d.weights.counts)), n)
+        return Dist(*proportional_to_counts(sums, counts))
     probs, logs = np.zeros(span + 1), np.full(span + 1, -inf)
-    probs[list(d.support)], logs[list(d.support)] = prob_array(d._weights), log_array(d._weights)
+    probs[list(d.outcomes)], logs[list(d.outcomes)] = d.weights.probs(), d.weights.logs()
     if n * logs[logs > -inf].min() < LOG_FAINT:
         return from_logs(sums, power(logs, n, _convolve_logs))
     return from_probs(sums, power(probs, n, lambda a, b: np.asarray(np.convolve(a, b), float)))
@@ -91,15 +90,15 @@ def _sum_of_steps(d: Dist[int], n: int, limit: float) -> Dist[int]:
 
 def _sum_of_sparse(d: Dist[int], n: int, limit: float) -> Dist[int]:
     """One draw at a time. Doubling would pair every outcome so far with every other."""
-    steps = np.array(d.support, np.int64 if n * max(d.support) < 2**62 else object)
-    sums, weights = steps, d._weights
+    steps = np.array(d.outcomes, np.int64 if n * max(d.outcomes) < 2**62 else object)
+    sums, weights = steps, d.weights
     for _ in range(n - 1):
         within_limit(
             "the sum", len(sums) * len(steps), "pairs of outcomes", 10 * limit, RAISE_LIMIT
         )
         sums, codes = np.unique(np.add.outer(sums, steps).ravel(), return_inverse=True)
         within_limit("the sum", len(sums), "or more outcomes", limit, RAISE_LIMIT)
-        weights = weights.cross(d._weights).merge(codes, len(sums))
+        weights = weights.cross(d.weights).merge(codes, len(sums))
     return Dist(tuple(sums.tolist()), weights)
 
 

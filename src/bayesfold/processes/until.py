@@ -7,9 +7,8 @@ from sys import getsizeof
 from typing import TypeVar
 
 from bayesfold.arrays.logspace import WIDE
-from bayesfold.core.dist import Dist, branches, finite, merged
+from bayesfold.core.dist import Dist, branches, merged, require_finite
 from bayesfold.core.normalising import from_weights
-from bayesfold.core.weights import Exact
 from bayesfold.errors import InvalidDistribution, TooLarge
 from bayesfold.processes.absorption import absorbed
 
@@ -32,15 +31,15 @@ def until(
     >>> until(certainly(3), bet, lambda x: x in (0, 10)).fraction(10)
     Fraction(3, 10)
     """
-    states, rows = _explore(finite(start), model, done, limit)
+    states, rows = _explore(require_finite(start), model, done, limit)
     _require_stopping(states, rows)
-    exact = all(isinstance(row._weights, Exact) for row in rows.values())
+    exact = all(row.weights.exact for row in rows.values())
     scalars = cache(lambda weights: (weights if exact else weights.floats()).scalars())
     with localcontext(WIDE):
-        moves = {i: dict(zip(row.support, scalars(row._weights))) for i, row in rows.items()}
+        moves = {i: dict(zip(row.outcomes, scalars(row.weights))) for i, row in rows.items()}
         ends = dict(sorted(absorbed(moves).items()))
     stopped = from_weights(tuple(ends), list(ends.values()))
-    return merged([states[i] for i in stopped.support], stopped._weights)
+    return merged([states[i] for i in stopped.outcomes], stopped.weights)
 
 
 def _explore(
@@ -56,7 +55,7 @@ def _explore(
             states.append(state)
         return index[state]
 
-    rows = {-1: Dist(tuple(map(number, start.support)), start._weights)}
+    rows = {-1: Dist(tuple(map(number, start.outcomes)), start.weights)}
     bulk = 0
     for i, state in enumerate(states):  # the list grows as it is read
         bulk += getsizeof(state) // 256  # ever longer states must not fill memory first
@@ -67,14 +66,14 @@ def _explore(
             )
         if not done(state):
             (row,) = branches(model, [state])
-            rows[i] = Dist(tuple(map(number, row.support)), row._weights)
+            rows[i] = Dist(tuple(map(number, row.outcomes)), row.weights)
     return states, rows
 
 
 def _require_stopping(states: list[S], rows: dict[int, Dist[int]]) -> None:
     sources: list[list[int]] = [[] for _ in states]
     for i, row in rows.items():
-        for target in row.support:
+        for target in row.outcomes:
             sources[target].append(i)
     can_stop = [i for i in range(len(states)) if i not in rows]
     stuck = set(rows) - {-1}

@@ -14,10 +14,9 @@ import numpy as np
 from toolz import groupby
 
 from bayesfold.arrays.codes import grouped
-from bayesfold.arrays.lazy import chunks
+from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.logspace import Codes, Reals, logs_of
 from bayesfold.arrays.moments import Moments
-from bayesfold.core.weights import listed
 from bayesfold.data.columns import encode, plain
 from bayesfold.data.matching import folded, is_missing, require_distinct, same_value
 from bayesfold.data.tables import Column
@@ -148,7 +147,7 @@ class Words(_Counted):
     def cell_logs(self, cell: object) -> list[float]:
         (text,) = _texts(self.name, [cell])
         places = [self.index.get(word, -1) for word in words_in(text)]
-        return listed(self.logs.take(places, axis=1).sum(axis=1))
+        return list(self.logs.take(places, axis=1).sum(axis=1).tolist())
 
     def column_logs(self, column: Column) -> Reals:
         vocabulary, words, texts = tokens(_texts(self.name, plain(column.cells)))

@@ -8,7 +8,7 @@ from toolz import groupby
 
 from bayesfold.arrays.lazy import Coded
 from bayesfold.arrays.logspace import Codes
-from bayesfold.core.dist import Dist, finite
+from bayesfold.core.dist import Dist, require_finite
 from bayesfold.data.columns import plain
 from bayesfold.data.matching import by_name, is_missing
 from bayesfold.data.tables import Column, TableLike, columns
@@ -76,8 +76,8 @@ def fit_naive_bayes(
         name: kind and _FEATURES[kind].of(table[name], rows, smoothing)
         for name, kind in _kinds(table, kinds, target.name).items()
     }
-    counts, given = tuple(rows.counts.tolist()), None if prior is None else finite(prior)
-    if given is not None and (left_out := [x for x in names if x not in given.support]):
+    counts, given = tuple(rows.counts.tolist()), None if prior is None else require_finite(prior)
+    if given is not None and (left_out := [x for x in names if x not in given.outcomes]):
         raise InvalidInput(f"the prior gives no probability to the label {left_out[0]!r}")
     return NaiveBayes(cast("tuple[L, ...]", names), smoothing, counts, fitted, given)
 

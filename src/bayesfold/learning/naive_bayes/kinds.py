@@ -6,7 +6,7 @@ from numbers import Number
 
 import numpy as np
 
-from bayesfold.arrays.lazy import Array
+from bayesfold.arrays.logspace import Array
 from bayesfold.data.matching import folded, is_missing, require_distinct
 from bayesfold.data.tables import Column
 

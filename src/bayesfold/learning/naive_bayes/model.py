@@ -85,7 +85,7 @@ class NaiveBayes(Generic[L]):
         given = self._given_prior
         if given is None:
             return from_weights(self.labels, self._counts)
-        for x in given.support:
+        for x in given.outcomes:
             if x not in self.labels:
                 raise UnknownName(f"no row had the prior's label {x!r}; {nearest(x, self.labels)}")
         return given

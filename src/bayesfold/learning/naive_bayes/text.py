@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from toolz import concat
 
-from bayesfold.arrays.lazy import chunks
+from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.logspace import Codes
 from bayesfold.data.columns import encode
 

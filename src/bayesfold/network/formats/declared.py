@@ -129,7 +129,7 @@ class _Layout(NamedTuple):
 def _row_name(axes: list[tuple[str, ...]], row: int | None) -> str:
     if row is None or not axes:
         return "the default row" if axes else "the row"
-    return f"the row ({', '.join(Crossed[tuple[str, ...]](axes)[row])})"
+    return f"the row ({', '.join(Crossed(axes)[row])})"
 
 
 def _row_by_row(table: Declared, axes: list[tuple[str, ...]], width: int) -> list[str]:

@@ -10,7 +10,8 @@ from typing import cast
 import numpy as np
 
 from bayesfold.arrays.grams import Grams, at_positions, counted
-from bayesfold.arrays.lazy import Lazy, chunks, counting, unravelled
+from bayesfold.arrays.indexing import chunks, unravelled
+from bayesfold.arrays.lazy import Lazy, integers
 from bayesfold.arrays.logspace import Codes, Reals, log_sum
 from bayesfold.data.columns import observations
 from bayesfold.errors import InvalidInput, WrongType, whole_number, within_limit
@@ -62,8 +63,8 @@ class WordScore:
         # Clumps come at a Poisson rate. Each occurrence ends its clump with the chance `fresh`, so
         # the count reaches n just when there are more clumps than the first n - 1 would end.
         over = self.count > self.expected
-        ended = binomial(count - over, fresh)._log_probs(counting(count - over + 1))
-        clumps = poisson(rate)._log_probs(counting(count + over * int(50 + 12 * sqrt(rate)) + 1))
+        ended = binomial(count - over, fresh)._log_probs(integers(count - over + 1))
+        clumps = poisson(rate)._log_probs(integers(count + over * int(50 + 12 * sqrt(rate)) + 1))
         tails = (
             np.logaddexp.accumulate(clumps[:0:-1])[::-1]
             if over
@@ -83,13 +84,14 @@ class WordScores(Lazy[WordScore]):
     def __len__(self) -> int:
         return len(self._words)
 
-    def _items(self, positions: Codes) -> Iterable[WordScore]:
+    def at(self, positions: Codes) -> Iterable[WordScore]:
         digits = np.array(unravelled(self._words[positions], [4] * self._length)).T
         words = np.array(list("ACGT"))[digits].copy().view(f"U{self._length}").ravel()
         return map(WordScore, words.tolist(), *(f[positions].tolist() for f in self._fields))
 
-    def _slice(self, part: slice) -> list[WordScore]:
-        return list(self._items(np.arange(*part.indices(len(self)))))
+    def take(self, positions: Codes | slice) -> Sequence[WordScore]:
+        fields = [values[positions] for values in self._fields]
+        return WordScores(self._length, self._words[positions], fields)
 
 
 def word_score(

@@ -18,12 +18,11 @@ from bayesfold.arrays.logspace import exps_of
 from bayesfold.bayes import likelihood, posterior
 from bayesfold.core.build import RAISE_LIMIT
 from bayesfold.core.display import html_table
-from bayesfold.core.dist import Dist, branches, finite
+from bayesfold.core.dist import Dist, branches, require_finite
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.draws import Rng, draw_count, generator, sample
 from bayesfold.core.models import Table
 from bayesfold.core.rows import DistRows
-from bayesfold.core.weights import log_array
 from bayesfold.data.columns import observations
 from bayesfold.data.labels import abridged, label
 from bayesfold.data.sequences import one_sequence, require_no_slip
@@ -94,7 +93,7 @@ class HiddenMarkov(Generic[S, X]):
         """The natural logarithm of the observations' probability, over all paths."""
         trellis = self._over(xs, limit)
         if (log := trellis.log_prob()) == -inf:
-            tables = [law.support for law in self._laws if isinstance(law, Dist)]
+            tables = [law.outcomes for law in self._laws if isinstance(law, Dist)]
             require_no_slip(trellis.data.values, set(concat(tables)))
         return log
 
@@ -128,7 +127,7 @@ class HiddenMarkov(Generic[S, X]):
     def _numbers(self) -> Hidden[X]:
         logs = np.full((len(self.states) + 1, len(self.states)), -inf)
         for row, d in zip(logs, [self.start, *self.transition.rows.values()]):
-            row[list(map(self._index.__getitem__, d.support))] = log_array(d._weights)
+            row[list(map(self._index.__getitem__, d.outcomes))] = d.weights.logs()
         return Hidden(logs[0], logs[1:], self._laws)
 
     def _over(self, xs: Iterable[X], limit: float) -> Trellis[X]:
@@ -153,12 +152,12 @@ def hidden_markov(
     """
     if not callable(transition):
         raise not_a("a function from a state to the next", transition)
-    states, rows = list(finite(start).support), {}
+    states, rows = list(require_finite(start).outcomes), {}
     known = set(states)
     for state in states:  # the list grows as it is read
         within_limit("the model", len(states), "or more states", limit, RAISE_LIMIT)
         (rows[state],) = branches(transition, [state])
-        new = [following for following in rows[state].support if following not in known]
+        new = [following for following in rows[state].outcomes if following not in known]
         known.update(new)
         states += new
     laws = tuple(law_of(emission, state) for state in states)
@@ -186,7 +185,7 @@ def filtered_stream(hmm: HiddenMarkov[S, X], stream: Iterable[X]) -> Iterator[Di
     weighted({0.5: 1.0})
     """
     start = a_model(hmm).start
-    prior = Dist(start.support, start._weights.floats())  # fractions would grow without end
+    prior = Dist(start.outcomes, start.weights.floats())  # fractions would grow without end
     for x in observations(stream):
         belief = posterior(prior, likelihood(hmm.emission, x))
         yield belief

@@ -9,8 +9,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.kernels import F, kernel
-from bayesfold.arrays.lazy import chunks
 from bayesfold.arrays.logspace import Codes, Reals, exps_of, log_sum, logs_of
 from bayesfold.core.distribution import Distribution
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, within_limit

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from bayesfold.arrays.grams import Grams, at_positions, counted
-from bayesfold.core.dist import comparable
+from bayesfold.core.dist import require_comparable
 from bayesfold.data.columns import encode
 from bayesfold.data.matching import is_missing
 from bayesfold.data.sequences import corpus_of
@@ -55,7 +55,7 @@ def fit_markov(
     endings = at_positions(codes, bounds[1:][np.diff(bounds) >= order] - order, len(symbols), order)
     if alphabet is None:
         return MarkovChain(tuple(symbols), order, smoothing, False, steps, endings)
-    index = {symbol: i for i, symbol in enumerate(comparable(tuple(known)))}
+    index = {symbol: i for i, symbol in enumerate(require_comparable(tuple(known)))}
     for symbol in symbols:
         if symbol not in index:
             raise UnknownName(f"{symbol!r} is not in the alphabet; {nearest(symbol, index)}")
