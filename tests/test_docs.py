@@ -5,6 +5,7 @@ import inspect
 import re
 from importlib import import_module
 from pathlib import Path
+from typing import get_origin
 
 import pytest
 
@@ -30,4 +31,5 @@ def test_a_page_prints_what_it_shows(page, capsys, tmp_path, monkeypatch):
 def test_every_public_name_has_a_doctest(part):
     module = import_module(f"bayesfold{part}")
     examples = doctest.DocTestParser().get_examples
-    assert [n for n in module.__all__ if not examples(inspect.getdoc(getattr(module, n)))] == []
+    named = [n for n in module.__all__ if not get_origin(getattr(module, n))]  # not aliases
+    assert [n for n in named if not examples(inspect.getdoc(getattr(module, n)))] == []

@@ -4,6 +4,7 @@ A belief is a `Dist`. A model is a function from a hypothesis to a distribution.
 of evidence over a belief.
 """
 
+from bayesfold.arrays.logspace import Reals
 from bayesfold.bayes import (
     attempt,
     beliefs,
@@ -17,8 +18,9 @@ from bayesfold.bayes import (
     unnormalized_posterior,
 )
 from bayesfold.core.build import certainly, empirical, grid, uniform, weighted, weighted_by
+from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist
-from bayesfold.core.distribution import Density, Distribution
+from bayesfold.core.distribution import Distribution
 from bayesfold.core.draws import inverse_cdf, pick_one, sample
 from bayesfold.core.intervals import Interval, credible_interval, hdi, quantile
 from bayesfold.core.joints import collect, conditional, independent, joint, marginals, product
@@ -34,6 +36,7 @@ from bayesfold.core.summaries import (
     to_numpy,
     variance,
 )
+from bayesfold.data.observations import Observations
 from bayesfold.errors import (
     BayesfoldError,
     FormatError,
@@ -46,6 +49,8 @@ from bayesfold.errors import (
 )
 from bayesfold.families.continuous import beta, continuous_uniform, exponential, gamma, normal
 from bayesfold.families.discrete import geometric, poisson
+from bayesfold.families.domains import Count, Domain, NonNegative, Positive, Probability, Real
+from bayesfold.families.family import Continuous, Discrete, Family
 from bayesfold.families.finite import bernoulli, binomial, hypergeometric
 from bayesfold.families.from_scipy import from_scipy
 from bayesfold.families.histogram import Histogram, histogram
@@ -58,9 +63,14 @@ from bayesfold.processes.until import until
 
 __all__ = [
     "BayesfoldError",
+    "Continuous",
+    "Count",
     "Density",
+    "Discrete",
     "Dist",
     "Distribution",
+    "Domain",
+    "Family",
     "FormatError",
     "Histogram",
     "ImpossibleEvidence",
@@ -69,6 +79,12 @@ __all__ = [
     "InvalidInput",
     "Likelihood",
     "Mixture",
+    "NonNegative",
+    "Observations",
+    "Positive",
+    "Probability",
+    "Real",
+    "Reals",
     "Table",
     "TooLarge",
     "UnknownName",

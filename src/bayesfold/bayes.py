@@ -6,15 +6,18 @@ from itertools import accumulate, islice
 from typing import TypeVar, overload
 
 from returns.result import Failure, Result, Success
-from toolz import frequencies
 
 from bayesfold.arrays.logspace import Weight, log_sum
+from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist, require_finite
-from bayesfold.core.distribution import Density, Distribution
-from bayesfold.core.likelihood import H, Likelihood, all_observations, constant_one, observation
+from bayesfold.core.distribution import Distribution
+from bayesfold.core.likelihood import ONE, Likelihood, term_of
+from bayesfold.core.likelihood import Hypothesis as H
 from bayesfold.core.scores import in_logs
-from bayesfold.data.columns import hashable, observations
-from bayesfold.errors import BayesfoldError, ImpossibleEvidence, not_a
+from bayesfold.data.columns import observations
+from bayesfold.data.observations import Observations, batches, one_observation
+from bayesfold.errors import BayesfoldError, ImpossibleEvidence
+from bayesfold.inference.observed import Observed, impossible_evidence
 from bayesfold.inference.predictive import averaged
 
 X = TypeVar("X")  # an observation, as H is a hypothesis
@@ -29,9 +32,7 @@ def likelihood(model: Callable[[H], Distribution[X]], x: X) -> Likelihood[H]:
     >>> likelihood(maia, Action.SMILE)(Attitude.HAPPY)
     0.6
     """
-    if isinstance(model, Distribution):
-        raise not_a("a model, such as bernoulli itself", model)
-    return observation(model, x)
+    return Likelihood(Observed(model, one_observation(x)))
 
 
 def likelihoods(model: Callable[[H], Distribution[X]], xs: Iterable[X]) -> Likelihood[H]:
@@ -42,15 +43,11 @@ def likelihoods(model: Callable[[H], Distribution[X]], xs: Iterable[X]) -> Likel
     0.12
     """
 
-    def compose(so_far: Likelihood[H], seen: tuple[X, int]) -> Likelihood[H]:
-        x, times = seen
-        return so_far * likelihood(model, x) ** times
+    def compose(so_far: Likelihood[H], batch: Observations[X]) -> Likelihood[H]:
+        return so_far * Likelihood(Observed(model, batch))
 
-    counts = frequencies(hashable(xs))
-    if len(counts) > 100:  # the same product, without a step for each of a million measurements
-        return all_observations(model, counts)
-    one: Likelihood[H] = constant_one()
-    return reduce(compose, counts.items(), one)
+    one: Likelihood[H] = ONE
+    return reduce(compose, batches(xs), one)
 
 
 def unnormalized_posterior(
@@ -75,16 +72,12 @@ def posterior(prior: Dist[H], lik: Likelihood[H] | Callable[[H], Weight]) -> Dis
     UNHAPPY  0.1667  ██████████
     QUIET    0.3333  ████████████████████
     """
-    evidence = lik if isinstance(lik, Likelihood) else Likelihood(lik)
-    scores = evidence._scores(require_finite(prior).outcomes, exact=prior.weights.exact)
+    hypotheses, term = require_finite(prior).outcomes, term_of(lik)
+    scores = term.scores(hypotheses, prior.exact)
     try:
         return prior.weighed(scores)
     except ImpossibleEvidence:
-        culprits = evidence._impossible(prior.outcomes)
-        what = f"the observation {culprits[0]!r:.80}" if culprits else "the evidence as a whole"
-        raise ImpossibleEvidence(
-            f"{what} has likelihood zero under every hypothesis of the prior"
-        ) from None
+        raise impossible_evidence(term, hypotheses) from None
 
 
 def log_evidence(prior: Dist[H], lik: Likelihood[H] | Callable[[H], Weight]) -> float:
@@ -94,7 +87,7 @@ def log_evidence(prior: Dist[H], lik: Likelihood[H] | Callable[[H], Weight]) -> 
     >>> round(log_evidence(uniform([0.2, 0.8]), likelihood(bernoulli, True)), 4)
     -0.6931
     """
-    scores = Likelihood(lik)._scores(require_finite(prior).outcomes, exact=False)
+    scores = term_of(lik).scores(require_finite(prior).outcomes, False)
     return float(log_sum(prior.weights.logs() + in_logs(scores)))
 
 

@@ -85,11 +85,11 @@ def test_a_vast_binomial_is_scored_precisely_and_without_its_table():
         exact = float(mpmath.log(mpmath.binomial(n, k) * p**k * (1 - p) ** (n - k)))
     assert law.log_prob(k) == approx(exact, abs=1e-11)
     assert (bf.mean(law), len(bf.sample(law, 3, 0))) == (3e6, 3)
-    assert "_tabulated" not in vars(law)
+    assert "outcomes" not in vars(law)
 
 
 def poisson_tail(rate, low):
-    return np.exp(bf.poisson(rate)._log_probs(np.arange(low, low + 1e5).tolist())).sum()
+    return np.exp(bf.poisson(rate).log_probs(np.arange(low, low + 1e5).tolist())).sum()
 
 
 SPIKE = bf.mixture(

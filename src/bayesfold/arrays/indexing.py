@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.arrays.logspace import Array, Codes
+from bayesfold.arrays.logspace import Array, Codes, Mask
 
 D = TypeVar("D", bound=np.generic)
 # Rows per pass: enough to hide Python's overhead, and few enough to stay in the cache.
@@ -47,3 +47,8 @@ def read_only(array: NDArray[D]) -> NDArray[D]:
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+def any_of(mask: Mask) -> bool:
+    """`numpy.any`, which is slow on few values."""
+    return bool(np.count_nonzero(mask) if type(mask) is np.ndarray else mask)

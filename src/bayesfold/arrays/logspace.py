@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 N = TypeVar("N")
 Reals: TypeAlias = NDArray[np.float64]
 Array: TypeAlias = NDArray[np.generic]
+Floating: TypeAlias = Reals | float
+Mask: TypeAlias = NDArray[np.bool_] | bool
 Codes: TypeAlias = NDArray[np.intp]
 Weight: TypeAlias = float | Fraction | Decimal
 

@@ -1,15 +1,12 @@
 """Special functions. SciPy takes longer to load than all the rest, so it loads on first need."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from math import log, pi
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesfold.arrays.logspace import Reals
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from bayesfold.arrays.logspace import Floating, Reals
 
 LOG_TWO_PI = log(2 * pi)
 
@@ -17,7 +14,7 @@ LOG_TWO_PI = log(2 * pi)
 class _Special:
     """`scipy.special`, imported when one of its functions is first asked for."""
 
-    def __getattr__(self, name: str) -> "Callable[..., Reals]":
+    def __getattr__(self, name: str) -> Callable[..., Reals]:
         import scipy.special
 
         if name.startswith("_"):
@@ -30,7 +27,7 @@ class _Special:
 special = _Special()
 
 
-def log_poisson(x: Reals | float, rate: Reals | float) -> Reals:
+def log_poisson(x: Floating, rate: Floating) -> Reals:
     """The Poisson log probability, extended to any real `x`, in Loader's saddle-point form.
 
     Subtracting log-factorials would lose seven digits at counts of ten million.
@@ -39,12 +36,13 @@ def log_poisson(x: Reals | float, rate: Reals | float) -> Reals:
     return peak - (special.rel_entr(x, rate) - (x - rate))
 
 
-def log_binomial(x: Reals | float, n: Reals | float, p: Reals | float) -> Reals:
-    """The binomial log probability, as two Poisson counts given their total."""
-    return log_poisson(x, n * p) + log_poisson(n - x, n * (1 - p)) - log_poisson(n, n)
+def log_binomial(wins: Floating, losses: Floating, p: Floating, q: Floating) -> Reals:
+    """The binomial log probability, as two Poisson counts given their total. `q` is 1 - p."""
+    n = wins + losses
+    return log_poisson(wins, n * p) + log_poisson(losses, n * q) - log_poisson(n, n)
 
 
-def gamma_tail(shape: Reals | float, x: Reals | float, *, upper: bool) -> Reals:
+def gamma_tail(shape: Floating, x: Floating, *, upper: bool) -> Reals:
     """The regularised incomplete gamma function.
 
     At a vast shape SciPy cuts its series short in the tails, so Temme's expansion takes over.

@@ -11,7 +11,8 @@ from bayesfold.arrays.indexing import ascends
 from bayesfold.arrays.lazy import FEW, Numbers, compact
 from bayesfold.arrays.logspace import Weight, unboxed
 from bayesfold.core.dist import Dist, merged, require_comparable
-from bayesfold.core.distribution import Weighing
+from bayesfold.core.distribution import Distribution
+from bayesfold.core.likelihood import Likelihood, term_of
 from bayesfold.core.normalising import from_logs, from_weights
 from bayesfold.core.scores import Fractions
 from bayesfold.core.weights import Exact, Weights, equal_weights
@@ -76,8 +77,8 @@ def weighted_by(f: Callable[[T], Weight], xs: Iterable[T]) -> Dist[T]:
     weighted({1: 0.25, 3: 0.75})
     """
     items = _items(xs)
-    if isinstance(f, Weighing) and items:
-        scores = f._scores(items, exact=True)
+    if isinstance(f, (Likelihood, Distribution)) and items:
+        scores = term_of(f).scores(items, True)
         exact = isinstance(scores, Fractions)
         d = from_weights(items, tuple(scores)) if exact else from_logs(items, np.array(scores))
     else:

@@ -17,13 +17,14 @@ from returns.primitives.types import Immutable
 from toolz import concat, peek
 
 from bayesfold.arrays.indexing import chunks
-from bayesfold.arrays.lazy import Brief, Positions, locator, subset
-from bayesfold.arrays.logspace import Reals
+from bayesfold.arrays.lazy import Brief, Coded, locator, reals, subset, to_array
+from bayesfold.arrays.logspace import Array, Reals, log_sum
+from bayesfold.arrays.sampling import draw_codes
 from bayesfold.core import display
 from bayesfold.core.distribution import Distribution, not_a_distribution
-from bayesfold.core.scores import Fractions, Scores
+from bayesfold.core.scores import Scores
 from bayesfold.core.weights import Exact, Weights
-from bayesfold.data.observations import Tally
+from bayesfold.data.observations import Observations
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, InvalidInput, WrongType, not_a
 
 T = TypeVar("T")
@@ -45,6 +46,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
     (0.6, 0.0)
     """
 
+    continuous = False
     outcomes: Sequence[T]  # `support`, which may be held in arrays
     weights: Weights  # one for each outcome, and none of them zero
 
@@ -107,11 +109,14 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         >>> uniform([1, 2, 3, 4]).given(lambda x: x > 2)
         weighted({3: 0.5, 4: 0.5})
         """
-        keep = self._where(event)
+        require_event(event)
+        keep = [i for i, x in enumerate(self.outcomes) if event(x)]
         if not keep:
             size = len(self.outcomes)
             raise ImpossibleEvidence(f"the event holds for none of the {size:,} outcomes")
-        return self._take(keep)
+        if len(keep) == len(self.outcomes):
+            return self
+        return Dist(subset(self.outcomes, keep), self.weights.take(keep))
 
     def weighed(self, scores: Scores) -> Dist[T]:
         """Each outcome's probability times its score, divided by the sum. See `posterior`."""
@@ -126,6 +131,28 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
     def log_prob(self, x: T) -> float:
         i = self._find(x)
         return -inf if i is None else self.weights.log(i)
+
+    def log_probs(self, xs: Iterable[T]) -> Reals:
+        if xs is self.outcomes:
+            return self.weights.logs().copy()
+        return np.fromiter(map(self.log_prob, xs), float)
+
+    def log_likelihood(self, seen: Observations[T]) -> float:
+        total = 0.0
+        for x, times in seen.pairs:
+            if (i := self._find(x)) is None:
+                return -inf
+            total += times * self.weights.log(i)
+        return total
+
+    def log_masses(self, low: Reals, high: Reals) -> Reals:
+        reals(self.outcomes, "an interval")
+        xs = to_array(self.outcomes)  # as they are, since floats would round large integers
+        inside = np.less_equal(low[..., None], xs) & np.less_equal(xs, high[..., None])
+        return log_sum(np.where(inside, self.weights.logs(), -inf), axis=-1)
+
+    def draw(self, n: int, rng: np.random.Generator) -> Sequence[T] | Array:
+        return Coded(self.outcomes, draw_codes(self.weights.probs(), n, rng))
 
     def prob(self, event: Callable[[T], object]) -> float:
         """The probability that the event holds.
@@ -152,6 +179,16 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
             )
         i = self._find(x)
         return Fraction(0 if i is None else weights.counts[i], weights.total)
+
+    @property
+    def exact(self) -> bool:
+        """Whether it holds fractions."""
+        return self.weights.exact
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        xs = reals(self.outcomes, "an interval")
+        return float(xs.min()), float(xs.max())
 
     @cached_property
     def support(self) -> Sequence[T]:
@@ -207,17 +244,6 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
     def _repr_html_(self) -> str:
         return display.as_html(self.outcomes, self.weights)
 
-    # Below the surface
-
-    def _where(self, event: Callable[[T], object]) -> list[int]:
-        require_event(event)
-        return [i for i, x in enumerate(self.outcomes) if event(x)]
-
-    def _take(self, keep: Positions) -> Dist[T]:
-        if len(keep) == len(self.outcomes):
-            return self
-        return Dist(subset(self.outcomes, keep), self.weights.take(keep))
-
     def _find(self, x: T) -> int | None:
         outcomes = self.outcomes
         if type(outcomes) is tuple and len(outcomes) <= 8:  # scanning beats hashing an enum
@@ -229,28 +255,6 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         except TypeError:
             raise WrongType(f"an outcome is one hashable value, not {x!r:.80}") from None
 
-    def _log_likelihood(self, seen: Tally[T]) -> float:
-        total = 0.0
-        for x, times in seen.pairs:
-            i = self._find(x)
-            if i is None:
-                return -inf
-            total += times * self.weights.log(i)
-        return total
-
-    def _log_probs(self, xs: Sequence[T]) -> Reals:
-        if xs is self.outcomes:
-            return self.weights.logs().copy()
-        return super()._log_probs(xs)
-
-    def _is_exact(self) -> bool:
-        return self.weights.exact
-
-    def _scores(self, xs: Sequence[object], *, exact: bool) -> Scores:
-        if exact and self._is_exact():
-            return Fractions(map(self.fraction, cast("Sequence[T]", xs)))
-        return super()._scores(xs, exact=False)
-
     def _table(self) -> dict[T, object]:
         return dict(zip(self.outcomes, self.weights.keys()))
 
@@ -259,13 +263,13 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         return locator(self.outcomes)
 
     @cached_property
-    def _hash(self) -> int:
-        return hash(frozenset(self._table().items()))
+    def cumulative(self) -> Sequence[float]:
+        """Where each outcome's share of [0, 1) ends, except the last."""
+        return tuple(np.cumsum(self.weights.probs())[:-1].tolist())
 
     @cached_property
-    def _cumulative(self) -> list[float]:
-        """Where each outcome's share of [0, 1) ends, except the last."""
-        return list(np.cumsum(self.weights.probs())[:-1].tolist())
+    def _hash(self) -> int:
+        return hash(frozenset(self._table().items()))
 
 
 def merged(outcomes: Sequence[T], weights: Weights) -> Dist[T]:
@@ -320,10 +324,10 @@ def require_comparable(outcomes: tuple[T, ...]) -> tuple[T, ...]:
     raise InvalidDistribution(f"{odd!r} cannot be an outcome: like NaN, it does not equal itself")
 
 
-def require_finite(d: Dist[T]) -> Dist[T]:
+def require_finite(d: Distribution[T]) -> Dist[T]:
     """The argument, which must be a `Dist`."""
     if not isinstance(d, Dist):
-        maker = " (on_grid or weighted_by makes one)" * isinstance(d, Distribution)
+        maker = " (on_grid or weighted_by makes one)" if isinstance(d, Distribution) else ""
         raise not_a(f"a finite Dist{maker}", d)
     return d
 

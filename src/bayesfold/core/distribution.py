@@ -1,49 +1,62 @@
-"""What every distribution can do, and what one given by a formula adds."""
+"""`Distribution`: what a model gives for a hypothesis."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Generic, NoReturn, Self, TypeVar, cast
+from math import exp, inf
+from numbers import Real
+from typing import Any, Generic, NoReturn, Self, TypeVar
 
 import numpy as np
 from returns.primitives.types import Immutable
 
-from bayesfold.arrays.logspace import Reals, exp_of, log_product
-from bayesfold.core.scores import Scores
-from bayesfold.errors import InvalidDistribution, InvalidInput, WrongType, way_out
+from bayesfold.arrays.logspace import Array, Floating, Reals, exp_of, log_product
+from bayesfold.data.observations import Observations, one_observation
+from bayesfold.errors import InvalidDistribution, InvalidInput, WrongType, not_a, way_out
 
-if TYPE_CHECKING:
-    from bayesfold.core.dist import Dist
-    from bayesfold.data.observations import Tally
-
-T = TypeVar("T")
 R = TypeVar("R")
+T = TypeVar("T")
 
 
-class Weighing(Immutable):
-    """A function that can give its values without underflow: a distribution or a likelihood."""
-
-    __slots__ = ()
-
-    @abstractmethod
-    def _scores(self, xs: Sequence[object], *, exact: bool) -> Scores:
-        """The value at each: as fractions if those are wanted and known, or else as logs."""
+EVERYWHERE = -inf, inf
 
 
-class Distribution(Weighing, Generic[T]):
-    """A `Dist` or a `Density`: what a model gives for a hypothesis.
+class Distribution(Immutable, Generic[T]):
+    """A `Dist`, a `Density` or a law on vectors. Call it for a probability, or a density.
+
+    A subclass gives `continuous`, `log_probs` and `draw`. To write one, see `Continuous`.
 
     >>> from bayesfold import normal, uniform
     >>> [isinstance(d, Distribution) for d in (uniform("ab"), normal(0, 1))]
     [True, True]
     """
 
-    def __call__(self, x: T) -> float:
-        """The probability of `x`, or the density there if the law is continuous."""
-        return exp_of(self.log_prob(x))
+    def __init_subclass__(cls, *, abstract: bool = False) -> None:
+        super().__init_subclass__()
+        missing = [n for n in ("continuous", "log_probs", "draw") if _is_abstract(cls, n)]
+        if missing and not abstract:
+            raise WrongType(
+                f"{cls.__name__} lacks {' and '.join(missing)}; a law gives log_probs and draw, "
+                "and says its kind by subclassing Continuous or Discrete"
+            )
+
+    @property
+    @abstractmethod
+    def continuous(self) -> bool:
+        """Whether its values are densities, and not probabilities."""
 
     @abstractmethod
+    def log_probs(self, xs: Any) -> Reals:  # Any, so that a family can write it for arrays alone
+        """`log_prob` of each of many outcomes, as a new array."""
+
+    @abstractmethod
+    def draw(self, n: int, rng: np.random.Generator) -> Sequence[T] | Array:
+        """`n` independent outcomes, which `sample` checks and freezes."""
+
+    def __call__(self, x: T) -> float:
+        return exp_of(self.log_prob(x))
+
     def log_prob(self, x: T) -> float:
         """The natural logarithm of `self(x)`, right even where that rounds to zero.
 
@@ -51,6 +64,33 @@ class Distribution(Weighing, Generic[T]):
         >>> round(sum_of(uniform(range(1, 7)), 1000).log_prob(1000), 3)
         -1791.759
         """
+        return self.log_likelihood(one_observation(x))
+
+    def log_likelihood(self, seen: Observations[T]) -> float:
+        """The sum of `log_prob` over independent observations."""
+        logs = np.asarray(self.log_probs(seen))
+        if logs.shape != (len(seen),) or np.isnan(logs).any():
+            raise InvalidDistribution(f"log_probs of {self!r} must give a number for each value")
+        return log_product(logs * seen.weights)
+
+    def between(self, low: float, high: float) -> float:
+        """The probability that `low <= x <= high`.
+
+        >>> from bayesfold import normal, uniform
+        >>> round(normal(0, 1).between(-1.96, 1.96), 3), uniform(range(10)).between(2, 4)
+        (0.95, 0.3)
+        """
+        return float(f"{exp(self.log_between(low, high)):.15g}")  # the last digit is rounding
+
+    def log_between(self, low: float, high: float) -> float:
+        """The natural logarithm of `between`, right even where that rounds to zero.
+
+        >>> from bayesfold import normal
+        >>> round(normal(0, 1).log_between(45, inf), 2)
+        -1017.23
+        """
+        require_interval(low, high)
+        return min(float(self.log_masses(np.asarray(low), np.asarray(high))), 0.0)
 
     def pipe(self, step: Callable[[Self], R]) -> R:
         """`step(self)`, so that a pipeline reads from left to right and keeps its types.
@@ -64,86 +104,62 @@ class Distribution(Weighing, Generic[T]):
     def __bool__(self) -> NoReturn:
         raise WrongType("a distribution is neither true nor false; ask for a probability: d(True)")
 
-    def _is_continuous(self) -> bool:
-        return False
+    # What a law on numbers adds
 
-    def _log_probs(self, xs: Sequence[T]) -> Reals:
-        """`log_prob` of each."""
-        return np.fromiter(map(self.log_prob, xs), float, len(xs))
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """No outcome lies outside these."""
+        return EVERYWHERE
 
-    def _log_likelihood(self, seen: Tally[T]) -> float:
-        """The log probability of all of these independent observations."""
-        return log_product(self._log_probs(seen.values) * seen.weights)
+    def log_masses(self, low: Reals, high: Reals) -> Reals:
+        """`log_between`, for arrays of ends."""
+        raise WrongType(f"an interval needs a law on numbers, not {self!r:.80}")
 
-    def _scores(self, xs: Sequence[object], *, exact: bool) -> Scores:
-        return self._log_probs(cast("Sequence[T]", xs))
+    def log_tail(self, x: Reals, upper: bool) -> Reals:
+        """The log probability of lying above `x`, or else of not doing so."""
+        low, high = (np.nextafter(x, inf), inf) if upper else (-inf, x)
+        return self.log_masses(np.asarray(low), np.asarray(high))
+
+    # What the summaries and the fits ask first. None sends them to a `Dist`'s table.
+
+    def find_mean(self) -> Floating | None:
+        return None
+
+    def find_variance(self) -> Floating | None:
+        return None
+
+    def find_mode(self) -> T | float | None:
+        return None
+
+    def find_entropy(self) -> float | None:
+        return None
+
+    def find_fit(self, seen: Observations[T]) -> Distribution[T] | None:
+        return None
 
 
-class Formula(Distribution[T]):
-    """A law that needs no table for its moments or its draws."""
-
-    @abstractmethod
-    def _mean(self) -> float: ...
-
-    @abstractmethod
-    def _variance(self) -> float: ...
-
-    @abstractmethod
-    def _draw(self, n: int, rng: np.random.Generator) -> Sequence[T]: ...
-
-
-class Density(Formula[T]):
-    """A law on unbounded counts or on the real line, which no table could list.
-
-    >>> from bayesfold import normal
-    >>> round(normal(0, 1)(0), 4)
-    0.3989
-    """
-
-    def between(self, low: float, high: float) -> float:
-        """The probability that `low <= x <= high`.
-
-        >>> from bayesfold import normal
-        >>> round(normal(0, 1).between(-1.96, 1.96), 3)
-        0.95
-        """
-        if not low <= high:
-            raise InvalidInput(f"between needs low <= high, not {low!r} and {high!r}")
-        return min(float(self._between(np.asarray(low, float), np.asarray(high, float))), 1.0)
-
-    def _entropy(self) -> float:
-        """In nats."""
-        return self._expectation(lambda x: -self.log_prob(cast("T", x)))
-
-    @abstractmethod
-    def _range(self) -> tuple[float, float]:
-        """The ends of the support."""
-
-    @abstractmethod
-    def _between(self, low: Reals, high: Reals) -> Reals: ...
-
-    @abstractmethod
-    def _quantile(self, q: float) -> float: ...
-
-    @abstractmethod
-    def _mode(self) -> float: ...
-
-    @abstractmethod
-    def _hdi(self, mass: float) -> tuple[float, float]: ...
-
-    @abstractmethod
-    def _expectation(self, f: Callable[[float], float]) -> float: ...
-
-    @abstractmethod
-    def _bulk(self) -> Dist[T]:
-        """For a law on counts: a table of all but the farthest tails, for sums and pictures."""
+def require_interval(low: float, high: float) -> None:
+    """Refuse ends that make no interval."""
+    if not (isinstance(low, Real) and isinstance(high, Real) and low <= high):
+        raise InvalidInput(f"an interval needs numbers with low <= high, not {low!r} and {high!r}")
 
 
 def not_a_distribution(result: object, hypothesis: object) -> InvalidDistribution:
     """The error for a model that gave this result."""
-    if isinstance(result, Density):
+    if isinstance(result, Distribution):
         why = "a Density, where a finite Dist is needed; see on_grid and posterior_predictive"
     else:
-        plain = "; a chance goes in bernoulli, and a sure value in certainly"
-        why = "not a distribution" + (way_out(result) or plain)
+        slip = way_out(result) or "; a chance goes in bernoulli, and a sure value in certainly"
+        why = f"not a distribution{slip}"
     return InvalidDistribution(f"for {hypothesis!r} the model gave {result!r:.80}, which is {why}")
+
+
+def require_distribution(d: Distribution[T]) -> Distribution[T]:
+    """The argument, which must be a distribution."""
+    if not isinstance(d, Distribution):
+        raise not_a("a distribution", d)
+    return d
+
+
+def _is_abstract(kind: type, name: str) -> bool:
+    return getattr(getattr(kind, name), "__isabstractmethod__", False)

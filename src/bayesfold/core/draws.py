@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from bayesfold.arrays.lazy import Coded
-from bayesfold.arrays.sampling import draw_codes
+from bayesfold.arrays.lazy import Lazy, Numbers, to_array
+from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist, require_finite
-from bayesfold.core.distribution import Density, Distribution, Formula
-from bayesfold.errors import InvalidInput, WrongType, whole_number, within_limit
+from bayesfold.core.distribution import Distribution, require_distribution
+from bayesfold.errors import (
+    InvalidDistribution,
+    InvalidInput,
+    WrongType,
+    whole_number,
+    within_limit,
+)
 
 T = TypeVar("T")
 Rng: TypeAlias = "int | np.random.Generator"  # quoted, since loading numpy.random takes time
@@ -35,9 +41,9 @@ def inverse_cdf(d: Distribution[T]) -> Callable[[float], T]:
         if not 0 <= u <= 1:
             raise InvalidInput(f"a uniform number lies between 0 and 1, unlike {u!r}")
         if isinstance(d, Density):
-            return cast("T", d._quantile(u))
-        table = require_finite(cast("Dist[T]", d))
-        return table.outcomes[bisect_right(table._cumulative, u)]
+            return cast("T", d.outcome_at(u))
+        table = require_finite(d)
+        return table.outcomes[bisect_right(table.cumulative, u)]
 
     return pick
 
@@ -51,7 +57,7 @@ def pick_one(d: Distribution[T], rng: np.random.Generator) -> T:
     """
     if not isinstance(rng, np.random.Generator):
         raise WrongType(f"pick_one takes a generator, numpy.random.default_rng(seed), not {rng!r}")
-    return d._draw(1, rng)[0] if isinstance(d, Formula) else inverse_cdf(d)(rng.random())
+    return inverse_cdf(d)(rng.random()) if type(d) is Dist else sample(d, 1, rng)[0]
 
 
 def sample(d: Distribution[T], n: int, rng: Rng, *, limit: float = MAX_DRAWS) -> Sequence[T]:
@@ -62,10 +68,17 @@ def sample(d: Distribution[T], n: int, rng: Rng, *, limit: float = MAX_DRAWS) ->
     ('T', 'H', 'H', 'H', 'T')
     """
     n, source = draw_count(n, limit), generator(rng)
-    if isinstance(d, Formula):
-        return d._draw(n, source)
-    table = require_finite(cast("Dist[T]", d))
-    return Coded(table.outcomes, draw_codes(table.weights.probs(), n, source))
+    draws = require_distribution(d).draw(n, source)
+    if isinstance(draws, Lazy):
+        return draws
+    if not isinstance(draws, Sized) or len(draws) != n:
+        raise InvalidDistribution(f"draw of {d!r} must give {n} outcomes, not {draws!r:.80}")
+    array = draws if isinstance(draws, np.ndarray) else to_array(draws)
+    if array.dtype.kind == "f" and isinstance(d, Density) and not d.continuous:
+        if not (np.floor(array) == array).all():
+            raise InvalidDistribution(f"{d!r} is discrete, so it must draw whole numbers")
+        array = array.astype(np.int64)
+    return Numbers(array)
 
 
 def generator(rng: Rng) -> np.random.Generator:

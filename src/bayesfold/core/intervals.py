@@ -11,8 +11,9 @@ import numpy as np
 from bayesfold.arrays.lazy import Numbers, reals
 from bayesfold.arrays.logspace import Codes
 from bayesfold.core.build import as_typed
-from bayesfold.core.dist import Dist, require_finite
-from bayesfold.core.distribution import Density, Distribution
+from bayesfold.core.density import Density, require_density, tabulated
+from bayesfold.core.dist import require_finite
+from bayesfold.core.distribution import Distribution, require_distribution
 from bayesfold.core.weights import slack
 from bayesfold.errors import InvalidInput, WrongType
 
@@ -66,12 +67,12 @@ def hdi(d: Distribution[N], mass: float | Fraction) -> Interval[N]:
     Interval(low=1, high=2)
     """
     share = unit_interval("mass", mass)
-    if isinstance(d, Density):
-        return cast("Interval[N]", Interval(*d._hdi(float(share))))
-    table = require_finite(cast("Dist[float]", d))
-    values, order = ascending(table.outcomes)
     if share == 1:
-        return cast("Interval[N]", Interval(values[0], values[-1]))
+        return Interval(*_quantiles(d, [Fraction(0), share]))
+    if require_distribution(d).continuous:
+        return cast("Interval[N]", Interval(*require_density(d).find_hdi(float(share))))
+    table = tabulated(d)
+    values, order = ascending(table.outcomes)
     sums, needed = table.weights.take(order).running_sums(share)
     ends = np.maximum(np.searchsorted(sums, sums[:-1] + needed), np.arange(1, len(sums)))
     starts = np.flatnonzero(ends < len(sums))
@@ -81,7 +82,7 @@ def hdi(d: Distribution[N], mass: float | Fraction) -> Interval[N]:
     shortest = starts[widths <= widths.min() + 4 * np.spacing(np.abs(points[starts]))]
     masses = ((sums[ends[shortest]] - sums[shortest]) / sums[-1]).astype(float)
     best = shortest[np.argmax(masses >= masses.max() - slack(len(values)))]
-    return cast("Interval[N]", Interval(values[int(best)], values[int(ends[best]) - 1]))
+    return Interval(values[int(best)], values[int(ends[best]) - 1])
 
 
 def ascending(support: Sequence[Ordered]) -> tuple[Sequence[Ordered], Codes]:
@@ -105,8 +106,8 @@ def unit_interval(name: str, value: float | Fraction) -> Fraction:
 
 def _quantiles(d: Distribution[Ordered], levels: list[Fraction]) -> list[Ordered]:
     if isinstance(d, Density):
-        return cast("list[Ordered]", [d._quantile(float(q)) for q in levels])
-    table = require_finite(cast("Dist[Ordered]", d))
+        return cast("list[Ordered]", [d.outcome_at(float(q)) for q in levels])
+    table = require_finite(d)
     values, order = ascending(table.outcomes)
     weights = table.weights.take(order)
     return [values[weights.reaching(q)] for q in levels]

@@ -1,6 +1,6 @@
 """Ways to build a model: from a table, or from a function of several arguments."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Generic, TypeVar, TypeVarTuple
@@ -8,7 +8,8 @@ from typing import Generic, TypeVar, TypeVarTuple
 from bayesfold.arrays.logspace import Weight
 from bayesfold.core.build import weighted
 from bayesfold.core.dist import Dist
-from bayesfold.errors import InvalidDistribution, UnknownName, nearest
+from bayesfold.core.distribution import Distribution, not_a_distribution
+from bayesfold.errors import InvalidDistribution, UnknownName, WrongType, nearest, not_a
 
 T = TypeVar("T")
 H = TypeVar("H")
@@ -91,3 +92,42 @@ def star(f: Callable[[*Ts], R]) -> Callable[[tuple[*Ts]], R]:
     8
     """
     return Star(f)
+
+
+def law_of(model: Callable[[H], Distribution[T]], hypothesis: H) -> Distribution[T]:
+    """What the model gives, which must be a distribution."""
+    return next(laws_over(model, [hypothesis]))
+
+
+def laws_over(
+    model: Callable[[H], Distribution[T]], hypotheses: Iterable[H]
+) -> Iterator[Distribution[T]]:
+    """What the model gives for each hypothesis: distributions, all discrete or all continuous."""
+    first = None
+    for hypothesis in hypotheses:
+        try:
+            law = model(hypothesis)
+        except TypeError as error:
+            if isinstance(model.function if isinstance(model, Star) else model, type):
+                advice = "spread a tuple with star, or fix some with partial"
+                raise WrongType(f"{error}; {advice}") from None
+            if callable(model):
+                raise
+            raise not_a("a model: a function from a hypothesis to a distribution", model) from None
+        if not isinstance(law, Distribution):
+            raise not_a_distribution(law, hypothesis)
+        if first is None:
+            first = law
+        elif law.continuous != first.continuous:
+            require_one_kind([first, law])
+        yield law
+
+
+def require_one_kind(laws: Iterable[Distribution[T]]) -> None:
+    """Refuse to weigh a probability against a density, whose size depends on the unit."""
+    kinds = {law.continuous: law for law in laws}
+    if len(kinds) > 1:
+        raise InvalidDistribution(
+            f"the continuous {kinds[True]!r:.60} cannot be weighed against the discrete "
+            f"{kinds[False]!r:.60}; on_grid makes it discrete"
+        )

@@ -34,6 +34,8 @@ def multiplied(a: Scores, b: Scores) -> Scores:
 
 def raised(scores: Scores, power: float) -> Scores:
     """Each score to a positive power."""
+    if power == 1:
+        return scores
     if isinstance(scores, Fractions) and not power % 1:
         return Fractions(score ** int(power) for score in scores)
     return np.multiply(in_logs(scores), float(power))

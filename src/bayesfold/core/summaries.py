@@ -9,12 +9,14 @@ from typing import SupportsFloat, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.arrays.lazy import reals, to_array
-from bayesfold.arrays.logspace import WIDE, Reals
+from bayesfold.arrays.lazy import Numbers, reals, to_array
+from bayesfold.arrays.logspace import WIDE, Floating, Reals
+from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist, require_finite
-from bayesfold.core.distribution import Density, Distribution, Formula
+from bayesfold.core.distribution import Distribution, require_distribution
 from bayesfold.core.joints import places
 from bayesfold.core.weights import Weights
+from bayesfold.data.observations import Observations
 from bayesfold.errors import InvalidInput
 
 T = TypeVar("T")
@@ -33,8 +35,8 @@ def expectation(d: Distribution[T], f: Callable[[T], SupportsFloat]) -> float:
     5.0
     """
     if isinstance(d, Density):
-        return d._expectation(lambda x: float(f(cast("T", x))))
-    table = _table(d)
+        return d.find_expectation(lambda x: float(f(cast("T", x))))
+    table = require_finite(d)
     return _moment(table.weights, [f(x) for x in table.outcomes], central=False)
 
 
@@ -45,9 +47,7 @@ def mean(d: Distribution[N]) -> float:
     >>> mean(uniform(range(1, 7)))
     3.5
     """
-    if isinstance(d, Formula):
-        return float(d._mean())
-    return _moment(_table(d).weights, _table(d).outcomes, central=False)
+    return _summary(d, "mean", require_distribution(d).find_mean())
 
 
 def variance(d: Distribution[N]) -> float:
@@ -57,9 +57,7 @@ def variance(d: Distribution[N]) -> float:
     >>> variance(uniform([1e9 - 1, 1e9 + 1]))
     1.0
     """
-    if isinstance(d, Formula):
-        return float(d._variance())
-    return _moment(_table(d).weights, _table(d).outcomes, central=True)
+    return _summary(d, "variance", require_distribution(d).find_variance())
 
 
 def mode(d: Distribution[T]) -> T:
@@ -69,9 +67,9 @@ def mode(d: Distribution[T]) -> T:
     >>> mode(weighted({"a": 1, "b": 2, "c": 2}))
     'b'
     """
-    if isinstance(d, Density):
-        return cast("T", d._mode())
-    table = _table(d)
+    if (found := require_distribution(d).find_mode()) is not None:
+        return cast("T", found)
+    table = require_finite(d)
     return table.outcomes[table.weights.argmax()]
 
 
@@ -82,9 +80,9 @@ def entropy(d: Distribution[T], *, base: float = 2) -> float:
     >>> entropy(uniform("abcd"))
     2.0
     """
-    if isinstance(d, Density):
-        return float(d._entropy()) / nats(base)
-    weights = _table(d).weights
+    if (found := require_distribution(d).find_entropy()) is not None:
+        return found / nats(base)
+    weights = require_finite(d).weights
     return abs(_average(weights, weights.logs())) / nats(base)
 
 
@@ -95,18 +93,15 @@ def kl_divergence(p: Distribution[T], q: Distribution[T], *, base: float = 2) ->
     >>> kl_divergence(certainly("a"), uniform("ab")), kl_divergence(uniform("ab"), certainly("a"))
     (1.0, inf)
     """
-    if p._is_continuous() != q._is_continuous():
+    if require_distribution(p).continuous != require_distribution(q).continuous:
         raise InvalidInput("a continuous law cannot be compared with a discrete one; see on_grid")
     if isinstance(p, Density):
-        (low, high), (least, most) = (
-            p._range(),
-            q._range() if isinstance(q, Density) else (-1e300, 1e300),
-        )
+        (low, high), (least, most) = p.bounds, q.bounds
         if low < least or high > most:  # however faint p is out there
             return inf
         return max(0.0, expectation(p, lambda x: p.log_prob(x) - q.log_prob(x))) / nats(base)
-    table = _table(p)
-    gaps = table.weights.logs() - q._log_probs(table.outcomes)
+    table = require_finite(p)
+    gaps = table.weights.logs() - q.log_probs(table.outcomes)
     return inf if gaps.max() == inf else max(0.0, _average(table.weights, gaps)) / nats(base)
 
 
@@ -134,8 +129,14 @@ def to_numpy(d: Dist[T]) -> tuple[NDArray[np.generic], NDArray[np.float64]]:
     return to_array(require_finite(d).outcomes), d.weights.probs().copy()
 
 
-def _table(d: Distribution[T]) -> Dist[T]:
-    return require_finite(cast("Dist[T]", d))
+def _summary(d: Distribution[N], name: str, found: Floating | None) -> float:
+    """The moment that the law found, or else that of its table."""
+    if found is None:
+        table = require_finite(d)
+        return _moment(table.weights, table.outcomes, central=name == "variance")
+    if np.isnan(found).any():
+        raise InvalidInput(f"{d!r:.200} has no {name}")
+    return float(found)
 
 
 def _average(weights: Weights, values: Reals) -> float:
@@ -163,11 +164,9 @@ def _moment(weights: Weights, values: Sequence[SupportsFloat], *, central: bool)
         return _wide_moment(weights, values, central)
     if central and largest > 2**52 and all(isinstance(x, int) for x in values):
         return _wide_moment(weights, values, central)  # floats would round their differences away
-    centre = _average(weights, numbers)
-    if not central:
-        return centre
-    offsets = numbers - centre
-    return max(0.0, _average(weights, offsets**2) - _average(weights, offsets) ** 2)
+    if central:
+        return Observations(Numbers(numbers), weights.probs()).variance
+    return _average(weights, numbers)
 
 
 def _wide_moment(weights: Weights, values: Sequence[SupportsFloat], central: bool) -> float:

@@ -1,140 +1,132 @@
-"""The kinds of term in a product of likelihoods, each scored over many hypotheses at once."""
+"""The terms that a `Likelihood` is made of. Each scores many hypotheses at once."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import repeat
-from math import inf, prod
-from typing import TypeAlias
+from functools import cached_property, reduce
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from toolz import concat
 
-from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.lazy import columns_of
 from bayesfold.arrays.logspace import FAINT, Reals, Weight, exp_of, log_of, unboxed
 from bayesfold.core.dist import Dist
-from bayesfold.core.distribution import Distribution, Weighing
+from bayesfold.core.distribution import Distribution
 from bayesfold.core.normalising import is_weight
-from bayesfold.core.scores import Fractions, Scores, raised
-from bayesfold.data.observations import Tally
+from bayesfold.core.scores import Fractions, Scores, multiplied, raised
 from bayesfold.errors import InvalidDistribution
-from bayesfold.families.batch import batch_of
-from bayesfold.families.mixture import require_one_kind
-from bayesfold.inference.predictive import law_of
-
-Model: TypeAlias = Callable[[object], Distribution[object]]
-_AT_ONCE = 1 << 17
-_ONE = Fraction(1)
 
 
-class Factor:
-    """One kind of term in a product."""
-
-    __slots__ = ()
+class Term:
+    """A function of the hypothesis."""
 
     @abstractmethod
-    def scores(self, hypotheses: Sequence[object], exact: bool) -> Scores: ...
+    def scores(self, hypotheses: Sequence[object], exact: bool) -> Scores:
+        """Its values: as fractions if those are wanted and known, and else as logarithms."""
 
-    def value(self, hypothesis: object) -> float:
-        return exp_of(float(self.scores((hypothesis,), exact=False)[0]))
+    def __call__(self, hypothesis: object) -> float:
+        return exp_of(float(self.scores((hypothesis,), False)[0]))
+
+    def source(self) -> object:
+        """What it shares with the terms that it can be joined with."""
+        return self
+
+    def joined(self, alike: list[tuple[Self, float]]) -> tuple[Term, float]:
+        """Terms from its source, each with its power, as one."""
+        return self, sum(power for _, power in alike)
+
+    def unexplained(self, hypotheses: Sequence[object]) -> Iterable[object]:
+        """Observations that, alone, no hypothesis can produce."""
+        return ()
 
 
-class Observed(Factor):
-    """All that was seen under one model."""
+class Product(Term):
+    """Some terms multiplied, and raised to a power. They may be products, nested to any depth."""
 
-    __slots__ = ("model", "seen")
+    def __init__(self, *terms: Term, power: float = 1) -> None:
+        self.terms, self.power = terms, power
 
-    def __init__(self, model: Model, seen: Tally[object]) -> None:
-        self.model, self.seen = model, seen
+    @cached_property
+    def factors(self) -> list[tuple[Term, float]]:
+        """The innermost terms with their powers. Those from one source are joined."""
+        by_source: dict[int, list[tuple[Term, float]]] = defaultdict(list)
+        stack: list[tuple[Term, float]] = [(self, 1)]
+        while stack:
+            term, power = stack.pop()
+            if isinstance(term, Product):
+                power = max(power * term.power, 1e-300)
+                stack += [(inner, power) for inner in reversed(term.terms)]
+            else:
+                by_source[id(term.source())].append((term, power))
+        return [a[0][0].joined(a) if len(a) > 1 else a[0] for a in by_source.values()]
 
     def scores(self, hypotheses: Sequence[object], exact: bool) -> Scores:
-        seen = self.seen
-        if len(hypotheses) > _AT_ONCE and not exact:
-            parts = (hypotheses[part] for part in chunks(len(hypotheses), _AT_ONCE))
-            return np.concatenate([np.asarray(self.scores(part, exact), float) for part in parts])
-        if batch := batch_of(self.model, hypotheses):
-            return batch._law._log_likelihoods(seen)
-        if not exact or any(count % 1 for _, count in seen.pairs):
-            return self.logs(map(law_of, repeat(self.model), hypotheses))
-        laws = [law_of(self.model, h) for h in hypotheses]
-        tables = [law for law in laws if isinstance(law, Dist) and law._is_exact()]
-        if len(tables) < len(laws):
-            return self.logs(laws)
-        pairs = [(x, int(count)) for x, count in seen.pairs]
-        if len(pairs) == 1 and pairs[0][1] == 1:
-            return Fractions(law.fraction(pairs[0][0]) for law in tables)
-        return Fractions(
-            prod((law.fraction(x) ** n for x, n in pairs), start=_ONE) for law in tables
-        )
+        if not self.factors:
+            return Fractions([Fraction(1)] * len(hypotheses)) if exact else [0.0] * len(hypotheses)
+        parts = (raised(term.scores(hypotheses, exact), power) for term, power in self.factors)
+        return reduce(multiplied, parts)
 
-    def logs(self, laws: Iterable[Distribution[object]]) -> list[float]:
-        logs, kinds = [], {}
-        for law in laws:
-            logs.append(law._log_likelihood(self.seen))
-            kinds[type(law)] = law
-        if len(kinds) > 1:
-            require_one_kind(kinds.values())
-        return logs
+    def __call__(self, hypothesis: object) -> float:
+        if [power for _, power in self.factors] == [1]:  # as it was typed
+            return self.factors[0][0](hypothesis)
+        return super().__call__(hypothesis)
 
-    def value(self, hypothesis: object) -> float:
-        if [count for _, count in self.seen.pairs] == [1]:  # as it was typed
-            return law_of(self.model, hypothesis)(self.seen.values[0])
-        return super().value(hypothesis)
+    def unexplained(self, hypotheses: Sequence[object]) -> Iterable[object]:
+        return concat(term.unexplained(hypotheses) for term, _ in self.factors)
 
-    def impossible(self, hypotheses: Sequence[object]) -> list[object]:
-        suspects = list(self.seen.values)
-        for hypothesis in hypotheses:
-            if suspects:
-                logs = law_of(self.model, hypothesis)._log_probs(suspects)
-                suspects = [x for x, log in zip(suspects, logs.tolist()) if log == -inf]
-        return suspects
+    def __reduce__(self) -> tuple[object, ...]:
+        return _product_of, (self.factors,)  # flat, so that pickling needs no recursion
 
 
 @dataclass(frozen=True)
-class Plain(Factor):
+class Function(Term):
     """A function that gives the likelihood itself."""
 
-    f: Callable[[object], Weight]
+    f: Callable[..., Weight]
 
     def weight(self, hypothesis: object) -> Weight:
         weight = unboxed(self.f(hypothesis))
         if not is_weight(weight):
-            hint = "; for a model, use likelihood(model, x)" * isinstance(weight, Distribution)
+            is_model = isinstance(weight, Distribution)
             raise InvalidDistribution(
-                f"the likelihood of {hypothesis!r} is {weight!r:.80}; "
-                f"it must be a finite number, zero or more{hint}"
+                f"the likelihood of {hypothesis!r} is {weight!r:.80}; it must be a finite number, "
+                f"zero or more{'; for a model, use likelihood(model, x)' if is_model else ''}"
             )
         return weight
 
     def scores(self, hypotheses: Sequence[object], exact: bool) -> Scores:
-        if isinstance(self.f, Weighing):
-            return self.f._scores(hypotheses, exact=exact)
+        if exact and isinstance(self.f, Dist) and self.f.exact:
+            return Fractions(map(self.f.fraction, hypotheses))
+        if isinstance(self.f, Distribution):
+            return _checked(self.f.log_probs(hypotheses), hypotheses)
         weights = [self.weight(h) for h in hypotheses]
         if exact and all(isinstance(weight, (int, Fraction)) for weight in weights):
             return Fractions(Fraction(weight) for weight in weights)
-        return [log_of(weight) for weight in weights]
+        return list(map(log_of, weights))
 
-    def value(self, hypothesis: object) -> float:
+    def __call__(self, hypothesis: object) -> float:
         weight = self.weight(hypothesis)
         return float(weight) if weight < 1 / FAINT else exp_of(log_of(weight))
 
 
 @dataclass(frozen=True)
-class LogFunction(Factor):
+class LogFunction(Term):
     """A function that gives its logarithm."""
 
-    f: Callable[[object], float]
+    f: Callable[..., float]
 
     def scores(self, hypotheses: Sequence[object], exact: bool) -> Scores:
         return _checked([self.f(h) for h in hypotheses], hypotheses)
 
 
 @dataclass(frozen=True)
-class LogArrays(Factor):
+class LogArrays(Term):
     """A function that gives its logarithms for arrays of hypotheses."""
 
     f: Callable[..., ArrayLike]
@@ -144,15 +136,8 @@ class LogArrays(Factor):
             return _checked(self.f(*columns_of(hypotheses)), hypotheses)
 
 
-@dataclass(frozen=True)
-class Power(Factor):
-    """A factor that occurs more than once."""
-
-    base: Factor
-    power: float
-
-    def scores(self, hypotheses: Sequence[object], exact: bool) -> Scores:
-        return raised(self.base.scores(hypotheses, exact), self.power)
+def _product_of(factors: list[tuple[Term, float]]) -> Product:
+    return Product(*(Product(term, power=power) for term, power in factors))
 
 
 def _checked(logs: ArrayLike, hypotheses: Sequence[object]) -> Reals:

@@ -41,16 +41,10 @@ def observations(xs: Iterable[T]) -> Iterable[T]:
     return plain(xs)
 
 
-def hashable(xs: Iterable[T]) -> Iterable[T]:
-    """`observations`, refusing the usual slip of a list of lists."""
-    items = observations(xs)
-    if isinstance(items, (list, tuple)) and items and type(items[0]).__hash__ is None:
-        raise WrongType(f"an observation must be one hashable value, not {items[0]!r:.80}")
-    return items
-
-
 def sequence_of(xs: Iterable[T]) -> Sequence[T]:
     """Observations that can be read twice. Numbers in an array stay there, so do not keep them."""
+    if isinstance(xs, (Numbers, tuple)):
+        return xs
     array = numeric(xs)
     return tuple(observations(xs)) if array is None else Numbers(array)
 

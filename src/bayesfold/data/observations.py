@@ -1,66 +1,268 @@
-"""Observations as a law scores them: each value once, with how often it was seen."""
+"""`Observations`: the data as a law scores them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Generic, TypeVar, cast
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import islice
+from math import frexp
+from typing import TypeVar, cast
 
 import numpy as np
+from toolz import concat
 
-from bayesfold.arrays.lazy import Numbers, reals
-from bayesfold.arrays.logspace import Reals
-from bayesfold.errors import InvalidInput
+from bayesfold.arrays.codes import own_codes
+from bayesfold.arrays.indexing import any_of, chunks
+from bayesfold.arrays.lazy import Lazy, Numbers, compact, reals, subset, to_array
+from bayesfold.arrays.logspace import Array, Codes, Reals
+from bayesfold.arrays.moments import Moments
+from bayesfold.data.columns import encode, numeric, observations, sequence_of
+from bayesfold.errors import InvalidInput, WrongType
 
 T = TypeVar("T")
 
+_BATCH = 1 << 16
 
-class Tally(Generic[T]):
-    """Values and their counts. What is derived from them is kept, since every hypothesis asks."""
 
-    __slots__ = ("_numbers", "_weights", "pairs", "summaries")
+class Observations(Lazy[T]):
+    """Some values, each with how often it was seen. What is derived from them is kept.
 
-    def __init__(self, counts: dict[T, float]) -> None:
-        self.pairs = counts.items()
-        self.summaries: dict[type, object] = {}  # by family
-        self._numbers: Reals | None = None
-        self._weights: Reals | None = None
+    >>> seen = Observations([1.0, 4.0], counts=[2, 1])
+    >>> seen.size, seen.mean, seen.variance, seen.total(np.square)
+    (3.0, 2.0, 2.0, 18.0)
+    """
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return Tally, (dict(self.pairs),)
+    def __init__(
+        self,
+        values: Sequence[T],
+        counts: Sequence[float] | Reals | None = None,
+        codes: Codes | None = None,
+    ) -> None:
+        """`codes` lists the data in order, as positions among the values. Counts follow from it."""
+        self.values, self.codes, self.each_once = values, codes, counts is None and codes is None
+        self._pairs: Sequence[tuple[T, float]] | None = None
+        if counts is not None:
+            self.counts = counts
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self.values)
+
+    def at(self, positions: Codes) -> Iterable[T]:
+        return subset(self.values, positions)
+
+    def to_array(self) -> Array:
+        return to_array(self.values)
+
+    def parts(self, step: int) -> list[tuple[slice, Observations[T]]]:
+        """The same, cut into parts of `step` values, each with its place."""
+        if len(self.values) <= step:
+            return [(slice(None), self)]
+        if step not in self._parts:
+            self._parts[step] = [
+                (cut, Observations(self.values[cut], None if self.each_once else self.counts[cut]))
+                for cut in chunks(len(self), step)
+            ]
+        return self._parts[step]
+
+    def reweighted(self, weights: Reals) -> Observations[T]:
+        """The values with these weights for counts, less those whose weight is zero."""
+        if weights.all():
+            return Observations(self.values, weights)
+        return Observations(subset(self.values, np.flatnonzero(weights)), weights[weights > 0])
+
+    def sum(self, terms: Reals) -> float:
+        """The sum over the data, of a term for each value."""
+        return float(terms.sum() if self.each_once else terms @ self.weights)
+
+    def total(self, statistic: Callable[[Reals], Reals]) -> float:
+        """The sum of a function of the numbers, worked out once."""
+        if statistic not in self._totals:
+            self._totals[statistic] = self.sum(statistic(self.numbers))
+        return self._totals[statistic]
+
+    def total_about_mean(self, statistic: Callable[[Reals, float], Reals]) -> float:
+        """`total`, for a function of the numbers and their mean."""
+        if statistic not in self._totals:
+            self._totals[statistic] = self.sum(statistic(self.numbers, self.mean))
+        return self._totals[statistic]
+
+    @cached_property
+    def counts(self) -> Sequence[float] | Reals:
+        """How often each value was seen."""
+        if self.codes is None:
+            return np.ones(len(self))
+        return np.bincount(self.codes, minlength=len(self)).astype(float)
 
     @property
-    def values(self) -> Sequence[T]:
-        """Each distinct observation."""
-        return tuple(self.pairs.mapping)
+    def pairs(self) -> Sequence[tuple[T, float]]:
+        """Each value with its count."""
+        if self._pairs is None:
+            self._pairs = tuple(zip(self.values, self.counts))
+        return self._pairs
 
-    @property
-    def numbers(self) -> Reals:
-        """The values as floats."""
-        if self._numbers is None:
-            self._numbers = measurements(self.values)
-        return self._numbers
-
-    @property
+    @cached_property
     def weights(self) -> Reals:
-        """The counts as floats."""
-        if self._weights is None:
-            self._weights = np.fromiter(self.pairs.mapping.values(), float, len(self.pairs))
-        return self._weights
+        """The counts, as an array."""
+        return np.asarray(self.counts, float)
+
+    @cached_property
+    def size(self) -> float:
+        """The sum of the counts."""
+        return float(len(self) if self.each_once else self.weights.sum())
+
+    @cached_property
+    def numbers(self) -> Reals:
+        """The values as floats, none of them NaN."""
+        values = self.values
+        few = len(values) <= 2 and all(type(x) in (bool, int, float) for x in values)
+        return _without_gaps(np.array(values, float) if few else reals(values, "a law on numbers"))
+
+    @cached_property
+    def rows(self) -> Reals:
+        """The values as the rows of an array of floats, none of them NaN."""
+        array = self.values.array if isinstance(self.values, Numbers) else _stacked(self.values)
+        if array.dtype.kind not in "biuf":
+            array = reals(array.ravel().tolist(), "a law on vectors").reshape(array.shape)
+        return _without_gaps(np.asarray(array, float))
+
+    @cached_property
+    def ends(self) -> tuple[float, float]:
+        """The least number and the greatest."""
+        return float(self.numbers.min()), float(self.numbers.max())
+
+    @cached_property
+    def whole(self) -> bool:
+        """Whether every number is whole."""
+        return bool((np.floor(self.numbers) == self.numbers).all())
+
+    @cached_property
+    def mean(self) -> float:
+        """The average number."""
+        return min(max(self.sum(self.numbers) / self.size, self.ends[0]), self.ends[1])
+
+    @cached_property
+    def spread(self) -> tuple[float, float, float]:
+        """A unit; and in that unit, what `mean` lost to rounding, and the variance."""
+        unit = 2.0 ** (frexp(self.ends[1] / 2 - self.ends[0] / 2)[1] - 1)  # so that squares fit
+        moments = Moments.of((self.numbers - self.mean) / unit, self.weights[None])
+        return unit, moments.mean.item(), moments.variance.item()
+
+    @property
+    def variance(self) -> float:
+        """The average squared distance from the mean."""
+        unit, _, variance = self.spread
+        return unit * variance * unit
+
+    @cached_property
+    def _parts(self) -> dict[int, list[tuple[slice, Observations[T]]]]:
+        return {}
+
+    @cached_property
+    def _totals(self) -> dict[object, float]:
+        return {}
 
 
-class Measured(Numbers[T]):
-    """Floats that `measurements` has already passed."""
+def one_observation(x: T) -> Observations[T]:
+    """A single value. A list or an array is copied, so that its owner cannot change it."""
+    if type(x).__hash__ is None and (isinstance(x, list) or hasattr(x, "__array__")):
+        return Observations([cast("T", _stacked([x])[0])], (1,))
+    return Observations((x,), (1,))
 
-    __slots__ = ()
+
+def batches(xs: Iterable[T]) -> Iterator[Observations[T]]:
+    """The data, read once, a batch at a time. Within a batch, equal values are counted."""
+    xs = _with_rows(xs)
+    if isinstance(xs, Numbers) and xs.array.ndim > 1:
+        yield from (Observations(Numbers(xs.array[cut].copy())) for cut in chunks(len(xs), _BATCH))
+    elif (array := numeric(xs)) is not None:
+        for cut in chunks(len(array), _BATCH):
+            values, times = np.unique(array[cut], return_counts=True)
+            yield Observations(compact(Numbers(values)), times.astype(float))
+    else:
+        stream = iter(observations(xs))
+        while items := list(islice(stream, _BATCH)):
+            try:
+                counts = Counter(items)
+            except TypeError:  # vectors, as lists or arrays
+                yield from batches(Numbers(_as_rows(items)))
+            else:
+                yield Observations(tuple(counts), tuple(counts.values()))
 
 
-def measurements(values: Sequence[T]) -> Reals:
-    """The values as floats, none of them NaN. Do not write to the result."""
-    if len(values) == 1 and type(x := values[0]) in (bool, int, float) and x == x:
-        return np.array([x], float)
-    if type(values) is Measured:
-        return cast("Reals", values.array)
-    numbers = reals(values, "a law on numbers")
-    if np.isnan(numbers).any():
+def in_order(xs: Iterable[T], *, continuous: bool, copy: bool = True) -> Observations[T]:
+    """The data with their order, for a fit. Without `copy`, an array may be read in place."""
+    xs = _with_rows(xs)
+    if continuous:
+        values = sequence_of(xs)
+        array = values.array if isinstance(values, Numbers) else to_array(values)
+        if array.dtype.kind in "biuf":
+            values = Numbers(np.array(array, float, copy=copy or None))
+        return Observations(values)
+    small = None if copy or (column := numeric(xs)) is None else own_codes(column)
+    symbols, codes = cast("tuple[Sequence[T], Codes] | None", small) or encode(xs)
+    return Observations(symbols, codes=codes)
+
+
+def together(parts: Sequence[tuple[Observations[T], float]]) -> Observations[T]:
+    """All the parts as one, each seen so many times."""
+    if sum(len(seen.values) for seen, _ in parts) < 64 * len(parts):
+        counts: dict[T, float] = defaultdict(int)
+        with suppress(TypeError):  # arrays cannot be counted
+            for seen, times in parts:
+                for x, count in seen.pairs:
+                    counts[x] += count * times
+            return Observations(tuple(counts), tuple(counts.values()))
+    weights = np.concatenate([seen.weights * float(times) for seen, times in parts])
+    arrays = [seen.values.array for seen, _ in parts if isinstance(seen.values, Numbers)]
+    if len(arrays) == len(parts) and len({(a.dtype, a.shape[1:]) for a in arrays}) == 1:
+        return Observations(Numbers(np.concatenate(arrays)), weights)
+    return Observations(tuple(concat(seen.values for seen, _ in parts)), weights)
+
+
+def as_observations(xs: Iterable[T]) -> Observations[T]:
+    """The values, each seen once, unless they are `Observations` already. Do not keep them."""
+    return xs if type(xs) is Observations else Observations(sequence_of(_with_rows(xs)))
+
+
+def measurements(xs: Iterable[T]) -> Reals:
+    """The values as floats, none of them NaN. An array keeps its shape. Do not write to it."""
+    if type(xs) is np.ndarray and xs.dtype.kind in "biuf":
+        return _without_gaps(np.asarray(xs, float))
+    return as_observations(xs).numbers
+
+
+def _with_rows(xs: Iterable[T]) -> Iterable[T]:
+    """A table, a deep array or a list of lists as its rows. Anything else is unchanged."""
+    if isinstance(xs, (list, tuple)):
+        nested = len(xs) > 0 and (isinstance(xs[0], list) or getattr(xs[0], "ndim", 0) > 0)
+    else:
+        nested = len(getattr(xs, "shape", ())) > 1
+    return Numbers(_as_rows(xs)) if nested else xs
+
+
+def _as_rows(xs: object) -> Array:
+    array = _stacked(xs)
+    if array.shape[1:] in ((), (1,)):  # the usual slip: a column, in scikit-learn's shape
+        raise WrongType(
+            f"an observation is one hashable value, or a row of several, not {array[0]!r:.80}"
+        )
+    return array
+
+
+def _stacked(rows: object) -> Array:
+    try:
+        array = np.array(rows)
+    except ValueError:
+        raise InvalidInput("the observations are rows of different lengths") from None
+    return np.array(rows, object) if array.dtype.kind in "US" else array  # 1 must not become "1"
+
+
+def _without_gaps(numbers: Reals) -> Reals:
+    if any_of(numbers != numbers):
         raise InvalidInput("the data hold NaN; drop the missing values first")
     return numbers

@@ -1,4 +1,4 @@
-"""What the named families share.
+"""`Family`: parameters, and a formula in them. Built-in families and users' own are written alike.
 
 A family's methods are arithmetic on its parameters. So an instance whose parameters are arrays
 is a whole batch of laws, and the same lines score one hypothesis or a million.
@@ -6,200 +6,240 @@ is a whole batch of laws, and the same lines score one hypothesis or a million.
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import fields
-from fractions import Fraction
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import Field, dataclass
+from functools import reduce
 from math import inf
-from numbers import Real
-from typing import ClassVar, Self, TypeAlias, TypeVar, cast
+from typing import ClassVar, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bayesfold.arrays.indexing import CHUNK, chunks
-from bayesfold.arrays.lazy import Numbers
-from bayesfold.arrays.logspace import Array, Reals, log_times, unboxed
-from bayesfold.arrays.special import log_poisson
-from bayesfold.core.distribution import Formula
-from bayesfold.data.observations import Tally, measurements
-from bayesfold.errors import InvalidDistribution, InvalidInput
+from bayesfold.arrays.indexing import CHUNK, any_of
+from bayesfold.arrays.logspace import Codes, Floating, Mask, Reals, log_times
+from bayesfold.arrays.search import climbed
+from bayesfold.core.density import Density
+from bayesfold.core.dist import Dist
+from bayesfold.core.distribution import EVERYWHERE, Distribution
+from bayesfold.core.numeric import Numeric
+from bayesfold.data.observations import Observations, measurements
+from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, WrongType
+from bayesfold.families.coordinates import Coordinates
+from bayesfold.families.domains import Domain, declared_domains
 
 T = TypeVar("T")
-_NAMES: dict[type, tuple[str, ...]] = {}
-Mask: TypeAlias = NDArray[np.bool_] | bool
 
 
-class Pool:
-    """Observations in the interior of a family's range, with their sufficient statistics."""
+@dataclass_transform(frozen_default=True)
+class Family(Numeric[T], abstract=True):
+    """The base of `Continuous`, `Discrete` and every named law: a frozen value with parameters.
 
-    def __init__(self, xs: Reals, counts: Reals) -> None:
-        self.xs, self.counts = xs, counts
-        self.size, self.least, self.most = counts.sum(), xs.min(), xs.max()
-        self.mean: Reals = np.clip(counts @ xs / self.size, self.least, self.most)
+    >>> from bayesfold import gamma
+    >>> isinstance(gamma(3, rate=2), Family), dict(gamma(3, rate=2).parameters)
+    (True, {'shape': 3, 'rate': 2})
+    """
 
-    @cached_property
-    def residual(self) -> float:
-        """The sum of the distances from `mean`: zero, but for its rounding."""
-        return float(self.counts @ (self.xs - self.mean))
+    domains: ClassVar[Mapping[str, Domain]] = {}
+    # A built-in formula is known to take scalars and arrays alike. Any other is tried out first.
+    built_in: ClassVar[bool]
+    __match_args__: ClassVar[tuple[str, ...]]
+    __dataclass_fields__: ClassVar[dict[str, Field[object]]]
+    fits_by_moments: ClassVar[bool]
+    _formula: ClassVar[Callable[..., Reals] | None] = None
 
-    @cached_property
-    def scatter(self) -> float:
-        return float(self.counts @ (self.xs - self.mean) ** 2)
+    def __init_subclass__(cls, *, abstract: bool = False) -> None:
+        cls.built_in = cls.__module__.startswith("bayesfold.")
+        if not cls.built_in:
+            _require_sound(cls, replaces=cls._formula is not None)
+        if "log_probs" in vars(cls) and not (abstract and cls.built_in):
+            # Callers get `Family.log_probs`, which reads the data and then applies the formula.
+            cls._formula = vars(cls)["log_probs"]
+            del cls.log_probs
+        if cls._formula is None and not abstract:
+            raise WrongType(f"{cls.__name__} lacks log_probs, the formula of its log density")
+        super().__init_subclass__(abstract=abstract)
+        dataclass(frozen=True, repr=False, eq=not issubclass(cls, Dist))(cls)
+        del cls.__setattr__, cls.__delattr__  # `Immutable` has them, and @dataclass may follow
+        cls.fits_by_moments = cls.find_moment_fit is not Family.find_moment_fit
+        cls.domains = {**cls.domains, **declared_domains(cls)}
+        if taken := [
+            name for name in cls.domains if hasattr(Family, name) or hasattr(Density, name)
+        ]:
+            raise WrongType(f"every law has a {taken[0]} already; rename that of {cls.__name__}")
 
-    @cached_property
-    def poisson_fit(self) -> float:
-        return float(self.counts @ log_poisson(self.xs, self.mean))
+    # What a family may add to `log_probs` and `draw`
 
-    @cached_property
-    def log_ratio(self) -> float:
-        return float(self.counts @ np.log(self.xs / self.mean))
+    def constraints(self) -> Mapping[str, Mask]:
+        """Conditions on several parameters at once, each under its own wording."""
+        return {}
 
-    @cached_property
-    def log_complement_ratio(self) -> float:
-        return float(self.counts @ np.log((1 - self.xs) / (1 - self.mean)))
+    def find_log_likelihood(self, seen: Observations[T]) -> Floating:
+        """The sum of `log_probs` over data within the bounds, as sufficient statistics give it."""
+        total, step = np.zeros(()), max(8, CHUNK // np.size(self.log_probs(np.zeros(1))))
+        for _, part in seen.parts(step):
+            total = log_times(total, part.weights @ self.log_probs(part.numbers[:, None]))
+        return total
 
+    def find_moment_fit(self, mean: float, variance: float) -> Self | None:
+        """The likeliest member for data with these moments, if they are all that matters."""
+        return None
 
-class Family(Formula[T]):
-    """A frozen dataclass of parameters, and a formula in them."""
+    def find_fit(self, seen: Observations[T]) -> Self:
+        """The likeliest member for weighted data."""
+        if self.fits_by_moments:
+            return cast("Self", self.find_moment_fit(seen.mean, seen.variance))
+        return self.searched(seen, lambda law: law)
 
-    _needs: ClassVar[str]  # `_valid`, in words
-    _keeps_fractions: ClassVar[bool] = False
-
-    # What each family says
-
-    @abstractmethod
-    def _valid(self) -> Mask:
-        """Whether the parameters are in range. NaN must fail."""
-
-    @abstractmethod
-    def _allows(self, x: Reals) -> Mask:
-        """Whether `_formula` applies at `x`. Elsewhere the probability is zero."""
-
-    @abstractmethod
-    def _formula(self, x: Reals) -> Reals:
-        """The log probability or log density."""
-
-    @abstractmethod
-    def _random(self, n: int, rng: np.random.Generator) -> Array: ...
-
-    def _interior(self, xs: Reals) -> NDArray[np.bool_]:
-        """Which observations `_pooled` can score, whatever the parameters."""
-        return np.zeros(len(xs), bool)
-
-    def _pooled(self, pool: Pool) -> Reals:
-        """The total of `_formula` over a pool, from the formula at its mean."""
-        return np.asarray(pool.size * self._formula(pool.mean))
-
-    def _refit(self, mean: float, variance: float, floor: float) -> Self:
-        """The likeliest member for weighted data with these moments.
-
-        A density's variance does not shrink below `floor`, or its likelihood would be infinite.
-        """
-        raise InvalidInput(f"{self!r} has no closed-form fit; use maximum_likelihood")
-
-    # What follows from it
+    # What follows from them
 
     def __post_init__(self) -> None:
         given = self.__dict__
-        for name, value in given.items():
-            if type(value) is not float and type(value) is not int:
-                given[name] = self._number(name, value)
-        if not self._valid():
-            raise InvalidDistribution(f"{self!r} needs {self._needs}")
+        for name, domain in self.domains.items():
+            value, (least, most) = given[name], domain.ends
+            plain = type(value) is int or (type(value) is float and not domain.whole)
+            if domain.ndim or not (plain and least <= value <= most):
+                given[name] = domain.read(value, f"the {name} of {type(self).__name__}")
+        for wording, holds in self.constraints().items():
+            if not holds:
+                raise InvalidDistribution(f"{self!r:.200} needs {wording}")
 
-    def log_prob(self, x: T) -> float:
-        if (type(x) is float or type(x) is int) and x == x:
-            return float(self._log_density(cast("Reals", np.float64(cast("float", x)))))
-        return float(self._log_density(measurements([x])[0]))
-
-    def __repr__(self) -> str:
-        shown = ", ".join(f"{name}={value!r}" for name, value in self._parameters().items())
-        return f"{type(self).__name__}({shown})"
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return self._unchecked, (self._parameters(),)
+    @property
+    def parameters(self) -> Mapping[str, object]:
+        """Each parameter by its name."""
+        return {name: self.__dict__[name] for name in self.domains}
 
     @classmethod
-    def _unchecked(cls, parameters: dict[str, object]) -> Self:
+    def unchecked(cls, parameters: Mapping[str, object]) -> Self:
         """An instance without validation, which is how a batch is made."""
         law = cls.__new__(cls)
         law.__dict__.update(parameters)
         return law
 
-    def _parameters(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in parameter_names(type(self))}
+    def members(self, positions: Codes | slice) -> Self:
+        """Of a batch: the batch of the laws at these positions."""
+        given = self.parameters.items()
+        return self.unchecked({n: p[positions] if type(p) is np.ndarray else p for n, p in given})
 
-    def _number(self, name: str, value: object) -> object:
-        if not isinstance(value, (Real, np.bool_)):
-            kind = type(self).__name__
-            raise InvalidDistribution(f"the {name} of {kind} must be a number, not {value!r:.80}")
-        if isinstance(value, Fraction):
-            return value if self._keeps_fractions else float(value)
-        return unboxed(value)
+    def log_probs(self, xs: Reals) -> Reals:
+        """The log probability or log density of each. Any other sequence is read as an array."""
+        return self._within_bounds(measurements(xs))
 
-    def _draw(self, n: int, rng: np.random.Generator) -> Sequence[T]:
-        return Numbers(self._random(n, rng))
+    def log_prob(self, x: T) -> float:
+        if self.built_in and (type(x) is float or type(x) is int) and x == x:
+            return float(self._within_bounds(cast("Reals", np.float64(cast("float", x)))))
+        return super().log_prob(x)
 
-    def _log_density(self, x: Reals) -> Reals:
+    def log_likelihood(self, seen: Observations[T]) -> float:
+        return float(np.asarray(self.log_likelihoods(seen)).item())
+
+    def log_likelihoods(self, seen: Observations[T]) -> Floating:
+        """`log_likelihood` under each law of a batch."""
+        if len(seen.values) <= 2:
+            xs = seen.numbers if self.built_in else seen.numbers[:, None]
+            pairs = zip(map(self._within_bounds, xs), seen.counts)
+            return reduce(log_times, [logs if n == 1 else logs * float(n) for logs, n in pairs])
+        (low, high), (least, most) = self.bounds, seen.ends
+        finite = -inf < least and most < inf and (self.continuous or seen.whole)
+        if not any_of(possible := (low <= least) & (most <= high) & finite):
+            return -inf
         with np.errstate(all="ignore"):
-            allowed, logs = self._allows(x), self._formula(x)
-            everywhere = allowed.all() if isinstance(allowed, np.ndarray) else allowed
-            return logs if everywhere else np.where(allowed, logs, -inf)
+            logs = np.where(possible, self.find_log_likelihood(seen), -inf)
+            # Data on a bound can make nonsense of sufficient statistics.
+            return Family.find_log_likelihood(self, seen) if np.isnan(logs).any() else logs
 
-    def _log_probs(self, xs: Sequence[T]) -> Reals:
-        numbers = measurements(xs)
-        if len(numbers) <= CHUNK:
-            return self._log_density(numbers)
-        logs = np.empty(len(numbers))
-        for part in chunks(len(numbers)):
-            logs[part] = self._log_density(numbers[part])
+    def searched(self, seen: Observations[T], whole_law: Callable[[Self], Distribution[T]]) -> Self:
+        """The member near this one for which `whole_law` explains the data best."""
+
+        def score(point: Reals) -> float:
+            try:
+                law = whole_law(type(self)(**coordinates.parameters(point)))
+                return law.log_likelihood(seen) * (100 / seen.size)
+            except (InvalidDistribution, ImpossibleEvidence):
+                return -inf
+
+        coordinates = Coordinates(self.domains, self.parameters)
+        if not (len(coordinates.start) and abs(score(coordinates.start)) < inf):
+            return self
+        return type(self)(**coordinates.parameters(climbed(score, coordinates.start)))
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={value!r}" for name, value in self.parameters.items())
+        return f"{type(self).__name__}({shown})"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return self.unchecked, (self.parameters,)
+
+    def _integrand(self, x: Reals, places: Codes) -> Reals:
+        size = max((len(p) for p in self.parameters.values() if type(p) is np.ndarray), default=1)
+        return self.members(places % size).formula(x)
+
+    def formula(self, x: Floating) -> Reals:
+        """What the class wrote as `log_probs`, with no check on `x`."""
+        logs = cast("Callable[[Floating], Reals]", self._formula)(x)
+        if not self.built_in and np.ndim(logs := np.array(logs, float)) < np.ndim(x):
+            raise InvalidDistribution(f"log_probs of {self!r} must give a number for each value")
         return logs
 
-    def _log_likelihood(self, seen: Tally[T]) -> float:
-        return float(self._log_likelihoods(seen))
-
-    def _log_likelihoods(self, seen: Tally[T]) -> Reals:
-        """The log probability of all the observations, under each law of a batch."""
-        pool, rest = self._split(seen)
-        total = None
-        if pool:
-            with np.errstate(all="ignore"):
-                total = self._pooled(pool)
-        for x, count in rest:
-            logs = self._log_density(x) if count == 1 else count * self._log_density(x)
-            total = logs if total is None else log_times(total, logs)
-            if len(rest) > 8 and total.max() == -inf:
-                break
-        return np.zeros(()) if total is None else total
-
-    def _split(self, seen: Tally[T]) -> tuple[Pool | None, list[tuple[Reals, float]]]:
-        """The observations that can be pooled, and the rest with their counts."""
-        if type(self) not in seen.summaries:
-            xs, pool = seen.numbers, None
-            rest: Iterable[tuple[object, object]] = zip(xs, seen.pairs.mapping.values())
-            if len(xs) > 2 and (inside := self._interior(xs)).any():
-                pool = Pool(xs[inside], seen.weights[inside])
-                rest = zip(xs[~inside], seen.weights[~inside])
-            seen.summaries[type(self)] = pool, list(rest)
-        return cast("tuple[Pool | None, list[tuple[Reals, float]]]", seen.summaries[type(self)])
+    @np.errstate(all="ignore")
+    def _within_bounds(self, x: Reals) -> Reals:
+        low, high = bounds = self.bounds
+        outside: Mask = False if self.continuous else np.floor(x) != x
+        if bounds is not EVERYWHERE:
+            outside = outside | (x < low) | (x > high)
+        if any_of(outside):  # the formula sees a harmless point in their place
+            logs = np.where(
+                outside, -inf, self.formula(np.where(outside, np.clip(1, low, high), x))
+            )
+        else:
+            logs = self.formula(x)
+        if not any_of(undefined := np.isnan(logs)):
+            return logs
+        if any_of(culprits := undefined & np.isfinite(x)):
+            at = np.broadcast_to(x, np.shape(culprits))[culprits].item(0)
+            raise InvalidDistribution(
+                f"log_probs of {self!r:.200} is NaN at {at}; if no outcome lies there, "
+                "give the family bounds"
+            )
+        return np.where(undefined, -inf, logs)
 
 
-def parameter_names(family: type) -> tuple[str, ...]:
-    """A family's parameters, in the order of its call."""
-    if family not in _NAMES:
-        _NAMES[family] = tuple(field.name for field in fields(family))
-    return _NAMES[family]
+class Continuous(Family[float], Density[float], abstract=True):
+    """A family on the real line. Declare its parameters, and write `log_probs` and `draw`.
+
+    >>> from bayesfold import Positive, mean
+    >>> class rayleigh(Continuous):
+    ...     scale: Positive
+    ...     bounds = 0, inf
+    ...     def log_probs(self, xs):
+    ...         return np.log(xs / self.scale**2) - (xs / self.scale) ** 2 / 2
+    ...     def draw(self, n, rng):
+    ...         return rng.rayleigh(self.scale, n)
+    >>> round(mean(rayleigh(2)), 4), rayleigh(2)(-1)
+    (2.5066, 0.0)
+    """
+
+    continuous = True
 
 
-def is_count(x: Reals | float) -> Mask:
-    """Whether it is a whole number, zero or more."""
-    if isinstance(x, np.ndarray):
-        return cast("Mask", (x >= 0) & (x < inf) & (np.floor(x) == x))
-    return 0 <= x < inf and x % 1 == 0
+class Discrete(Family[int], Density[int], abstract=True):
+    """A family on whole numbers, written as a `Continuous` one is.
+
+    >>> from bayesfold import poisson
+    >>> issubclass(poisson, Discrete)
+    True
+    """
+
+    continuous = False
 
 
-def is_positive(x: float) -> Mask:
-    """Whether it is above zero and finite."""
-    return (x > 0) & (x < inf)
+def _require_sound(family: type, replaces: bool) -> None:
+    """Refuse a user's class from which wrong numbers could follow."""
+    name, own = family.__name__, vars(family)
+    if Family in family.__bases__ and not issubclass(family, Density):
+        raise WrongType(f"{name} must say its kind, by subclassing Continuous or Discrete")
+    if replaces and "log_probs" in own:
+        raise WrongType(
+            f"{name} would inherit the tails and moments of another formula; "
+            "subclass Continuous or Discrete"
+        )
+    if "__post_init__" in own or "__init__" in own:
+        raise WrongType(f"{name} must leave its checks to a Domain, or to constraints()")

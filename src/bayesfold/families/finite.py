@@ -2,94 +2,113 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
 from itertools import accumulate
 from math import inf
-from typing import Self, TypeVar, cast
+from typing import Annotated, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bayesfold.arrays.lazy import integers
-from bayesfold.arrays.logspace import FAINT, Array, Reals, log_times
-from bayesfold.arrays.special import log_binomial
+from bayesfold.arrays.logspace import FAINT, Array, Floating, Mask, Reals
+from bayesfold.arrays.special import log_binomial, special
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.core.dist import Dist
-from bayesfold.core.distribution import Distribution
 from bayesfold.core.normalising import from_logs, from_weights
 from bayesfold.core.weights import Exact, Floats, Weights
-from bayesfold.data.observations import Tally
+from bayesfold.data.observations import Observations
 from bayesfold.errors import within_limit
-from bayesfold.families.family import Family, Mask, Pool, is_count
+from bayesfold.families.domains import Count, Domain
+from bayesfold.families.family import Family
 
 T = TypeVar("T")
+
+ExactProbability: TypeAlias = Annotated[
+    float | Fraction, Domain(at_least=0, at_most=1, fractions=True)
+]
 _FALSE_TRUE = (False, True)
 
 
-class FiniteFamily(Family[T], Dist[T]):
-    """A family on a bounded range of counts."""
-
-    @abstractmethod
-    def _range(self) -> tuple[float, float]:
-        """The least and the greatest count."""
+class Finite(Family[T], Dist[T], abstract=True):
+    """A family on a bounded range of counts. With a `Fraction` in it, its table answers."""
 
     @cached_property
     def outcomes(self) -> Sequence[T]:  # type: ignore[override]  # a plain Dist is given its table
-        return self._tabulated.outcomes
+        return self._table_of_counts.outcomes
 
     @cached_property
     def weights(self) -> Weights:  # type: ignore[override]  # a plain Dist is given its table
-        return self._tabulated.weights
+        return self._table_of_counts.weights
 
-    @cached_property
-    def _tabulated(self) -> Dist[T]:
-        return self._tabulate()
+    @property
+    def exact(self) -> bool:
+        return Fraction in map(type, vars(self).values())
 
-    def _tabulate(self) -> Dist[T]:
-        counts = self._counts()
-        return from_logs(counts, self._log_probs(counts))
-
-    def _counts(self) -> Sequence[T]:
+    def possible(self) -> Sequence[T]:
         """Every outcome of this law, or of any law in a batch."""
-        least, most = self._range()
-        low, high = int(np.min(least)), int(np.max(most))
+        low, high = int(np.min(self.bounds[0])), int(np.max(self.bounds[1]))
         advice = "Its probabilities, moments and draws need no table."
-        within_limit(
-            f"the table of {type(self).__name__}", high - low, "rows", MAX_OUTCOMES, advice
-        )
+        what = f"the table of {type(self).__name__}"
+        within_limit(what, high - low, "rows", MAX_OUTCOMES, advice)
         return cast("Sequence[T]", integers(high + 1, low))
 
-    def _is_exact(self) -> bool:
-        return isinstance(self.__dict__.get("p"), Fraction)
-
     def __call__(self, x: T) -> float:
-        return Dist.__call__(self, x) if self._is_exact() else Distribution.__call__(self, x)
+        return (Dist if self.exact else Family).__call__(self, x)
 
     def log_prob(self, x: T) -> float:
-        return Dist.log_prob(self, x) if self._is_exact() else Family.log_prob(self, x)
+        return (Dist if self.exact else Family).log_prob(self, x)
 
-    def _log_probs(self, xs: Sequence[T]) -> Reals:
-        return Dist._log_probs(self, xs) if self._is_exact() else Family._log_probs(self, xs)
+    def log_probs(self, xs: Iterable[T]) -> Reals:
+        return Dist.log_probs(self, xs) if self.exact else super().log_probs(cast("Reals", xs))
 
-    def _log_likelihood(self, seen: Tally[T]) -> float:
-        return (Dist if self._is_exact() else Family)._log_likelihood(self, seen)
+    def log_likelihood(self, seen: Observations[T]) -> float:
+        return (Dist if self.exact else Family).log_likelihood(self, seen)
+
+    def log_masses(self, low: Reals, high: Reals) -> Reals:
+        return (Dist if self.exact else Family).log_masses(self, low, high)
+
+    def _tabulate(self) -> Dist[T]:
+        counts = self.possible()
+        return from_logs(counts, self.log_probs(counts))
+
+    @cached_property
+    def _table_of_counts(self) -> Dist[T]:
+        return self._tabulate()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class bernoulli(FiniteFamily[bool]):
+class bernoulli(Finite[bool]):
     """A coin that shows `True` with probability `p`.
 
     >>> bernoulli(0.25)(False)
     0.75
     """
 
-    p: float | Fraction
-    _needs = "0 <= p <= 1"
-    _keeps_fractions = True
+    p: ExactProbability
+    bounds = 0, 1
+
+    def log_probs(self, xs: Reals) -> Reals:  # type: ignore[override]  # written for arrays
+        p = _rounded(self.p)
+        return np.asarray(np.log(np.where(xs == 1, p, 1 - p) if xs.ndim else p if xs else 1 - p))
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        return rng.random(n) < _rounded(self.p)
+
+    def find_log_cdf(self, x: Reals) -> Reals:
+        return np.log1p(-_rounded(self.p) + 0 * x)
+
+    def find_log_sf(self, x: Reals) -> Reals:
+        return np.log(_rounded(self.p) + 0 * x)
+
+    def find_mean(self) -> float:
+        return _rounded(self.p)
+
+    def find_variance(self) -> float:
+        return _rounded(self.p * (1 - self.p))
+
+    def find_moment_fit(self, mean: float, variance: float) -> Self:
+        return type(self)(min(max(mean, 0.0), 1.0))
 
     def __post_init__(self) -> None:
         p = self.p
@@ -98,60 +117,61 @@ class bernoulli(FiniteFamily[bool]):
         else:
             super().__post_init__()
 
-    def __call__(self, x: bool) -> float:
-        return Dist.__call__(self, x)
+    __call__, log_prob = Dist.__call__, Dist.log_prob
 
-    def log_prob(self, x: bool) -> float:
-        return Dist.log_prob(self, x)
+    def log_likelihood(self, seen: Observations[bool]) -> float:
+        log = Dist.log_likelihood(self, seen)
+        return log if log > -inf else Family.log_likelihood(self, seen)  # which refuses NaN
 
-    def _log_likelihood(self, seen: Tally[bool]) -> float:
-        log = Dist._log_likelihood(self, seen)
-        return log if log > -inf else Family._log_likelihood(self, seen)  # which refuses NaN
+    def possible(self) -> Sequence[bool]:
+        return _FALSE_TRUE
 
     def _tabulate(self) -> Dist[bool]:
         return from_weights(_FALSE_TRUE, [1 - self.p, self.p])
 
-    def _counts(self) -> Sequence[bool]:
-        return _FALSE_TRUE
 
-    def _range(self) -> tuple[float, float]:
-        return 0, 1
-
-    def _valid(self) -> Mask:
-        return (self.p >= 0) & (self.p <= 1)
-
-    def _allows(self, x: Reals) -> Mask:
-        return np.equal(x, 0) | np.equal(x, 1) if x.ndim else x in (0, 1)
-
-    def _formula(self, x: Reals) -> Reals:
-        p = _rounded(self.p)
-        return np.asarray(np.log(np.where(x == 1, p, 1 - p) if x.ndim else p if x else 1 - p))
-
-    def _mean(self) -> float:
-        return _rounded(self.p)
-
-    def _variance(self) -> float:
-        return _rounded(self.p * (1 - self.p))
-
-    def _random(self, n: int, rng: np.random.Generator) -> Array:
-        return rng.random(n) < _rounded(self.p)
-
-    def _refit(self, mean: float, variance: float, floor: float) -> Self:
-        return type(self)(min(max(mean, 0.0), 1.0))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class binomial(FiniteFamily[int]):
+class binomial(Finite[int]):
     """The number of successes in `n` trials.
 
     >>> round(binomial(10, 0.6)(6), 9)
     0.250822656
     """
 
-    n: int
-    p: float | Fraction
-    _needs = "a whole n >= 0, and 0 <= p <= 1"
-    _keeps_fractions = True
+    n: Count
+    p: ExactProbability
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0, self.n
+
+    def log_probs(self, xs: Reals) -> Reals:  # type: ignore[override]  # written for arrays
+        return log_binomial(xs, self.n - xs, _rounded(self.p), _rounded(1 - self.p))
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        return rng.binomial(np.asarray(self.n, np.int64), _rounded(self.p), n)
+
+    def find_log_cdf(self, x: Reals) -> Reals:
+        return np.log(special.betaincc(x + 1, self.n - x, _rounded(self.p)))
+
+    def find_log_sf(self, x: Reals) -> Reals:
+        return np.log(special.betainc(x + 1, self.n - x, _rounded(self.p)))
+
+    def find_mean(self) -> float:
+        return _rounded(self.n * self.p)
+
+    def find_variance(self) -> float:
+        return _rounded(self.n * self.p * (1 - self.p))
+
+    def find_log_likelihood(self, seen: Observations[int]) -> Floating:
+        # Score the data under the best p for each distinct n; any other p differs through the mean.
+        sizes, which = np.unique(self.n, return_inverse=True)
+        mean, xs = np.float64(seen.mean), seen.numbers
+        best = (self.unchecked({"n": n, "p": mean / n if mean else 0}) for n in sizes)
+        fits = [seen.sum(law.formula(xs)) - seen.size * law.formula(mean) for law in best]
+        return np.asarray(np.array(fits)[which] + seen.size * self.formula(mean))
+
+    def find_moment_fit(self, mean: float, variance: float) -> Self:
+        return type(self)(self.n, min(max(mean / self.n, 0.0), 1.0)) if self.n else self
 
     def _tabulate(self) -> Dist[int]:
         if not isinstance(self.p, Fraction):
@@ -164,88 +184,52 @@ class binomial(FiniteFamily[int]):
         terms = accumulate(
             range(n), lambda term, k: term * (n - k) * wins // ((k + 1) * losses), initial=losses**n
         )
-        return Dist(self._counts(), Exact(list(terms)))
-
-    def _range(self) -> tuple[float, float]:
-        return 0, self.n
-
-    def _valid(self) -> Mask:
-        return is_count(self.n) & (self.p >= 0) & (self.p <= 1)
-
-    def _allows(self, x: Reals) -> Mask:
-        return is_count(x) & (x <= self.n)
-
-    def _formula(self, x: Reals) -> Reals:
-        return log_binomial(x, self.n, _rounded(self.p))
-
-    def _interior(self, xs: Reals) -> NDArray[np.bool_]:
-        return np.asarray(is_count(xs))
-
-    def _pooled(self, pool: Pool) -> Reals:
-        # Score the data under the best p for each distinct n; any other p differs through the mean.
-        sizes, which = np.unique(self.n, return_inverse=True)
-        best = (self._unchecked({"n": n, "p": min(pool.mean / n, 1) if n else 0}) for n in sizes)
-        fits = [
-            law._log_density(pool.xs) @ pool.counts - pool.size * law._formula(pool.mean)
-            for law in best
-        ]
-        return log_times(np.array(fits)[which], pool.size * self._formula(pool.mean))
-
-    def _mean(self) -> float:
-        return _rounded(self.n * self.p)
-
-    def _variance(self) -> float:
-        return _rounded(self.n * self.p * (1 - self.p))
-
-    def _random(self, n: int, rng: np.random.Generator) -> Array:
-        return rng.binomial(np.asarray(self.n, np.int64), _rounded(self.p), n)
-
-    def _refit(self, mean: float, variance: float, floor: float) -> Self:
-        return type(self)(self.n, min(max(mean / self.n, 0.0), 1.0)) if self.n else self
+        return Dist(self.possible(), Exact(list(terms)))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class hypergeometric(FiniteFamily[int]):
+class hypergeometric(Finite[int]):
     """How many marked items turn up in draws without replacement.
 
     >>> round(hypergeometric(52, 4, 5)(0), 4)  # no ace in a poker hand
     0.6588
     """
 
-    total: int
-    marked: int
-    draws: int
-    _needs = "whole numbers, with marked <= total and draws <= total"
+    total: Count
+    marked: Count
+    draws: Count
 
-    def _range(self) -> tuple[float, float]:
+    @property
+    def bounds(self) -> tuple[float, float]:
         unmarked = self.total - self.marked
         return np.maximum(0, self.draws - unmarked), np.minimum(self.marked, self.draws)
 
-    def _valid(self) -> Mask:
-        whole = is_count(self.total) & is_count(self.marked) & is_count(self.draws)
-        return whole & (self.marked <= self.total) & (self.draws <= self.total)
+    def constraints(self) -> Mapping[str, Mask]:
+        return {
+            "marked <= total": self.marked <= self.total,
+            "draws <= total": self.draws <= self.total,
+        }
 
-    def _allows(self, x: Reals) -> Mask:
-        least, most = self._range()
-        return is_count(x) & (least <= x) & (x <= most)
+    def log_probs(self, xs: Reals) -> Reals:  # type: ignore[override]  # written for arrays
+        left, total = self.total - self.draws, np.maximum(self.total, 1)
+        chances = self.draws / total, left / total
+        marked = log_binomial(xs, self.marked - xs, *chances)
+        unmarked = log_binomial(self.draws - xs, left - (self.marked - xs), *chances)
+        return marked + unmarked - log_binomial(self.draws, left, *chances)
 
-    def _formula(self, x: Reals) -> Reals:
-        p = self.draws / np.maximum(self.total, 1)
-        unmarked = log_binomial(self.draws - x, self.total - self.marked, p)
-        return log_binomial(x, self.marked, p) + unmarked - log_binomial(self.draws, self.total, p)
-
-    def _mean(self) -> float:
-        return self.draws * (self.marked / _at_least_one(self.total))
-
-    def _variance(self) -> float:
-        unmarked = (self.total - self.marked) / _at_least_one(self.total)
-        return self._mean() * unmarked * (self.total - self.draws) / _at_least_one(self.total - 1)
-
-    def _random(self, n: int, rng: np.random.Generator) -> Array:
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
         sizes = (self.marked, self.total - self.marked, self.draws)
         within_limit("the draw", max(map(np.max, sizes)), "items", 1e9 - 1, "Use binomial.")
         good, bad, draws = (np.asarray(size, np.int64) for size in sizes)
         return rng.hypergeometric(good, bad, draws, n)
+
+    def find_mean(self) -> float:
+        return self.draws * (self.marked / _at_least_one(self.total))
+
+    def find_variance(self) -> float:
+        unmarked = (self.total - self.marked) / _at_least_one(self.total)
+        return (
+            self.find_mean() * unmarked * (self.total - self.draws) / _at_least_one(self.total - 1)
+        )
 
 
 def _rounded(p: float | Fraction) -> float:

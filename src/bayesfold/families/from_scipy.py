@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from bayesfold.arrays.lazy import Numbers
-from bayesfold.arrays.logspace import Reals
+from bayesfold.arrays.logspace import Array, Reals
+from bayesfold.core.density import Density
 from bayesfold.data.observations import measurements
 from bayesfold.errors import InvalidDistribution, InvalidInput, WrongType
-from bayesfold.families.numeric import Numeric
 
 
 class _SciPy(Protocol):
@@ -20,7 +20,7 @@ class _SciPy(Protocol):
 
 
 @dataclass(frozen=True, repr=False)
-class from_scipy(Numeric[float]):
+class from_scipy(Density[float]):
     """A frozen SciPy distribution, such as `stats.t(3)` or `stats.Normal()`.
 
     >>> from scipy import stats
@@ -40,7 +40,7 @@ class from_scipy(Numeric[float]):
         if np.isnan(ends).any():
             raise InvalidDistribution(f"the parameters of {self!r} are out of range")
         points = getattr(getattr(self.frozen, "dist", self.frozen), "xk", [0])
-        if not self._is_continuous() and ((np.append(points, self._inverse(0.5)) % 1) > 0).any():
+        if not self.continuous and ((np.append(points, self.find_quantile(0.5)) % 1) > 0).any():
             raise InvalidInput(f"{self!r} is discrete but not on whole numbers; use weighted")
 
     def __repr__(self) -> str:
@@ -49,48 +49,42 @@ class from_scipy(Numeric[float]):
         given += [f"{key}={value!r}" for key, value in getattr(self.frozen, "kwds", {}).items()]
         return f"from_scipy({name}({', '.join(given)}))" if name else f"from_scipy({self.frozen!r})"
 
-    def log_prob(self, x: float) -> float:
-        return float(self._log_probs([x])[0])
-
     def _ask(self, names: str, *arguments: object) -> Reals:
         """Call a method by whichever of its names it has in SciPy's two interfaces."""
         name = next((name for name in names.split() if hasattr(self.frozen, name)), names)
         with np.errstate(all="ignore"):
             return np.asarray(getattr(self.frozen, name)(*arguments), float)
 
-    def _defined(self, names: str) -> float:
-        if np.isnan(value := self._ask(names)):
-            raise InvalidInput(f"{self!r} has no {names.split()[0]}")
-        return float(value)
-
-    def _is_continuous(self) -> bool:
+    @cached_property
+    def continuous(self) -> bool:
         kinds = {kind.__name__ for kind in type(getattr(self.frozen, "dist", self.frozen)).__mro__}
         return not kinds & {"rv_discrete", "DiscreteDistribution"}
 
-    def _log_probs(self, xs: Sequence[float]) -> Reals:
-        logs = self._ask("logpdf" if self._is_continuous() else "logpmf", measurements(xs))
+    def log_probs(self, xs: Iterable[float]) -> Reals:
+        logs = self._ask("logpdf" if self.continuous else "logpmf", measurements(xs))
         return np.where(np.isnan(logs), -np.inf, logs)  # SciPy's answer at some infinite points
 
-    def _range(self) -> tuple[float, float]:
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
         low, high = self._ask("support").tolist()
         return low, high
 
-    def _cdf(self, x: Reals) -> Reals:
-        return self._ask("cdf", x if self._is_continuous() else np.floor(x))
+    def find_log_cdf(self, x: Reals) -> Reals:
+        return np.log(self._ask("cdf", x))
 
-    def _sf(self, x: Reals) -> Reals:
-        return self._ask("sf ccdf", x if self._is_continuous() else np.floor(x))
+    def find_log_sf(self, x: Reals) -> Reals:
+        return np.log(self._ask("sf ccdf", x))
 
-    def _inverse(self, q: float) -> float:
+    def find_quantile(self, q: float) -> float:
         return float(self._ask("ppf icdf", q))
 
-    def _mean(self) -> float:
-        return self._defined("mean")
+    def find_mean(self) -> float:
+        return float(self._ask("mean"))
 
-    def _variance(self) -> float:
-        return self._defined("variance var")
+    def find_variance(self) -> float:
+        return float(self._ask("variance var"))
 
-    def _draw(self, n: int, rng: np.random.Generator) -> Sequence[float]:
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
         name, seed = ("rvs", "random_state") if hasattr(self.frozen, "rvs") else ("sample", "rng")
         given = {"size" if name == "rvs" else "shape": n, seed: rng}
-        return Numbers(np.asarray(getattr(self.frozen, name)(**given)))
+        return np.asarray(getattr(self.frozen, name)(**given))

@@ -11,16 +11,15 @@ import numpy as np
 
 from bayesfold.arrays.indexing import ascends
 from bayesfold.arrays.lazy import Numbers
-from bayesfold.arrays.logspace import Reals, logs_of
+from bayesfold.arrays.logspace import Array, Reals, logs_of
 from bayesfold.arrays.sampling import draw_codes
-from bayesfold.data.columns import sequence_of
-from bayesfold.data.observations import measurements
-from bayesfold.errors import InvalidInput, whole_number, within_limit
-from bayesfold.families.numeric import Numeric
+from bayesfold.core.density import Density
+from bayesfold.data.observations import as_observations, measurements
+from bayesfold.errors import InvalidDistribution, InvalidInput, whole_number, within_limit
 
 
 @dataclass(frozen=True)
-class Histogram(Numeric[float]):
+class Histogram(Density[float]):
     """What `histogram` builds. Each bin holds its left edge, and the last holds both.
 
     >>> histogram([0, 1, 1.5, 2], 2)
@@ -29,9 +28,16 @@ class Histogram(Numeric[float]):
 
     edges: Sequence[float]
     counts: Sequence[int]
+    continuous = True
 
-    def log_prob(self, x: float) -> float:
-        return float(self._log_probs([x])[0])
+    def __post_init__(self) -> None:
+        edges, counts = np.asarray(self.edges, float), np.asarray(self.counts)
+        if not (
+            len(edges) == len(counts) + 1 and ascends(edges) and counts.min() >= 0 < counts.sum()
+        ):
+            raise InvalidDistribution(
+                "a histogram has ascending edges, and a count between each two"
+            )
 
     @cached_property
     def _bins(self) -> tuple[Reals, Reals]:
@@ -43,52 +49,50 @@ class Histogram(Numeric[float]):
         edges, probs = self._bins
         return np.concatenate([[-inf], logs_of(probs / np.diff(edges)), [-inf]])
 
-    def _is_continuous(self) -> bool:
-        return True
-
-    def _log_probs(self, xs: Sequence[float]) -> Reals:
+    def log_probs(self, xs: Iterable[float]) -> Reals:
         edges, numbers = self._bins[0], measurements(xs)
         bins = np.searchsorted(edges, numbers, "right") - (numbers == edges[-1])
         return np.asarray(self._log_heights[bins])
 
-    def _range(self) -> tuple[float, float]:
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
         used = np.flatnonzero(self._bins[1]).tolist()
         return self.edges[used[0]], self.edges[used[-1] + 1]
 
-    def _cdf(self, x: Reals) -> Reals:
+    def find_log_cdf(self, x: Reals) -> Reals:
         edges, probs = self._bins
-        return np.asarray(np.interp(x, edges, np.append(0, np.cumsum(probs))))
+        return logs_of(np.interp(x, edges, np.append(0, np.cumsum(probs))))
 
-    def _sf(self, x: Reals) -> Reals:
+    def find_log_sf(self, x: Reals) -> Reals:
         edges, probs = self._bins
-        return np.asarray(np.interp(x, edges, np.append(np.cumsum(probs[::-1])[::-1], 0)))
+        return logs_of(np.interp(x, edges, np.append(np.cumsum(probs[::-1])[::-1], 0)))
 
-    def _inverse(self, q: float) -> float:
+    def find_quantile(self, q: float) -> float:
         ends = np.cumsum(self.counts)
         i = int(np.searchsorted(ends, q * ends[-1] * (1 - 1e-15)))
         left_over = max(float(ends[i] - q * ends[-1]), 0) / self.counts[i]
         return self.edges[i + 1] - left_over * (self.edges[i + 1] - self.edges[i])
 
-    def _breaks(self) -> list[float]:
+    def breaks(self) -> list[float]:
         return list(self.edges)
 
-    def _mean(self) -> float:
+    def find_mean(self) -> float:
         edges, probs = self._bins
         return float(probs @ (edges[:-1] + np.diff(edges) / 2))
 
-    def _variance(self) -> float:
+    def find_variance(self) -> float:
         edges, probs = self._bins
         widths = np.diff(edges)
-        return float(probs @ ((edges[:-1] + widths / 2 - self._mean()) ** 2 + widths**2 / 12))
+        return float(probs @ ((edges[:-1] + widths / 2 - self.find_mean()) ** 2 + widths**2 / 12))
 
-    def _mode(self) -> float:
+    def find_mode(self) -> float:
         i = int(np.argmax(self._log_heights))
         return self.edges[i - 1] / 2 + self.edges[i] / 2
 
-    def _draw(self, n: int, rng: np.random.Generator) -> Sequence[float]:
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
         edges, probs = self._bins
         bins = draw_codes(probs, n, rng)
-        return Numbers(edges[bins] + np.diff(edges)[bins] * rng.random(n))
+        return np.asarray(edges[bins] + np.diff(edges)[bins] * rng.random(n))
 
 
 def histogram(data: Iterable[float], bins: int | Iterable[float]) -> Histogram:
@@ -97,11 +101,11 @@ def histogram(data: Iterable[float], bins: int | Iterable[float]) -> Histogram:
     >>> histogram([0, 1, 1.5, 2], 2).between(1, 2)
     0.75
     """
-    xs = measurements(sequence_of(data))
+    xs = as_observations(data).numbers
     if not len(xs) or not np.isfinite(xs).all():
         raise InvalidInput("a histogram needs data, all of them finite")
     if isinstance(bins, Iterable):
-        edges = measurements(sequence_of(bins))
+        edges = as_observations(bins).numbers
         if len(edges) < 2 or not ascends(edges) or not np.isfinite(edges).all():
             raise InvalidInput("the edges of the bins must be finite, ascending and two or more")
         if len(outside := xs[(xs < edges[0]) | (xs > edges[-1])]):

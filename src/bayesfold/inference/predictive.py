@@ -1,16 +1,17 @@
-"""A model averaged over a belief, in array passes where the model is a built-in family."""
+"""A model averaged over a belief, in array passes where the model is a family."""
 
 from collections.abc import Callable
-from itertools import chain
 from typing import TypeVar
+
+from toolz import peek
 
 from bayesfold.arrays.lazy import integers
 from bayesfold.core.dist import Dist, mixed
-from bayesfold.core.distribution import Distribution, not_a_distribution
+from bayesfold.core.distribution import Distribution
+from bayesfold.core.models import laws_over
 from bayesfold.core.normalising import from_logs
-from bayesfold.errors import WrongType, not_a
-from bayesfold.families.batch import batch_of
-from bayesfold.families.finite import FiniteFamily
+from bayesfold.families.finite import Finite
+from bayesfold.families.laws import SOME, batch_over
 from bayesfold.families.mixture import Mixture, average
 
 H = TypeVar("H")
@@ -24,45 +25,24 @@ class _NotFinite(Exception):
 def averaged(model: Callable[[H], Distribution[X]], belief: Dist[H]) -> Distribution[X]:
     """The sum over h of P(h) P(x | h): a `Dist` if the model gives those, else a `Mixture`."""
     hypotheses = belief.outcomes
-
-    def choice() -> Dist[int]:
-        return Dist(integers(len(hypotheses)), belief.weights)
-
-    if batch := batch_of(model, hypotheses):
-        blend: Mixture[X, Distribution[X]] = Mixture(choice(), batch)
-        if not isinstance(batch._law, FiniteFamily):
+    choice = Dist(integers(len(hypotheses)), belief.weights)
+    if len(hypotheses) > SOME and (batch := batch_over(model, hypotheses)):
+        blend: Mixture[X, Distribution[X]] = Mixture(choice, batch)
+        if not isinstance(batch.law, Finite):
             return blend
-        counts = batch._law._counts()
-        return from_logs(counts, blend._log_probs(counts))
-    first = law_of(model, hypotheses[0])
-    rest = (law_of(model, h) for h in hypotheses[1:])
+        counts = batch.law.possible()
+        return from_logs(counts, blend.log_probs(counts))
+    first, laws = peek(laws_over(model, hypotheses))
     if not isinstance(first, Dist):
-        return average(choice(), (first, *rest))
+        return average(choice, tuple(laws))
     try:
         # Tables are added as they come, since together they may not fit in memory.
-        return mixed(belief.weights, map(_table, chain([first], rest)))
+        return mixed(belief.weights, map(_require_table, laws))
     except _NotFinite:
-        return average(choice(), tuple(law_of(model, h) for h in hypotheses))
+        return average(choice, tuple(laws_over(model, hypotheses)))
 
 
-def law_of(model: Callable[[H], Distribution[X]], hypothesis: H) -> Distribution[X]:
-    """What the model gives, which must be a distribution."""
-    try:
-        law = model(hypothesis)
-    except TypeError as error:
-        if isinstance(model, type) and issubclass(model, Distribution):
-            raise WrongType(
-                f"{error}; spread a tuple with star, or fix some with partial"
-            ) from None
-        if callable(model):
-            raise
-        raise not_a("a model: a function from a hypothesis to a distribution", model) from None
-    if not isinstance(law, Distribution):
-        raise not_a_distribution(law, hypothesis)
-    return law
-
-
-def _table(law: Distribution[X]) -> Dist[X]:
+def _require_table(law: Distribution[X]) -> Dist[X]:
     if not isinstance(law, Dist):
         raise _NotFinite
     return law

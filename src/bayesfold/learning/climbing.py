@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from operator import itemgetter
 from typing import TypeVar
 
-from bayesfold.core.distribution import Distribution, Weighing
+from bayesfold.core.distribution import Distribution
 from bayesfold.core.likelihood import Likelihood
 from bayesfold.data.columns import plain
 from bayesfold.errors import InvalidInput
@@ -75,7 +75,7 @@ def _climb(
 
 def _reported(score: Callable[[T], float], fit: Fit[tuple[T, float]]) -> Fit[T]:
     model, height = fit.model
-    value = score(model) if isinstance(score, Weighing) else height
+    value = score(model) if isinstance(score, (Likelihood, Distribution)) else height
     return Fit(model, value, fit.steps, fit.converged)
 
 

@@ -35,7 +35,7 @@ class Fit(Generic[M_co]):
     steps: int
     converged: bool
 
-    def _of(self, model: M) -> "Fit[M]":
+    def with_model(self, model: M) -> "Fit[M]":
         """The same fit, with the model in another form."""
         return Fit(model, self.score, self.steps, self.converged)
 
@@ -52,7 +52,7 @@ class Step(NamedTuple, Generic[M]):
     score: float
     better: M | None  # the next model, or None at a top
     penalty: float = 0.0  # what smoothing adds to the score to make the objective
-    stirring: bool = False  # whether a part too faint to show in the score is still on the move
+    still_moving: bool = False  # whether a part too faint to show in the score is still on the move
 
 
 def ascent(step: Callable[[M], Step[M]], model: M, tolerance: float | None) -> Iterator[Fit[M]]:
@@ -64,11 +64,11 @@ def ascent(step: Callable[[M], Step[M]], model: M, tolerance: float | None) -> I
         raise InvalidInput(f"tolerance must be at least 0 and below 1, not {tolerance!r}")
     before = -inf
     for steps in count():
-        score, better, penalty, stirring = step(model)
+        score, better, penalty, still_moving = step(model)
         stalled, objective = False, 0.0
         if tolerance is not None:
             objective = score + penalty
-            stalled = not stirring and objective - before <= tolerance * max(1, abs(objective))
+            stalled = not still_moving and objective - before <= tolerance * max(1, abs(objective))
         yield Fit(model, score, steps, converged=better is None or stalled)
         if better is None or stalled:
             return

@@ -7,11 +7,11 @@ from typing import TypeAlias, TypeVar, cast
 import numpy as np
 
 from bayesfold.arrays.logspace import Reals
+from bayesfold.arrays.search import nelder_mead, noticeable_step
 from bayesfold.core.distribution import Distribution
-from bayesfold.data.columns import encode
-from bayesfold.data.observations import Tally
+from bayesfold.core.models import law_of
+from bayesfold.data.observations import batches, together
 from bayesfold.errors import InvalidDistribution, InvalidInput
-from bayesfold.inference.predictive import law_of
 from bayesfold.learning.fit import TOLERANCE, Fit, Step, ascent, run
 
 X = TypeVar("X")
@@ -56,10 +56,9 @@ def maximum_likelihood_steps(
     >>> [round(fit.model, 4) for fit in maximum_likelihood_steps(poisson, [2, 4], 1.0)][:2]
     [1.0, 3.0]
     """
-    values, codes = encode(data)
-    seen = Tally(dict(zip(values, np.bincount(codes).tolist())))
-    if not seen.pairs:
+    if not (parts := [(batch, 1.0) for batch in batches(data)]):
         raise InvalidInput("there are no data to fit")
+    seen = together(parts)
     first = np.atleast_1d(np.array(start, float))
     low, high = _box(bounds, first)
 
@@ -68,7 +67,7 @@ def maximum_likelihood_steps(
 
     def score(x: Reals) -> float:
         try:
-            log = law_of(model, parameters(_mirrored(x, low, high)))._log_likelihood(seen)
+            log = law_of(model, parameters(_mirrored(x, low, high))).log_likelihood(seen)
         except InvalidDistribution:
             return -inf
         if log == inf:
@@ -83,8 +82,8 @@ def maximum_likelihood_steps(
                     f"parameter {i} takes only whole numbers; use argmax or hill_climb"
                 )
         axes = zip(np.eye(len(x)), (high - low).tolist())
-        scales = np.array([_scale(score, x, axis, here, room) for axis, room in axes])
-        found = _mirrored(_nelder_mead(score, x, scales), low, high)
+        scales = np.array([noticeable_step(score, x, axis, here, room) for axis, room in axes])
+        found = _mirrored(nelder_mead(score, x, scales), low, high)
         if (np.abs(scales) < 1e-280).any() or np.abs(found).max() > 1e290:
             raise _unbounded(parameters(x))
         # A best point on a bound is only ever approached, so try the bound itself.
@@ -93,11 +92,11 @@ def maximum_likelihood_steps(
         return Step(here, max([snapped, found, x], key=score))
 
     law = law_of(model, parameters(first))
-    if law._log_likelihood(seen) == -inf:
-        culprit = seen.values[int(law._log_probs(seen.values).argmin())]
+    if law.log_likelihood(seen) == -inf:
+        culprit = seen.values[int(law.log_probs(seen).argmin())]
         raise InvalidInput(f"the start {start!r} cannot produce {culprit!r}; start elsewhere")
     fits = ascent(search, first, tolerance)
-    return (fit._of(parameters(fit.model)) for fit in fits)
+    return (fit.with_model(parameters(fit.model)) for fit in fits)
 
 
 def _is_pair(bounds: Sequence[object]) -> bool:
@@ -117,24 +116,6 @@ def _box(bounds: Bound | Sequence[Bound] | None, start: Reals) -> tuple[Reals, R
     return low, high
 
 
-def _scale(
-    score: Callable[[Reals], float], x: Reals, axis: Reals, here: float, room: float
-) -> float:
-    """A signed step along the axis that moves the score noticeably, whatever the unit."""
-    noticeable = max(1, 1e-4 * abs(here))
-
-    def change(step: float) -> float:
-        changes = [abs(score(x + sign * step * axis) - here) for sign in (1, -1)]
-        return max([moved for moved in changes if moved < inf], default=inf)  # a wall says nothing
-
-    step = first = min(abs(float(x @ axis)) or 1, room or 1) / 16
-    while change(step) > 2 * noticeable and step > 1e-290:
-        step /= 4
-    while change(step) < noticeable / 10 and step < min(1e12 * max(first, 1), room / 16):
-        step *= 4
-    return step if score(x + step * axis) >= score(x - step * axis) else -step
-
-
 def _mirrored(x: Reals, low: Reals, high: Reals) -> Reals:
     """The point reflected into the bounds. Clipping would make a plateau to get stuck on."""
     if ((low <= x) & (x <= high)).all():
@@ -143,27 +124,6 @@ def _mirrored(x: Reals, low: Reals, high: Reals) -> Reals:
         past = np.maximum(low - x, x - high) % (2 * (high - low))
         inwards = np.fmax(np.minimum(past, 2 * (high - low) - past), 0)
         return np.where(x < low, low + inwards, np.where(x > high, high - inwards, x))
-
-
-def _nelder_mead(score: Callable[[Reals], float], x: Reals, scales: Reals) -> Reals:
-    from scipy.optimize import minimize
-
-    def loss(z: Reals) -> float:
-        return -score(x + z * scales)
-
-    with np.errstate(all="ignore"):
-        found = minimize(
-            loss,
-            np.zeros(len(x)),
-            method="Nelder-Mead",
-            options={
-                "initial_simplex": np.vstack([np.zeros(len(x)), np.eye(len(x))]),
-                "xatol": 1e-8,
-                "fatol": inf,
-                "adaptive": len(x) > 2,
-            },
-        )
-        return np.asarray(x + found.x * scales)
 
 
 def _unbounded(parameters: object) -> InvalidInput:

@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from math import inf, isclose
-from typing import TypeVar, cast, overload
+from math import inf
+from typing import TypeVar, overload
 
 import numpy as np
 
-from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.lazy import integers
 from bayesfold.arrays.logspace import Codes, Reals, Weight, exps_of
 from bayesfold.arrays.sampling import draw_codes
+from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.draws import Rng, generator
 from bayesfold.core.normalising import from_weights
 from bayesfold.data.columns import plain
-from bayesfold.errors import ImpossibleEvidence, InvalidInput, whole_number
+from bayesfold.data.observations import Observations, in_order
+from bayesfold.errors import (
+    BayesfoldError,
+    ImpossibleEvidence,
+    InvalidDistribution,
+    InvalidInput,
+    not_a,
+    whole_number,
+)
 from bayesfold.families.family import Family
 from bayesfold.families.mixture import Mixture
 from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, growing, run
-from bayesfold.learning.refitting import Data, distributions, refitted
+from bayesfold.learning.refitting import Refitter
 
 T = TypeVar("T")
 C = TypeVar("C")
@@ -104,93 +112,102 @@ def _fits(
     rng: Rng,
     tolerance: float,
 ) -> Iterator[Fit[Mixture[T, C]]]:
-    laws = distributions(cast("Sequence[Distribution[T]]", components), "the components")
-    if isinstance(components, Distribution) != (k is not None):
+    given = tuple(components) if isinstance(components, Iterable) else (components,)
+    for law in given or [None]:
+        if not isinstance(law, Distribution):
+            raise not_a("components, which must be distributions such as poisson(10)", law)
+    if isinstance(components, Iterable) == (k is not None):
         raise InvalidInput("give a list of starting components, or else one component and k=")
-    seen = Data(data, laws)
+    laws: Sequence[Distribution[T]] = given
+    seen = in_order(data, continuous=laws[0].continuous)
     if not len(seen):
         raise InvalidInput("there are no data to fit")
-    if seen.codes is None and np.isinf(seen.numbers).any():
-        raise ImpossibleEvidence(
-            f"no component can produce {seen.numbers[np.isinf(seen.numbers)][0]}"
-        )
-    size = len(laws) if k is None else whole_number("k", k, 1)
+    size, refit = len(laws) if k is None else whole_number("k", k, 1), Refitter(seen)
     weights = [1] * size if fixed_weights is None else list(plain(fixed_weights))
     if len(weights) != size:
         raise InvalidInput(f"there are {size} components but {len(weights)} fixed weights")
     choice = from_weights(integers(size), weights)
 
-    def step(model: Mixture[T, Distribution[T]]) -> Step[Mixture[T, Distribution[T]]]:
+    def step(model: Mixture[T, C]) -> Step[Mixture[T, C]]:
         scores: list[float] = []
-        sizes, better = refitted(model.components, seen, _shares(model, seen, scores))
+        sizes, better = refit(model.laws, _shares(model, seen, scores))
         free = from_weights(integers(size), sizes) if fixed_weights is None else choice
-        fitted: Mixture[T, Distribution[T]] = Mixture(free, better)
-        return Step(
-            sum(map(float, scores)),
-            fitted,
-            stirring=min(sizes) < 1e-6 * len(seen) and _stirring(model, fitted),
-        )
+        fitted: Mixture[T, C] = Mixture(free, better)
+        moving = min(sizes) < 1e-6 * seen.size and _faint_one_moves(model, fitted)
+        return Step(sum(scores), fitted, still_moving=moving)
 
-    def fits(start: Sequence[Distribution[T]]) -> Iterator[Fit[Mixture[T, Distribution[T]]]]:
-        model: Mixture[T, Distribution[T]] = Mixture(choice, start)
+    def fits(start: Sequence[Distribution[T]]) -> Iterator[Fit[Mixture[T, C]]]:
+        model: Mixture[T, C] = Mixture(choice, start)
         return ascent(step, model, tolerance)
 
     if k is not None:
         source = generator(rng)
         ranks = None if fixed_weights is None else np.argsort(np.argsort(np.array(weights, float)))
-        starts = [_spread_out(laws[0], size, seen, source, ranks) for _ in range(_STARTS)]
+        starts = [_spread_out(laws[0], size, refit, source, ranks) for _ in range(_STARTS)]
         laws = max(starts, key=lambda start: run(fits(start), _TRIAL_STEPS).score)
-    return cast("Iterator[Fit[Mixture[T, C]]]", fits(laws))
+    return fits(laws)
 
 
-def _stirring(before: Mixture[T, Distribution[T]], after: Mixture[T, Distribution[T]]) -> bool:
+def _faint_one_moves(before: Mixture[T, C], after: Mixture[T, C]) -> bool:
     """Whether a faint component is gaining weight, or is still on its way to where it may."""
     return growing(np.array(before.weights), np.array(after.weights)) or any(
-        weight < 1e-6 and not isclose(old._mean(), new._mean(), rel_tol=1e-6)
-        for weight, old, new in zip(after.weights, before.components, after.components)
-        if isinstance(old, Family) and isinstance(new, Family)
+        weight < 1e-6 and not np.allclose(_parameters(old), _parameters(new), 1e-6, 0)
+        for weight, old, new in zip(after.weights, before.laws, after.laws)
     )
 
 
+def _parameters(law: Distribution[T]) -> Reals:
+    values = law.parameters.values() if isinstance(law, Family) else ()
+    return np.concatenate([np.empty(0), *(np.array(x, float) for x in values)], axis=None)
+
+
 def _shares(
-    model: Mixture[T, Distribution[T]], seen: Data[T], scores: list[float]
+    model: Mixture[T, C], seen: Observations[T], scores: list[float]
 ) -> Iterator[tuple[slice, Reals]]:
     """The E step: each component's share of each value. The log-likelihood goes to `scores`."""
-    live, counts = list(model._choice.outcomes), None if seen.codes is None else seen.counts
-    for part in chunks(len(seen.values), max(1024, 49152 // len(live))):
-        logs = model._joint_logs(seen.values[part])
+    live = list(model.choice.outcomes)
+    for cut, part in seen.parts(max(1024, 49152 // len(model.laws))):
+        logs = model.joint_logs(part)
         top = logs.max(axis=0)
-        if not -inf < (score := top.sum() if counts is None else top @ counts[part]) < inf:
-            culprit = seen.values[part][int(np.argmin(np.isfinite(top)))]
-            raise ImpossibleEvidence(f"no component can produce {culprit!r}")
+        if not -inf < (score := part.sum(top)) < inf:
+            raise _unscored(part[int(np.argmin(np.isfinite(top)))], top.max() == inf)
         logs -= top
         shares = np.exp(logs, out=logs) if logs.min() > -700 else exps_of(logs)
         totals = shares.sum(axis=0)
-        np.log(totals, out=top)
-        scores.append(score + (top.sum() if counts is None else top @ counts[part]))
-        shares *= (1 if counts is None else counts[part]) / totals
-        if len(live) < len(model.components):
-            shares = np.eye(len(model.components))[:, live] @ shares
-        yield part, shares
+        scores.append(score + part.sum(np.log(totals, out=top)))
+        shares *= (1 if part.each_once else part.weights) / totals
+        if len(live) < len(model.laws):
+            shares = np.eye(len(model.laws))[:, live] @ shares
+        yield cut, shares
+
+
+def _unscored(x: object, infinite: bool = False) -> BayesfoldError:
+    if infinite:
+        return InvalidDistribution(f"a component's density is infinite at {x!r}, so none fits best")
+    return ImpossibleEvidence(f"no component can produce {x!r}")
 
 
 def _spread_out(
-    like: Distribution[T], k: int, seen: Data[T], rng: np.random.Generator, ranks: Codes | None
+    like: Distribution[T], k: int, refit: Refitter[T], rng: np.random.Generator, ranks: Codes | None
 ) -> tuple[Distribution[T], ...]:
     """`k` laws, each fitted to the values around its own centre, drawn as in k-means++."""
-    weights = seen.counts
-    if isinstance(like, Family):
-        distances = np.full((k, len(weights)), inf)
-        for row in distances:
-            appeal = weights * np.minimum(distances.min(axis=0), 1e140) ** 2
-            appeal = appeal if appeal.any() else weights
-            centre = seen.numbers[draw_codes(appeal / appeal.sum(), 1, rng)[0]]
-            row[:] = np.abs(seen.numbers - centre)
-        # A little of every value keeps any from being impossible for a component.
-        shares = (distances == distances.min(axis=0)) + 1e-3 / len(weights)
+    seen, weights = refit.seen, refit.seen.weights
+    if type(like) is Dist:
+        shares, order = rng.dirichlet(np.ones(k), len(seen)).T, np.arange(k)
     else:
-        shares = rng.dirichlet(np.ones(k), len(weights)).T
-    sizes, laws = refitted([like] * k, seen, [(slice(None), shares * weights)])
-    if ranks is not None:  # the largest fixed weight goes with the largest cluster
-        return tuple(laws[i] for i in np.argsort(sizes)[ranks])
-    return tuple(sorted(laws, key=lambda law: law._mean() if isinstance(law, Family) else 0))
+        points = seen.rows.reshape(len(seen), -1)
+        if not (finite := np.isfinite(points).all(axis=1)).all():
+            raise _unscored(seen[int(finite.argmin())])
+        points = points / (np.ptp(points, axis=0) + 1e-300)
+        distances, centres = np.full((k, len(seen)), inf), []
+        for row in distances:
+            appeal = weights * np.minimum(distances.min(axis=0), 1e140)
+            appeal = appeal if appeal.any() else weights
+            centres.append(points[draw_codes(appeal / appeal.sum(), 1, rng)[0]])
+            row[:] = ((points - centres[-1]) ** 2).sum(axis=1)
+        # A little of every value keeps any from being impossible for a component.
+        shares = (distances == distances.min(axis=0)) + 1e-3 / len(seen)
+        order = np.argsort([centre[0] for centre in centres])
+    sizes, laws = refit([like] * k, [(slice(None), shares * weights)])
+    # The largest fixed weight goes with the largest cluster.
+    return tuple(laws[i] for i in (order if ranks is None else np.argsort(sizes)[ranks]))

@@ -1,120 +1,98 @@
 """Refitting laws to weighted observations: the M step of mixtures and hidden Markov models."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property, reduce
+from math import log
 from typing import Generic, TypeVar, cast
 
 import numpy as np
 
-from bayesfold.arrays.codes import own_codes
-from bayesfold.arrays.logspace import Codes, Reals
+from bayesfold.arrays.logspace import FAINT, Reals
 from bayesfold.arrays.moments import Moments
+from bayesfold.arrays.special import LOG_TWO_PI
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.normalising import from_weights
-from bayesfold.data.columns import encode, numeric, sequence_of
-from bayesfold.data.observations import Measured, measurements
-from bayesfold.errors import InvalidInput, WrongType
+from bayesfold.data.observations import Observations
+from bayesfold.errors import InvalidDistribution, InvalidInput
 from bayesfold.families.family import Family
-from bayesfold.families.mixture import require_one_kind
 
 T = TypeVar("T")
 
 
-class Data(Generic[T]):
-    """Observations, ready for the given laws to score: each distinct one once, if discrete."""
+class Refitter(Generic[T]):
+    """Fits laws to one set of data, under whatever weights each step gives them."""
 
-    values: Sequence[T]
-    codes: Codes | None  # each observation's place among the values, unless that is its own place
+    def __init__(self, seen: Observations[T]) -> None:
+        self.seen = seen
 
-    def __init__(
-        self, xs: Iterable[T], laws: Sequence[Distribution[T]], *, kept: bool = True
-    ) -> None:
-        """Unless the data are to be `kept`, the caller's own array may be read in place."""
-        require_one_kind(laws)
-        array = None if kept else numeric(xs)
-        if laws[0]._is_continuous():
-            self.values, self.codes = (
-                Measured(np.array(measurements(sequence_of(xs)), copy=kept or None)),
-                None,
-            )
-        else:
-            own = None if array is None else own_codes(array)
-            self.values, self.codes = cast("tuple[Sequence[T], Codes] | None", own) or encode(xs)
-            if any(isinstance(law, Family) for law in laws):
-                measurements(self.values)
+    def __call__(
+        self, laws: Sequence[Distribution[T]], parts: Iterable[tuple[slice, Reals]]
+    ) -> tuple[list[float], tuple[Distribution[T], ...]]:
+        """The total weight on each law, and the law of its family that fits that weight best.
 
-    def __len__(self) -> int:
-        return len(self.values if self.codes is None else self.codes)
+        Each part is a slice of the values, and a row of weights on it for each law.
+        """
+        families = [law for law in laws if isinstance(law, Family) and law.fits_by_moments]
+        if len(families) == len(laws):  # then no weights need be kept
+            pieces = (Moments.of(self.seen.numbers[cut], weights) for cut, weights in parts)
+            moments = reduce(Moments.pooled, pieces)
+            sizes, means, variances = np.array(
+                [moments.size, moments.mean, moments.variance]
+            ).tolist()
+            return sizes, tuple(map(self._by_moments, families, sizes, means, variances))
+        table = np.empty((len(laws), len(self.seen)))
+        for cut, weights in parts:
+            table[:, cut] = weights
+        sizes = table.sum(axis=1).tolist()
+        return sizes, tuple(map(self._by_weights, laws, sizes, table))
 
-    def __getitem__(self, i: int) -> T:
-        return self.values[i if self.codes is None else self.codes[i]]
+    def _by_moments(
+        self, law: Family[T], size: float, mean: float, variance: float
+    ) -> Distribution[T]:
+        if size < FAINT:  # nothing is left to learn from
+            return law
+        if not (law.continuous and self._collapsed(variance)):
+            return cast("Family[T]", law.find_moment_fit(mean, variance))
+        return self._no_narrower(law, mean, lambda: law.find_moment_fit(mean, self._floor))
+
+    def _by_weights(self, law: Distribution[T], size: float, weights: Reals) -> Distribution[T]:
+        if size < FAINT:
+            return law
+        if type(law) is Dist:
+            return from_weights(self.seen.values, weights.tolist())
+        seen = self.seen.reweighted(weights)
+        if isinstance(law, Family) and law.fits_by_moments:
+            return self._by_moments(law, size, seen.mean, seen.variance)
+        if law.continuous and seen.rows.ndim == 1 and self._collapsed(seen.variance):
+            return self._no_narrower(law, seen.mean, lambda: _fitted(law, seen))
+        return _fitted(law, seen)
+
+    def _collapsed(self, variance: float) -> bool:
+        return variance <= 1e-9 * self.seen.variance and variance < self._floor
+
+    def _no_narrower(
+        self, law: Distribution[T], at: float, fit: Callable[[], Distribution[T] | None]
+    ) -> Distribution[T]:
+        """The fit to weight on one point, unless it is narrower than the floor or scores less."""
+        with suppress(InvalidDistribution):
+            fitted, point = cast("Distribution[T]", fit()), cast("T", at)
+            highest = 1e-6 - (LOG_TWO_PI + log(self._floor)) / 2
+            if law.log_prob(point) <= fitted.log_prob(point) <= highest:
+                return fitted
+        return law
 
     @cached_property
-    def counts(self) -> Reals:
-        """How often each value was seen."""
-        return (
-            np.ones(len(self))
-            if self.codes is None
-            else np.bincount(self.codes, minlength=len(self.values)).astype(float)
-        )
-
-    @cached_property
-    def numbers(self) -> Reals:
-        """The values as floats."""
-        return measurements(self.values)
-
-    @cached_property
-    def floor(self) -> float:
+    def _floor(self) -> float:
         """The least variance of a fitted law: far below the data's spread and its finest gap."""
-        gaps = np.diff(np.unique(self.numbers))
+        gaps, spread = np.diff(np.unique(self.seen.numbers)), self.seen.variance
         if not len(gaps):
-            return 1e-9 * (float(self.numbers[0]) ** 2 or 1.0)
-        spread = float(self.numbers.var())
+            return 1e-9 * (self.seen.mean**2 or 1.0)
         return max(float(np.clip(gaps.min() ** 2 / 100, 1e-24 * spread, 1e-9 * spread)), 1e-300)
 
 
-def refitted(
-    laws: Sequence[Distribution[T]], data: Data[T], parts: Iterable[tuple[slice, Reals]]
-) -> tuple[list[float], tuple[Distribution[T], ...]]:
-    """The total weight on each law, and the law of its family that fits that weight best.
-
-    Each part is a slice of `data.values` and a row of weights on it for each law.
-    """
-    families = [isinstance(law, Family) for law in laws]
-    pieces = []
-    table = np.zeros((len(laws), 0 if all(families) else len(data.values)))
-    for part, weights in parts:
-        if any(families):
-            pieces.append(Moments.of(data.numbers[part], weights))
-        if not all(families):
-            table[:, part] = weights
-    moments = reduce(
-        Moments.pooled, pieces or [Moments(table.sum(axis=1), *np.zeros((2, len(laws))))]
-    )
-    sizes, means, variances = (
-        moments.size.tolist(),
-        moments.mean.tolist(),
-        moments.variance.tolist(),
-    )
-
-    def refit(i: int, law: Distribution[T]) -> Distribution[T]:
-        if sizes[i] < 1e-290:  # nothing is left to learn from
-            return law
-        if isinstance(law, Family):
-            floor = data.floor if law._is_continuous() else 0.0
-            return law._refit(means[i], variances[i], floor)
-        if not isinstance(law, Dist):
-            raise InvalidInput(f"{law!r:.80} has no closed-form fit; use maximum_likelihood")
-        return from_weights(data.values, table[i].tolist())
-
-    return sizes, tuple(refit(i, law) for i, law in enumerate(laws))
-
-
-def distributions(laws: Iterable[Distribution[T]], what: str) -> tuple[Distribution[T], ...]:
-    """The laws, of which there must be at least one."""
-    given = tuple(laws) if isinstance(laws, Iterable) else (laws,)
-    for law in given or [None]:
-        if not isinstance(law, Distribution):
-            raise WrongType(f"{what} must be distributions, such as poisson(10), not {law!r:.80}")
-    return given
+def _fitted(law: Distribution[T], seen: Observations[T]) -> Distribution[T]:
+    if (fitted := law.find_fit(seen)) is None:
+        raise InvalidInput(f"{law!r:.80} has no parameters to fit; see maximum_likelihood")
+    return fitted

@@ -5,7 +5,7 @@ from math import inf
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfold.arrays.logspace import Reals, unboxed
+from bayesfold.arrays.logspace import Floating, Reals, unboxed
 from bayesfold.errors import InvalidInput
 
 
@@ -24,7 +24,7 @@ def smoothed(counts: ArrayLike, totals: ArrayLike, choices: float, smoothing: fl
     )
 
 
-def smoothed_rows(counts: Reals, smoothing: float, unseen: Reals | float) -> Reals:
+def smoothed_rows(counts: Reals, smoothing: float, unseen: Floating) -> Reals:
     """Each row of counts as probabilities. A row with nothing to go on becomes `unseen`."""
     totals = counts.sum(axis=-1, keepdims=True)
     probs = smoothed(counts, totals, counts.shape[-1], smoothing)

@@ -98,7 +98,7 @@ def _prepared(
     def build(fit: Fit[list[Reals]]) -> Fit[Network[object]]:
         factors = dict(zip(names, map(Factor, fit.model)))
         net = assembled(parents, {name: states[name] for name in parents}, factors)
-        return fit._of(net)
+        return fit.with_model(net)
 
     gaps = codes.min(axis=0) < 0
     if not gaps.any():

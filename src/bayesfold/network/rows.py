@@ -32,7 +32,7 @@ _SENSOR_ENTRIES = 1_000_000
 _IN_CACHE = 1 << 18  # entries
 
 
-class Batch(NamedTuple):
+class RowGroup(NamedTuple):
     """Rows that share a plan."""
 
     rows: Codes
@@ -98,7 +98,7 @@ def query_rows(
 
 def batched(
     engine: Engine, variables: Sequence[int], codes: Codes, goal: int, limit: float, kept: int = -1
-) -> tuple[Engine, Codes, list[Batch]]:
+) -> tuple[Engine, Codes, list[RowGroup]]:
     """For `codes[variable, row]`, with -1 for a gap: an engine, its sensed variables, and plans.
 
     A variable with gaps is seen through a sensor: a child with one more state, for "missing".
@@ -109,7 +109,7 @@ def batched(
 
     def planned(
         sensed: NDArray[np.bool_], groups: list[Codes]
-    ) -> tuple[Engine, Codes, list[Batch]]:
+    ) -> tuple[Engine, Codes, list[RowGroup]]:
         whole, batches = with_sensors(engine, observed[sensed]), []
         seen = np.where(sensed, engine.size + np.cumsum(sensed) - 1, observed)
         states = (
@@ -126,7 +126,7 @@ def batched(
                 roles[kept] = KEPT
             plan = whole.plan(roles, goal, width, len(rows) / width)
             own = states if len(groups) == 1 and present.all() else states[np.ix_(present, rows)]
-            batches.append(Batch(rows, roles, plan, seen[present], own))
+            batches.append(RowGroup(rows, roles, plan, seen[present], own))
         return whole, observed[sensed], batches
 
     @cache

@@ -17,7 +17,7 @@ from bayesfold.arrays.lazy import Coded, Crossed, compact, locator
 from bayesfold.arrays.logspace import Codes, Weight, unboxed
 from bayesfold.core.build import MAX_OUTCOMES, RAISE_LIMIT
 from bayesfold.core.dist import require_comparable, require_event
-from bayesfold.core.likelihood import Likelihood
+from bayesfold.core.likelihood import term_of
 from bayesfold.core.scores import in_logs
 from bayesfold.data.columns import encode
 from bayesfold.data.labels import abridged
@@ -225,7 +225,7 @@ class RV(Variable, Generic[T]):
         >>> round(query(level, given=[reading])(1), 3)
         0.832
         """
-        logs = np.array(in_logs(Likelihood(likelihood)._scores(self._states, exact=False)))
+        logs = np.array(in_logs(term_of(likelihood).scores(self._states, False)))
         if logs.max() == inf:
             raise InvalidDistribution(
                 f"the likelihood of {self._states[int(logs.argmax())]!r} is infinite"

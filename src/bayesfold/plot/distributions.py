@@ -73,7 +73,7 @@ def mixture_fit(model: Mixture[T, C], data: Iterable[T], *, ax: Axes | None = No
         ax, marks = _drawn([empirical(seen), table], [_GREY, "C0"], ax)
         legend(ax, list(zip(marks, ["data", "mixture"])))
         return ax
-    ax, xs, continuous = axes(ax, (7.4, 4)), measurements(seen), model._is_continuous()
+    ax, xs, continuous = axes(ax, (7.4, 4)), measurements(seen), model.continuous
     bins = int(np.clip(3 * len(xs) ** (1 / 3), 8, 100))
     if continuous or not len(xs):
         fitted = histogram(xs, bins)
@@ -88,9 +88,9 @@ def mixture_fit(model: Mixture[T, C], data: Iterable[T], *, ax: Axes | None = No
     ]
     laws = cast("Sequence[Distribution[float]]", model.components[:8])
     for i, (weight, law) in enumerate(zip(model.weights, laws)):
-        (line,) = ax.plot(points, weight * np.exp(law._log_probs(Numbers(points))), f"C{i}--")
+        (line,) = ax.plot(points, weight * np.exp(law.log_probs(Numbers(points))), f"C{i}--")
         entries.append((line, f"component {i} ({weight:.0%})"))
-    (line,) = ax.plot(points, np.exp(model._log_probs(Numbers(points))), color="black")
+    (line,) = ax.plot(points, np.exp(model.log_probs(Numbers(points))), color="black")
     ax.set_ylabel("density" if continuous else "probability")
     legend(ax, [*entries, (line, "mixture")])
     return ax

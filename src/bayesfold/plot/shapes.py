@@ -10,8 +10,9 @@ import numpy as np
 
 from bayesfold.arrays.lazy import Numbers, reals
 from bayesfold.arrays.logspace import Reals
-from bayesfold.core.dist import Dist, require_finite
-from bayesfold.core.distribution import Density, Distribution
+from bayesfold.core.density import Density
+from bayesfold.core.dist import require_finite
+from bayesfold.core.distribution import Distribution
 
 T = TypeVar("T")
 
@@ -40,7 +41,7 @@ def on_numbers(outcomes: object) -> bool:
 
 def as_table(d: Distribution[T]) -> Distribution[T]:
     """A discrete density as the table of its bulk. Anything else is unchanged."""
-    return d._bulk() if isinstance(d, Density) and not d._is_continuous() else d
+    return d.bulk() if isinstance(d, Density) and not d.continuous else d
 
 
 def shape_of(d: Distribution[T]) -> Shape:
@@ -48,13 +49,13 @@ def shape_of(d: Distribution[T]) -> Shape:
     if isinstance(d, Density):
         # Points crowd where the mass is, and a heavy tail is cut where it would dwarf the rest.
         marks = np.array(
-            [d._quantile(q) for q in [5e-4, *np.linspace(0.02, 0.98, 9).tolist(), 1 - 5e-4]]
+            [d.outcome_at(q) for q in [5e-4, *np.linspace(0.02, 0.98, 9).tolist(), 1 - 5e-4]]
         )
         reach = (marks[-2] - marks[1]) / 2
         marks = np.clip(marks, marks[1] - reach, marks[-2] + reach)
         xs = np.unique([np.linspace(a, b, 60) for a, b in pairwise(marks)])
-        return Shape(xs, np.exp(d._log_probs(Numbers(xs))), "density", bars=False)
-    table = require_finite(cast("Dist[T]", d))
+        return Shape(xs, np.exp(d.log_probs(Numbers(xs))), "density", bars=False)
+    table = require_finite(d)
     xs = reals(table.outcomes, "a curve")
     order = np.argsort(xs, kind="stable")
     xs, probs = xs[order], table.weights.probs()[order]

@@ -204,7 +204,7 @@ Feature: TypeAlias = Categories | Words | Measurements
 def bell_logs(xs: Reals, means: Reals, sds: Reals) -> Reals:
     """[label, cell]: normal log densities less their largest, so a wild cell drowns no other."""
     with np.errstate(all="ignore"):
-        logs = normal._unchecked({"mean": means, "sd": sds})._formula(xs)
+        logs = normal.unchecked({"mean": means, "sd": sds}).formula(xs)
         top = logs.max(axis=0)
         logs -= top
     if not np.isfinite(top).all():

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesfold.arrays.grams import Grams, at_positions, counted
 from bayesfold.arrays.indexing import chunks, unravelled
-from bayesfold.arrays.lazy import Lazy, integers
+from bayesfold.arrays.lazy import Lazy
 from bayesfold.arrays.logspace import Codes, Reals, log_sum
 from bayesfold.data.columns import observations
 from bayesfold.errors import InvalidInput, WrongType, whole_number, within_limit
@@ -63,8 +63,8 @@ class WordScore:
         # Clumps come at a Poisson rate. Each occurrence ends its clump with the chance `fresh`, so
         # the count reaches n just when there are more clumps than the first n - 1 would end.
         over = self.count > self.expected
-        ended = binomial(count - over, fresh)._log_probs(integers(count - over + 1))
-        clumps = poisson(rate)._log_probs(integers(count + over * int(50 + 12 * sqrt(rate)) + 1))
+        ended = binomial(count - over, fresh).log_probs(np.arange(count - over + 1.0))
+        clumps = poisson(rate).log_probs(np.arange(count + over * int(50 + 12 * sqrt(rate)) + 1.0))
         tails = (
             np.logaddexp.accumulate(clumps[:0:-1])[::-1]
             if over

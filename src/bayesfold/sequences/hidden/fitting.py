@@ -10,10 +10,11 @@ import numpy as np
 from bayesfold.arrays.logspace import exps_of, logs_of
 from bayesfold.core.models import Table
 from bayesfold.core.normalising import from_logs
+from bayesfold.data.observations import in_order
 from bayesfold.data.sequences import joined
 from bayesfold.errors import InvalidInput
 from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, growing, run
-from bayesfold.learning.refitting import Data, refitted
+from bayesfold.learning.refitting import Refitter
 from bayesfold.learning.smoothing import smoothed_rows
 from bayesfold.sequences.hidden.model import HiddenMarkov, a_model
 from bayesfold.sequences.hidden.trellis import MAX_CELLS, Hidden, Trellis
@@ -63,7 +64,8 @@ def _fits(
     hmm: HiddenMarkov[S, X], sequences: Iterable[Iterable[X]], tolerance: float, limit: float
 ) -> Iterator[Fit[Hidden[X]]]:
     xs, bounds = joined(sequences)
-    data, bounds = Data(xs, a_model(hmm)._laws), np.unique(bounds)
+    data, bounds = in_order(xs, continuous=a_model(hmm)._laws[0].continuous), np.unique(bounds)
+    refit = Refitter(data)
     if not len(data):
         raise InvalidInput("there are no observations to fit")
 
@@ -74,11 +76,11 @@ def _fits(
         start = smoothed_rows(states[bounds[:-1]].sum(axis=0), 0, 0)
         earlier = exps_of(model.log_moves)
         moves = smoothed_rows(found.moves, 0, earlier)
-        _, laws = refitted(model.laws, data, trellis.by_value(states))
+        _, laws = refit(model.laws, trellis.by_value(states))
         return Step(
             found.log_prob,
             Hidden(logs_of(start), logs_of(moves), laws),
-            stirring=growing(earlier, moves),
+            still_moving=growing(earlier, moves),
         )
 
     return ascent(step, hmm._numbers, tolerance)
@@ -88,4 +90,4 @@ def _named(states: Sequence[S], fit: Fit[Hidden[X]]) -> Fit[HiddenMarkov[S, X]]:
     start, moves, laws = fit.model
     rows = {state: from_logs(states, row.copy()) for state, row in zip(states, moves)}
     model = HiddenMarkov(from_logs(states, start.copy()), Table(rows), tuple(laws))
-    return fit._of(model)
+    return fit.with_model(model)

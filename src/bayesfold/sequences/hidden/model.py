@@ -20,16 +20,15 @@ from bayesfold.core.build import RAISE_LIMIT
 from bayesfold.core.display import html_table
 from bayesfold.core.dist import Dist, branches, require_finite
 from bayesfold.core.distribution import Distribution
-from bayesfold.core.draws import Rng, draw_count, generator, sample
-from bayesfold.core.models import Table
+from bayesfold.core.draws import Rng, draw_count, generator
+from bayesfold.core.models import Table, laws_over
 from bayesfold.core.rows import DistRows
 from bayesfold.data.columns import observations
 from bayesfold.data.labels import abridged, label
+from bayesfold.data.observations import in_order
 from bayesfold.data.sequences import one_sequence, require_no_slip
 from bayesfold.errors import UnknownName, nearest, not_a, within_limit
-from bayesfold.families.mixture import interleaved, require_one_kind
-from bayesfold.inference.predictive import law_of
-from bayesfold.learning.refitting import Data
+from bayesfold.families.laws import Laws
 from bayesfold.sequences.hidden.sweeps import walk
 from bayesfold.sequences.hidden.trellis import MAX_CELLS, Hidden, Trellis
 
@@ -102,9 +101,7 @@ class HiddenMarkov(Generic[S, X]):
         n, source, (start, moves, laws) = draw_count(n, each=4), generator(rng), self._numbers
         ends, path = np.cumsum(exps_of(np.vstack([moves, start])), axis=1), np.empty(n, np.intp)
         kernel(walk).suited_to(n * (2 + len(laws) / 8))(ends / ends[:, -1:], source.random(n), path)
-        visits = np.bincount(path, minlength=len(laws)).tolist()
-        draws = [sample(law, count, source) for law, count in zip(laws, visits) if count]
-        return Run(Coded(self.states, path), interleaved(draws, path))
+        return Run(Coded(self.states, path), Laws(laws).draw(path, source))
 
     def __repr__(self) -> str:
         shown = abridged(self.states, 8)
@@ -131,8 +128,9 @@ class HiddenMarkov(Generic[S, X]):
         return Hidden(logs[0], logs[1:], self._laws)
 
     def _over(self, xs: Iterable[X], limit: float) -> Trellis[X]:
-        data = Data(one_sequence(xs), self._laws, kept=False)
-        return Trellis(self._numbers, data, np.array([0, len(data)]), limit)
+        data = in_order(one_sequence(xs), continuous=self._laws[0].continuous, copy=False)
+        times = len(data if data.codes is None else data.codes)
+        return Trellis(self._numbers, data, np.array([0, times]), limit)
 
 
 def hidden_markov(
@@ -160,8 +158,7 @@ def hidden_markov(
         new = [following for following in rows[state].outcomes if following not in known]
         known.update(new)
         states += new
-    laws = tuple(law_of(emission, state) for state in states)
-    require_one_kind(laws)
+    laws = tuple(laws_over(emission, states))
     return HiddenMarkov(start, Table(rows), laws)
 
 

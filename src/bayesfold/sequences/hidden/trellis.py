@@ -13,8 +13,8 @@ from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.kernels import F, kernel
 from bayesfold.arrays.logspace import Codes, Reals, exps_of, log_sum, logs_of
 from bayesfold.core.distribution import Distribution
+from bayesfold.data.observations import Observations
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, within_limit
-from bayesfold.learning.refitting import Data
 from bayesfold.sequences.hidden.sweeps import (
     FEW_STATES,
     FLOOR,
@@ -61,12 +61,14 @@ class _Scaled(NamedTuple):
 class Trellis(Generic[X]):
     """Each pass runs on plain chances if it can, and else on logarithms."""
 
-    def __init__(self, model: Hidden[X], data: Data[X], bounds: Codes, limit: float) -> None:
+    def __init__(
+        self, model: Hidden[X], data: Observations[X], bounds: Codes, limit: float
+    ) -> None:
         self.model, self.data, self.bounds, self.limit = model, data, bounds, limit
         size = len(model.laws)
         self.codes = np.arange(len(data)) if data.codes is None else data.codes
         self.unrolled = (0,) * size if size <= _UNROLLED else ()
-        self.work = len(data) * size * (size + 6) / 3
+        self.work = len(self.codes) * size * (size + 6) / 3
 
     def log_prob(self) -> float:
         """The log probability of the observations."""
@@ -121,10 +123,10 @@ class Trellis(Generic[X]):
     def _scaled(self, lift: bool) -> _Scaled:
         data, log_scale = self.data, 0.0
         table = np.empty(self._shape(len(data.values))[::-1])
-        for part in chunks(len(data.values), 1 << 14):
-            logs, values = table[:, part], data.values[part]
+        for part, values in data.parts(1 << 14) if len(data) else ():
+            logs = table[:, part]
             for row, law in zip(logs, self.model.laws):
-                row[:] = law._log_probs(values)
+                row[:] = law.log_probs(values)
             # Logarithms need scaling only around an outlier, which would round all else away.
             if lift or not -1e4 < logs.min() <= logs.max() < inf:
                 tops = logs.max(axis=0, initial=-1e290)
@@ -132,7 +134,7 @@ class Trellis(Generic[X]):
                     culprit = values[int(tops.argmax())]
                     raise InvalidDistribution(f"an emission's density is infinite at {culprit!r}")
                 logs -= tops
-                log_scale += float(tops.sum() if data.codes is None else tops @ data.counts[part])
+                log_scale += values.sum(tops)
             if lift:
                 _lift(logs)
         return _Scaled(Seen(table, self.codes, self.bounds, self.unrolled), log_scale)
@@ -178,7 +180,9 @@ class Trellis(Generic[X]):
         bounds = self.bounds
         sequence = int(bounds.searchsorted(t, "right")) - 1
         where = f"position {t - bounds[sequence]}" + f" of sequence {sequence}" * (len(bounds) > 2)
-        return ImpossibleEvidence(f"no path of states can produce {self.data[t]!r:.60} at {where}")
+        return ImpossibleEvidence(
+            f"no path of states can produce {self.data.values[self.codes[t]]!r:.60} at {where}"
+        )
 
 
 def _lift(logs: Reals) -> Reals:

@@ -1,0 +1,82 @@
+"""Searching for where a function of floats is least or greatest."""
+
+from collections.abc import Callable
+from math import inf
+
+import numpy as np
+
+from bayesfold.arrays.logspace import Reals
+
+
+def least_among(f: Callable[[float], float], points: list[float]) -> float:
+    """Where `f` is least: the best of the points, refined between its neighbours."""
+    from scipy.optimize import minimize_scalar
+
+    i = int(np.argmin([f(x) for x in points]))
+    low, high = points[max(i - 1, 0)], points[min(i + 1, len(points) - 1)]
+    with np.errstate(all="ignore"):
+        found = minimize_scalar(
+            lambda t: f(low + t * (high - low)), bounds=(0, 1), options={"xatol": 1e-10}
+        )
+    return min(points[i], low + float(found.x) * (high - low), key=f)
+
+
+def noticeable_step(
+    score: Callable[[Reals], float], x: Reals, axis: Reals, here: float, room: float
+) -> float:
+    """A signed step along the axis that moves the score noticeably, whatever the unit."""
+    noticeable = max(1, 1e-4 * abs(here))
+
+    def change(step: float) -> float:
+        changes = [abs(score(x + sign * step * axis) - here) for sign in (1, -1)]
+        return max([moved for moved in changes if moved < inf], default=inf)  # a wall says nothing
+
+    step = first = min(abs(float(x @ axis)) or 1, room or 1) / 16
+    while change(step) > 2 * noticeable and step > 1e-290:
+        step /= 4
+    while change(step) < noticeable / 10 and step < min(1e12 * max(first, 1), room / 16):
+        step *= 4
+    return step if score(x + step * axis) >= score(x - step * axis) else -step
+
+
+def nelder_mead(score: Callable[[Reals], float], x: Reals, scales: Reals) -> Reals:
+    """A top near `x`, found without slopes, from first steps of these sizes."""
+    from scipy.optimize import minimize
+
+    def loss(z: Reals) -> float:
+        return -score(x + z * scales)
+
+    with np.errstate(all="ignore"):
+        found = minimize(
+            loss,
+            np.zeros(len(x)),
+            method="Nelder-Mead",
+            options={
+                "initial_simplex": np.vstack([np.zeros(len(x)), np.eye(len(x))]),
+                "xatol": 1e-8,
+                "fatol": inf,
+                "adaptive": len(x) > 2,
+            },
+        )
+        return np.asarray(x + found.x * scales)
+
+
+def climbed(score: Callable[[Reals], float], x: Reals) -> Reals:
+    """A top near `x`: by BFGS, and by Nelder-Mead where a kink or a wall stops that."""
+    from scipy.optimize import minimize
+
+    for _ in range(20):  # the scales that suit a far start do not suit the top
+        start, here = x, score(x)
+        scales = np.array([noticeable_step(score, x, axis, here, inf) for axis in np.eye(len(x))])
+
+        def loss(z: Reals, start: Reals = start, scales: Reals = scales) -> float:
+            return -score(start + z * scales)
+
+        with np.errstate(all="ignore"):
+            found = minimize(loss, np.zeros(len(x)), method="BFGS", jac="3-point", tol=1e-7)
+        x = max([start, start + found.x * scales], key=score)
+        if not np.abs(found.jac).max() < 1e-4:
+            x = nelder_mead(score, x, scales)
+        if not score(x) > here + 1:
+            break
+    return x

@@ -1,0 +1,185 @@
+"""`Density`, and the numerical methods that give its summaries where it has no formula for them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import exp, inf, log, log1p
+from typing import TypeVar, cast
+
+import numpy as np
+
+from bayesfold.arrays.lazy import Numbers
+from bayesfold.arrays.log_quadrature import float_at, rank_of
+from bayesfold.arrays.logspace import Floating, Reals, exp_of
+from bayesfold.arrays.quadrature import integral
+from bayesfold.arrays.search import least_among
+from bayesfold.core.build import MAX_OUTCOMES
+from bayesfold.core.dist import Dist, require_finite
+from bayesfold.core.distribution import Distribution
+from bayesfold.core.normalising import from_logs
+from bayesfold.core.numeric import Numeric
+from bayesfold.errors import InvalidInput, not_a, within_limit
+
+T = TypeVar("T")
+
+_TAILS = (1e-15, 1e-12, 1e-9, 1e-6, 1e-4, 0.003, 0.03, 0.15, 0.3)
+
+
+class Density(Numeric[T], abstract=True):
+    """A law on unbounded counts or on the real line, which no table could list.
+
+    >>> from bayesfold import normal
+    >>> round(normal(0, 1)(0), 4)
+    0.3989
+    """
+
+    def find_mean(self) -> Floating:
+        """The mean, or NaN if it has none."""
+        return self.find_expectation(float)
+
+    def find_variance(self) -> Floating:
+        """The variance, or NaN if it has none."""
+        centre = float(self.find_mean())
+        return self.find_expectation(lambda x: (x - centre) * (x - centre))
+
+    def find_entropy(self) -> float:
+        """The entropy, in nats."""
+        return self.find_expectation(lambda x: -self._log_at(x))
+
+    def find_mode(self) -> float:
+        """The likeliest outcome."""
+        if not self.continuous:
+            # The mode is as likely as the median or more, so it is in no tail lighter than that.
+            table = self.bulk(max(exp(self._log_at(self.outcome_at(0.5))) / 2, 1e-15))
+            return cast("float", table.outcomes[table.weights.argmax()])
+        points = {*self.breaks(), *map(self.outcome_at, np.linspace(0, 1, 65).tolist())}
+        return least_among(lambda x: -self._log_at(x), sorted(points - {-inf, inf}))
+
+    def find_quantile(self, q: float) -> float:
+        """The smallest outcome whose cumulative probability reaches `q`, for 0 < q < 1."""
+        upper = q > 0.5
+        # A step can land on q, give or take rounding.
+        slack = 0 if self.continuous else 1e-14 + (5e-17 / (1 - q) if upper else 0)
+
+        def excess(x: float) -> float:
+            """How far the law is past `q` at `x`. Never zero, so that a plateau's start is found."""
+            tail = float(self.log_tail(np.asarray(x), upper))
+            gap = slack + (log1p(-q) - tail if upper else tail - log(q))
+            return min(max(gap, -1e4), 1e4) or 1e-300
+
+        low, high = np.clip(self._around(q), -1e300, 1e300).tolist()
+        if excess(low) > 0 or excess(high) < 0:
+            return float(low if excess(low) > 0 else max(high, self.bounds[1]))
+        # Halving the floats themselves finds any scale within a few steps.
+        ranks = rank_of(np.array([low, high])).tolist()
+        while ranks[1] - ranks[0] > (2**52 if self.continuous else 1):
+            middle = sum(ranks) // 2
+            ranks[excess(float(float_at(np.array(middle)))) > 0] = middle
+        low, high = float_at(np.array(ranks)).tolist()
+        if not self.continuous:
+            return float(high)
+        from scipy.optimize import brentq
+
+        return float(brentq(excess, low, high, xtol=1e-323, rtol=1e-15, maxiter=500))
+
+    def find_hdi(self, mass: float) -> tuple[float, float]:
+        """The shortest interval that holds the mass, for a continuous law."""
+
+        def ends(tail: float) -> tuple[float, float]:
+            # Each end leans inwards, so that it stops short of any stretch without mass.
+            low, high = tail + 1e-13 * (tail > 0), tail + mass - 1e-13 * (tail + mass < 1 - 1e-14)
+            return self.outcome_at(min(low, 1.0)), self.outcome_at(min(max(high, low), 1.0))
+
+        def width(tail: float) -> float:
+            low, high = ends(tail)
+            return high - low if high > low else 0 if abs(low) < inf else inf
+
+        # The best interval often has an end at a break, where the density jumps.
+        breaks = np.exp(self.log_tail(np.array(self.breaks()), False))
+        tails = np.concatenate([np.linspace(0, 1 - mass, 33), breaks, breaks - mass])
+        return ends(least_among(width, np.unique(np.clip(tails, 0, 1 - mass).round(14)).tolist()))
+
+    def find_expectation(self, f: Callable[[float], float]) -> float:
+        """The average of `f(x)`."""
+        return self._integral(f) if self.continuous else self._series(f)
+
+    def outcome_at(self, q: float) -> float:
+        """`quantile`: a float, or an `int` where the law is on whole numbers."""
+        x = self.find_quantile(q) if 0 < q < 1 else self.bounds[int(q)]
+        return float(x) if self.continuous or not abs(x) < inf or x % 1 else int(x)
+
+    def breaks(self) -> list[float]:
+        """Points between which the density is tame enough to integrate or search."""
+        levels = [0, *_TAILS, 0.5, *(1 - tail for tail in _TAILS), 1]
+        return sorted(set(map(self.outcome_at, levels)))
+
+    def bulk(self, tail: float = 1e-15) -> Dist[T]:
+        """For a discrete law: a table of all but the farthest tails."""
+        return from_logs(*self._counts(self.outcome_at(tail), self.outcome_at(1 - tail)))
+
+    def _log_at(self, x: float) -> float:
+        return self.log_prob(cast("T", x))
+
+    def _around(self, q: float) -> tuple[float, float]:
+        """Two points that the quantile lies between."""
+        if "knots" not in vars(self):
+            return self.bounds
+        knots, below, above = self.knots
+        at = np.searchsorted(-above, -log1p(-q)) if q > 0.5 else np.searchsorted(below, log(q))
+        return knots[max(int(at) - 2, 0)], knots[min(int(at) + 1, len(knots) - 1)]
+
+    def _counts(self, low: float, high: float) -> tuple[Sequence[T], Reals]:
+        """The whole numbers from `low` to `high`, and their log probabilities."""
+        within_limit("the sum", high - low, "terms", MAX_OUTCOMES, "The law is too wide for it.")
+        counts = Numbers[T](np.arange(int(low), int(high) + 1))
+        return counts, self.log_probs(counts)
+
+    def _integral(self, f: Callable[[float], float]) -> float:
+        """Integrate between the breaks; over the quantiles if the density has a pole."""
+        low, high = self.bounds
+        if any(abs(end) < inf and self._log_at(end) == inf for end in (low, high)):
+            breaks = [0, *_TAILS[1:], 0.5, *(1 - t for t in _TAILS[:0:-1]), 1]
+            low, high = 1e-12, 1 - 1e-12
+            found = integral(lambda q: f(self.outcome_at(q)) if 0 < q < 1 else 0, breaks, low, high)
+        else:
+            low = self.outcome_at(1e-12) if low == -inf else -inf
+            high = self.outcome_at(1 - 1e-12) if high == inf else inf
+
+            def term(x: float) -> float:
+                return f(x) * density if (density := exp_of(self._log_at(x))) else 0
+
+            found = integral(term, self.breaks(), low, high)
+        if found != found:
+            raise InvalidInput(f"the average under {self!r} does not converge; try on_grid")
+        return found
+
+    def _series(self, f: Callable[[float], float]) -> float:
+        """Sum over the bulk, and then outwards until the terms no longer count."""
+
+        def terms(low: float, high: float) -> Reals:
+            counts, logs = self._counts(max(low, first), min(high, last))
+            pairs = zip(cast("Sequence[float]", counts), np.exp(logs).tolist())
+            return np.array([p * f(x) for x, p in pairs if p])
+
+        first, last = self.bounds
+        low, high = self.outcome_at(1e-15), self.outcome_at(1 - 1e-15)
+        parts = [terms(low, high)]
+        while True:
+            step = (high - low) // 4 + 8
+            parts.append(np.append(terms(low - step, low - 1), terms(high + 1, high + step)))
+            low, high = low - step, high + step
+            size = sum(np.abs(part).sum() for part in parts)
+            if not len(parts[-1]) or (size and not np.abs(parts[-1]).sum() > 1e-15 * size):
+                return float(sum(part.sum() for part in parts))
+
+
+def require_density(d: Distribution[T]) -> Density[T]:
+    """The argument, which must be a `Density`."""
+    if not isinstance(d, Density):
+        raise not_a("a law on numbers", d)
+    return d
+
+
+def tabulated(d: Distribution[T]) -> Dist[T]:
+    """A `Dist` itself, or the bulk of a discrete `Density`."""
+    return d.bulk() if isinstance(d, Density) and not d.continuous else require_finite(d)

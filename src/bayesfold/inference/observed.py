@@ -1,0 +1,104 @@
+"""The terms of a likelihood that come from a model: what was seen, or seen only in part."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from math import inf
+from typing import Self, TypeVar, cast
+
+import numpy as np
+from toolz import partition_all, peek
+
+from bayesfold.core.dist import Dist
+from bayesfold.core.distribution import Distribution
+from bayesfold.core.models import law_of, laws_over
+from bayesfold.core.scores import Fractions, Logs, Scores, multiplied, raised
+from bayesfold.core.terms import Term
+from bayesfold.data.observations import Observations, one_observation, together
+from bayesfold.errors import ImpossibleEvidence, not_a
+from bayesfold.families.family import Family
+from bayesfold.families.laws import SOME, Laws, batch_over, stacked
+
+X = TypeVar("X")
+
+# The model's results are scored this many at a time, where they are of one family.
+_GROUP = 4096
+
+
+class _UnderModel(Term):
+    """A question about the data, put to the model's law at each hypothesis."""
+
+    def __init__(self, model: Callable[..., Distribution[X]]) -> None:
+        if isinstance(model, Distribution) or not callable(model):
+            raise not_a("a model: a function from a hypothesis to a distribution", model)
+        self.model = cast("Callable[[object], Distribution[object]]", model)
+
+    @abstractmethod
+    def logs(self, laws: Laws[object]) -> Logs:
+        """The answer under each law."""
+
+    @abstractmethod
+    def fractions(self, laws: list[Dist[object]]) -> Scores:
+        """The same for laws that hold fractions."""
+
+    def scores(self, hypotheses: Sequence[object], exact: bool) -> Scores:
+        many = len(hypotheses) > SOME
+        if many and (batch := batch_over(self.model, hypotheses)):
+            return self.logs(batch)
+        laws: Iterable[Distribution[object]] = laws_over(self.model, hypotheses)
+        if exact:
+            laws = list(laws)
+            tables = [law for law in laws if isinstance(law, Dist) and law.exact]
+            if len(tables) == len(laws):
+                return self.fractions(tables)
+        if many:
+            first, laws = peek(laws)
+            if isinstance(first, Family):  # any others may be too large to hold many at once
+                groups = partition_all(min(_GROUP, len(hypotheses)), laws)
+                return np.concatenate([self.logs(stacked(group)) for group in groups])
+        return self.logs(Laws(laws))
+
+
+class Observed(_UnderModel):
+    """Independent observations."""
+
+    def __init__(self, model: Callable[..., Distribution[X]], seen: Observations[X]) -> None:
+        super().__init__(model)
+        self.seen = cast("Observations[object]", seen)
+
+    def logs(self, laws: Laws[object]) -> Logs:
+        return laws.log_likelihoods(self.seen)
+
+    def fractions(self, laws: list[Dist[object]]) -> Scores:
+        factors = (
+            raised(Fractions([law.fraction(x) for law in laws]), times)
+            for x, times in self.seen.pairs
+        )
+        return reduce(multiplied, factors)
+
+    def __call__(self, hypothesis: object) -> float:
+        if self.seen.size == len(self.seen) == 1:  # as it was typed
+            return law_of(self.model, hypothesis)(self.seen.values[0])
+        return super().__call__(hypothesis)
+
+    def source(self) -> object:
+        return self.model
+
+    def joined(self, alike: list[tuple[Self, float]]) -> tuple[Term, float]:
+        return Observed(self.model, together([(term.seen, power) for term, power in alike])), 1
+
+    def unexplained(self, hypotheses: Sequence[object]) -> Iterable[object]:
+        some = laws_over(self.model, [hypotheses[i] for i in (0, len(hypotheses) // 2, -1)])
+        suspects = np.flatnonzero(Laws(some).log_probs(self.seen).max(axis=0) == -inf)
+        for x in self.seen.at(suspects[:20]):
+            if max(Observed(self.model, one_observation(x)).scores(hypotheses, False)) == -inf:
+                yield x
+
+
+def impossible_evidence(term: Term, hypotheses: Sequence[object]) -> ImpossibleEvidence:
+    """The error for a likelihood that is zero throughout, naming an observation if one will do."""
+    culprits = (f"the observation {x!r:.80}" for x in term.unexplained(hypotheses))
+    what = next(culprits, "the evidence as a whole")
+    return ImpossibleEvidence(f"{what} has likelihood zero under every hypothesis of the prior")
