@@ -41,7 +41,7 @@ def afresh(net, f):
     """Forget the plans of earlier runs, so that repeating a job never answers from a cache."""
 
     def run():
-        net._graph.engine._plans.clear()
+        net.graph.engine._plans.clear()
         return f()
 
     return run

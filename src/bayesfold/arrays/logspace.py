@@ -3,7 +3,7 @@
 import math
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
 from fractions import Fraction
-from typing import TypeAlias, TypeVar, cast
+from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -90,3 +90,16 @@ def log_times(a: ArrayLike, b: ArrayLike) -> Reals:
     """`log_product` of two arrays, entry by entry."""
     with np.errstate(invalid="ignore"):
         return np.asarray(np.fmax(np.add(a, b), -np.inf))
+
+
+class Chances(NamedTuple):
+    """Probabilities; or their logarithms, where some are too small for a float."""
+
+    values: Reals
+    logged: bool
+
+    def probs(self) -> Reals:
+        return exps_of(self.values) if self.logged else self.values
+
+    def logs(self) -> Reals:
+        return self.values if self.logged else logs_of(self.values)

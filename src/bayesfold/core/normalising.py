@@ -11,7 +11,7 @@ from typing import TypeVar, cast
 import numpy as np
 
 from bayesfold.arrays.lazy import FEW, subset
-from bayesfold.arrays.logspace import FAINT, Reals, Weight, log_of, unboxed
+from bayesfold.arrays.logspace import FAINT, Chances, Reals, Weight, log_of, unboxed
 from bayesfold.core.dist import Dist
 from bayesfold.core.weights import (
     Exact,
@@ -77,6 +77,12 @@ def from_probs(outcomes: Sequence[T], probs: Reals) -> Dist[T]:
 def from_logs(outcomes: Sequence[T], logs: Reals) -> Dist[T]:
     """The `Dist` whose weights have these logarithms. The array is used up."""
     return Dist(*proportional_to_logs(outcomes, logs))
+
+
+def from_chances(outcomes: Sequence[T], chances: Chances) -> Dist[T]:
+    """`from_probs` or `from_logs`, as suits them."""
+    values, logged = chances
+    return from_logs(outcomes, values.copy()) if logged else from_probs(outcomes, values)
 
 
 def is_weight(weight: Weight) -> bool:

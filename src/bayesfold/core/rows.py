@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from bayesfold.arrays.lazy import Brief, Coded, Lazy
-from bayesfold.arrays.logspace import Codes, Reals, exps_of
+from bayesfold.arrays.lazy import Coded, Lazy
+from bayesfold.arrays.logspace import Array, Chances, Codes
 from bayesfold.core.display import html_table
 from bayesfold.core.dist import Dist
-from bayesfold.core.normalising import from_logs, from_probs
+from bayesfold.core.normalising import from_chances
 from bayesfold.data.labels import abridged, label
 from bayesfold.errors import UnknownName, nearest
 
@@ -29,48 +29,44 @@ class DistRows(Lazy[Dist[T]]):
     (('out', 'in'), [[0.0, 1.0], [0.5, 0.5]], weighted({'in': 1.0}))
     """
 
-    __slots__ = ("_labels", "_logged", "_values")
+    __slots__ = ("_chances", "_outcomes")
 
-    def __init__(self, outcomes: Sequence[T], values: Reals, *, logged: bool) -> None:
-        self._labels = Brief(outcomes)
-        self._values = values  # [row, outcome]: probabilities, or their logarithms if `logged`
-        self._logged = logged
+    def __init__(self, outcomes: Sequence[T], chances: Chances) -> None:
+        self._outcomes, self._chances = tuple(outcomes), chances  # [row, outcome]
 
     @property
     def outcomes(self) -> Sequence[T]:
         """The label of each column."""
-        return self._labels
+        return self._outcomes
 
     def column(self, outcome: T) -> NDArray[np.float64]:
         """One outcome's probability in every row, as a new array."""
-        if outcome not in self.outcomes:
-            raise UnknownName(f"no outcome is {outcome!r}; {nearest(outcome, self.outcomes)}")
-        return self._probs(self._values[:, self.outcomes.index(outcome)])
+        if outcome not in self._outcomes:
+            raise UnknownName(f"no outcome is {outcome!r}; {nearest(outcome, self._outcomes)}")
+        return np.array(self._part((slice(None), self._outcomes.index(outcome))).probs())
 
     def modes(self) -> Sequence[T]:
         """The likeliest outcome of each row."""
-        return Coded(self.outcomes, self._values.argmax(axis=1))
+        return Coded(self._outcomes, self._chances.values.argmax(axis=1))
 
     def __len__(self) -> int:
-        return len(self._values)
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Reals:
-        return np.asarray(self._probs(self._values), dtype)
-
-    def __repr__(self) -> str:
-        shown = abridged(self.outcomes, 10)
-        return f"<{len(self):,} distributions over {shown}>"
-
-    def _repr_html_(self) -> str:
-        rows = [[f"{p:.4g}" for p in row] for row in self._probs(self._values[:10, :10])]
-        return html_table(list(map(label, self.outcomes[:10])), rows, caption=repr(self)[1:-1])
-
-    def _probs(self, values: Reals) -> Reals:
-        return exps_of(values) if self._logged else values.copy()
+        return len(self._chances.values)
 
     def at(self, positions: Codes) -> Iterable[Dist[T]]:
-        build = from_logs if self._logged else from_probs
-        return (build(self.outcomes, row.copy()) for row in self._values[positions])
+        return (from_chances(self._outcomes, self._part(i)) for i in positions.tolist())
 
     def take(self, positions: Codes | slice) -> Sequence[Dist[T]]:
-        return DistRows(self.outcomes, self._values[positions], logged=self._logged)
+        return DistRows(self._outcomes, self._part(positions))
+
+    def to_array(self) -> Array:
+        return self._chances.probs() if self._chances.logged else self._chances.values.copy()
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} distributions over {abridged(self._outcomes, 10)}>"
+
+    def _repr_html_(self) -> str:
+        rows = [[f"{p:.4g}" for p in row] for row in self._part(np.s_[:10, :10]).probs()]
+        return html_table(list(map(label, self._outcomes[:10])), rows, caption=repr(self)[1:-1])
+
+    def _part(self, index: int | Codes | slice | tuple[slice, int | slice]) -> Chances:
+        return Chances(self._chances.values[index], self._chances.logged)

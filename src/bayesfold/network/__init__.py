@@ -5,11 +5,12 @@ from bayesfold.network.evidence import Evidence, Intervention
 from bayesfold.network.fitting import fit_network, fit_network_steps
 from bayesfold.network.formats.files import read_network, write_network
 from bayesfold.network.networks import Assignment, Network, Posteriors, Worlds, network
+from bayesfold.network.nodes import UnknownState, Variable
 from bayesfold.network.queries import MostProbable, log_prob, most_probable, posteriors, query
 from bayesfold.network.rows import query_rows
 from bayesfold.network.separation import d_separated
 from bayesfold.network.simulation import Estimate, estimate, simulate
-from bayesfold.network.variables import RV, UnknownState, Variable
+from bayesfold.network.variables import RV
 
 __all__ = [
     "RV",

@@ -7,7 +7,8 @@ from typing import TypeVar
 from bayesfold.errors import InvalidInput
 from bayesfold.network.engine.solve import Factor
 from bayesfold.network.networks import Network
-from bayesfold.network.variables import RV, Variable
+from bayesfold.network.nodes import Variable
+from bayesfold.network.variables import RV
 
 S = TypeVar("S")
 

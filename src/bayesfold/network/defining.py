@@ -14,7 +14,8 @@ from bayesfold.core.models import Table, star
 from bayesfold.data.columns import encode
 from bayesfold.errors import InvalidInput, WrongType, within_limit
 from bayesfold.network.engine.solve import Factor
-from bayesfold.network.variables import MAX_CALLS, RV, Crossing, Variable, combinations
+from bayesfold.network.nodes import Variable
+from bayesfold.network.variables import MAX_CALLS, RV, combinations, crossed
 
 T = TypeVar("T")
 A = TypeVar("A")
@@ -123,4 +124,4 @@ def cross(*variables: Variable, name: str | None = None) -> Variable:
     """
     if not variables:
         raise InvalidInput("cross needs at least one variable")
-    return Crossing(name)(*variables)
+    return crossed(*variables, name=name)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from bayesfold.arrays.logspace import Reals
 from bayesfold.errors import WrongType
-
-if TYPE_CHECKING:
-    from bayesfold.network.variables import Variable
+from bayesfold.network.nodes import Variable
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Evidence:
     """Something learned about a variable, for `given=`. It comes from `eq`, `where` or `weigh`.
 
@@ -21,26 +20,18 @@ class Evidence:
     <RV rain: False, True>
     """
 
-    __slots__ = ("_argument", "_code", "_kind", "_logs", "_variable")
-
-    def __init__(
-        self, variable: Variable, kind: str, argument: object, code: int, logs: Reals | None
-    ) -> None:
-        self._variable, self._kind, self._argument = variable, kind, argument
-        self._code = code  # the state, if it is known
-        self._logs = logs  # otherwise, the log-likelihood of each state
-
-    @property
-    def variable(self) -> Variable:
-        """What it is about."""
-        return self._variable
+    variable: Variable
+    method: str  # with its argument, how to say the same of another variable
+    argument: object
+    code: int  # the state, if it is known
+    logs: Reals | None  # otherwise, the log-likelihood of each state
 
     def __bool__(self) -> NoReturn:
         raise WrongType("evidence is neither true nor false; list several in given=[a, b]")
 
     def __repr__(self) -> str:
-        argument = repr(self._argument) if self._kind == "eq" else "..."
-        return f"<Evidence: {self._variable.name or '(unnamed)'}.{self._kind}({argument})>"
+        argument = repr(self.argument) if self.method == "eq" else "..."
+        return f"<Evidence: {self.variable.name or '(unnamed)'}.{self.method}({argument})>"
 
 
 @dataclass(frozen=True)
@@ -55,4 +46,4 @@ class Intervention:
 
     variable: Variable
     value: object
-    _code: int = field(repr=False)
+    code: int = field(repr=False)

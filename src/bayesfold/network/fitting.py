@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from bayesfold.arrays.indexing import ravelled
-from bayesfold.arrays.logspace import Codes, Reals, exps_of
+from bayesfold.arrays.logspace import Codes, Reals
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.data.matching import by_name
 from bayesfold.data.tables import TableLike, columns
@@ -133,11 +133,11 @@ def _expecter(
         score, counts = 0.0, np.zeros(len(engine.probs))
         for batch in batches:
             for rows, states in batch.parts(limit):
-                logs, totals, logged = engine.posteriors(
+                logs, totals = engine.posteriors(
                     batch.plan, batch.roles, states, limit, FAMILIES, weights[rows]
                 )
                 score += float(logs @ weights[rows])
-                counts += exps_of(totals) if logged else totals
+                counts += totals.probs()
         pieces = np.split(counts, engine.net.table_starts[1:])
         return score, [piece.reshape(rows.shape) for piece, rows in zip(pieces, tables)]
 

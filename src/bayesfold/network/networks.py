@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import count
+from itertools import count, islice
+from operator import attrgetter
 from typing import Generic, TypeVar, cast, overload
 
 from bayesfold.core.display import html_table
 from bayesfold.core.dist import Dist
-from bayesfold.data.labels import abridged, label
+from bayesfold.data.labels import abridged, label, shortened
 from bayesfold.errors import InvalidInput, UnknownName, nearest, not_a
 from bayesfold.network.graph import Graph, require_distinct_names
+from bayesfold.network.nodes import Node, Variable, ancestry, require_variable
 from bayesfold.network.pickling import Record, flattened, restored
-from bayesfold.network.variables import RV, Variable, ancestry, variable
+from bayesfold.network.variables import RV
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -31,11 +33,12 @@ class Network(Mapping[str, RV[S]]):
 
     def __init__(self, variables: Mapping[str, Variable]) -> None:
         self._variables = cast("dict[str, RV[S]]", dict(variables))
+        self._names = {x.node: name for name, x in variables.items()}
         # Parents first, which is how the engine numbers them.
-        self._ordered = sorted(variables.values(), key=lambda x: x._serial)
+        self._nodes = tuple(sorted(self._names, key=attrgetter("serial")))
         # With the graph in place, a query on any member finds it. A view's table may be vast.
-        if not any(x._is_view for x in self._ordered):
-            self._graph.adopt(self._ordered)
+        if not any(x.is_view for x in self._nodes):
+            self.graph.adopt(self._nodes)
 
     def __getitem__(self, name: str) -> RV[S]:
         if name not in self._variables:
@@ -51,41 +54,65 @@ class Network(Mapping[str, RV[S]]):
     def __len__(self) -> int:
         return len(self._variables)
 
+    def __eq__(self, other: object) -> bool:
+        """Networks are equal if their names, states and tables are."""
+        if not isinstance(other, Network):
+            return NotImplemented
+        alike = (_definition(self, name) == _definition(other, name) for name in self)
+        return set(self) == set(other) and all(alike)
+
     def __hash__(self) -> int:
-        return hash(frozenset(self._variables.items()))
+        return hash(frozenset(self))
 
     def __reduce__(self) -> tuple[object, ...]:
         return _unpickled, (list(self), *flattened(list(self.values())))
 
     def __repr__(self) -> str:
-        shown = abridged(list(self), 8)
-        return f"<Network of {len(self):,} variables: {shown}>"
+        lines = [*map(self._described, islice(self, 12)), *(["..."] if len(self) > 12 else [])]
+        return "\n  ".join([f"<Network of {len(self):,} variables:", *lines]) + ">"
 
     def _repr_html_(self) -> str:
         rows = [
-            (name, ", ".join(map(label, x.states[:12])), ", ".join(self._parents(x)))
+            (name, ", ".join(map(label, x.node.states[:12])), ", ".join(self.parent_names(name)))
             for name, x in self.items()
         ]
         return html_table(["variable", "states", "parents"], rows, caption="a network")
 
-    @cached_property
-    def _graph(self) -> Graph:
-        return Graph(self._ordered)
+    @property
+    def nodes(self) -> Sequence[Node]:
+        """Its variables as the engine sees them, parents first."""
+        return self._nodes
 
     @cached_property
-    def _names(self) -> dict[Variable, str]:
-        return {x: name for name, x in self.items()}
+    def graph(self) -> Graph:
+        """The engine's arrays."""
+        return Graph(self._nodes)
 
-    def _parents(self, x: Variable) -> list[str]:
-        return [self._names[parent] for parent in x._inputs]
+    def holds(self, x: Variable) -> bool:
+        """Whether this very variable is a member."""
+        return x.node in self._names
 
-    def _member(self, key: str | Variable) -> Variable:
+    def node(self, key: str | Variable) -> Node:
+        """That of a member, given by its name or as itself."""
         if not isinstance(key, Variable):
-            return self[key]
-        if key not in self._names:
-            twin = "; it holds another of that name" * (key.name in self)
+            return self[key].node
+        if not self.holds(key):
+            twin = "; it holds another of that name" if key.name in self else ""
             raise UnknownName(f"{key!r} is not in this network{twin}")
-        return key
+        return key.node
+
+    def parent_names(self, name: str) -> list[str]:
+        """The members that a member's table depends on."""
+        return [self._names[parent] for parent in self[name].node.inputs]
+
+    def _described(self, name: str) -> str:
+        """Such as `wet | rain: 0.9 0.1 / 0.2 0.8`, with a row for each state of the parents."""
+        parents, table = self.parent_names(name), self.node(name).table
+        head = f"{name} | {abridged(parents, 4)}" if parents else name
+        if table is None:
+            return head
+        rows = [" ".join(f"{p:.3g}" for p in row) for row in table.probs[:25, :25].tolist()]
+        return f"{head}: {shortened(' / '.join(rows), 48)}"
 
 
 def network(*variables: Variable) -> Network[object]:
@@ -94,19 +121,23 @@ def network(*variables: Variable) -> Network[object]:
     >>> from bayesfold import bernoulli
     >>> from bayesfold.network import rv
     >>> network(rv(bernoulli(0.2)).map(int, name="drops"))
-    <Network of 2 variables: v1, drops>
+    <Network of 2 variables:
+      v1: 0.8 0.2
+      drops | v1>
     """
     if not variables:
         raise InvalidInput("a network needs at least one variable")
-    listed = set(map(variable, variables))
-    members = [x for x in ancestry(listed) if not x._is_view or x.name is not None or x in listed]
-    require_distinct_names(members)
+    listed = set(map(require_variable, variables))
+    members = [
+        x for x in ancestry(listed) if not x.node.is_view or x.name is not None or x in listed
+    ]
+    require_distinct_names([x.node for x in members])
     taken = {x.name for x in members}
     spare = (name for n in count(1) if (name := f"v{n}") not in taken)
     return Network({next(spare) if x.name is None else x.name: x for x in members})
 
 
-def a_network(net: Network[S]) -> Network[S]:
+def require_network(net: Network[S]) -> Network[S]:
     """The argument, which must be a network."""
     if not isinstance(net, Network):
         raise not_a("a Network, as network(...) makes", net)
@@ -116,7 +147,7 @@ def a_network(net: Network[S]) -> Network[S]:
 class _ByVariable(Mapping[str, V], Generic[S, V]):
     """A result for each variable of a network, made on access."""
 
-    def __init__(self, net: Network[S], result: Callable[[Variable], object]) -> None:
+    def __init__(self, net: Network[S], result: Callable[[Node], object]) -> None:
         self._net, self._result = net, result
 
     def __iter__(self) -> Iterator[str]:
@@ -126,20 +157,19 @@ class _ByVariable(Mapping[str, V], Generic[S, V]):
         return len(self._net)
 
     def __contains__(self, key: object) -> bool:
-        return key in (self._net._names if isinstance(key, Variable) else self._net)
+        return self._net.holds(key) if isinstance(key, Variable) else key in self._net
 
     def __hash__(self) -> int:
         return hash(frozenset(self.items()))
 
     def __reduce__(self) -> tuple[object, ...]:
-        results = {x: self._result(x) for x in self._net.values()}
-        return _by_position, (type(self), self._net, list(results.values()))
+        return _by_position, (type(self), self._net, list(self.values()))
 
     def __repr__(self) -> str:
         return "{" + abridged(list(self), 8, lambda name: f"{name!r}: {self[name]!r}") + "}"
 
     def _get(self, key: str | Variable) -> object:
-        return self._result(self._net._member(key))
+        return self._result(self._net.node(key))
 
 
 class Posteriors(_ByVariable[S, Dist[S]]):
@@ -200,9 +230,15 @@ def _unpickled(names: list[str], records: list[Record], tokens: list[int]) -> Ne
 
 
 def _by_position(
-    kind: Callable[[Network[S], Callable[[Variable], object]], V],
+    kind: Callable[[Network[S], Callable[[Node], object]], V],
     net: Network[S],
     results: list[object],
 ) -> V:
-    by_variable: dict[Variable, object] = dict(zip(net.values(), results))
-    return kind(net, by_variable.__getitem__)
+    return kind(net, dict(zip(map(net.node, net), results)).__getitem__)
+
+
+def _definition(net: Network[S], name: str) -> list[object]:
+    node = net.node(name)
+    arrays = [node.state_codes()] if node.table is None else node.table
+    numbers = [array.tobytes() for array in arrays if array is not None]
+    return [tuple(node.states), net.parent_names(name), *numbers]

@@ -4,33 +4,40 @@ Each gets a token when it is first pickled. Unpickling a token that is alive in 
 that same variable, so evidence and a network that travel apart still meet.
 """
 
-from collections.abc import Sequence
+import copyreg
+from collections.abc import Callable, Sequence
 from threading import Lock
 from typing import NamedTuple
 from uuid import uuid4
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from bayesfold.arrays.logspace import Codes
 from bayesfold.network.engine.solve import Factor
-from bayesfold.network.variables import RV, Crossing, Variable, ancestry
-
-_ALIVE: WeakValueDictionary[int, Variable] = WeakValueDictionary()
-_LOCK = Lock()
+from bayesfold.network.nodes import Variable, ancestry
+from bayesfold.network.variables import RV, Cross, crossed
 
 
 class Record(NamedTuple):
+    """One variable, as it travels."""
+
     token: int
     name: str | None
     parents: list[int]  # their tokens
     states: Sequence[object]
     table: Factor | Codes | None
-    crossing: Crossing | None
+    is_cross: bool
+
+
+_ALIVE: WeakValueDictionary[int, Variable] = WeakValueDictionary()
+# Made once for each, so that a pickle of many variables holds each ancestor once.
+_RECORDS: WeakKeyDictionary[Variable, Record] = WeakKeyDictionary()
+_LOCK = Lock()
 
 
 def flattened(variables: Sequence[Variable]) -> tuple[list[Record], list[int]]:
     """A record for each ancestor, parents first, and the tokens of the given variables."""
     with _LOCK:
-        return list(map(_record, ancestry(variables))), [_record(x).token for x in variables]
+        return list(map(_record, ancestry(variables))), [_RECORDS[x].token for x in variables]
 
 
 def restored(records: list[Record], tokens: list[int]) -> list[Variable]:
@@ -38,33 +45,32 @@ def restored(records: list[Record], tokens: list[int]) -> list[Variable]:
     found: dict[int, Variable] = {}
     with _LOCK:
         for record in records:
-            token, name, parents, states, table, crossing = record
+            token, name, parent_tokens, states, table, is_cross = record
             if (x := _ALIVE.get(token)) is None:
-                x = _ALIVE[token] = RV(
-                    name, tuple(found[t] for t in parents), states, table, crossing
-                )
-                x.__dict__["_record"] = record
+                parents = tuple(found[t] for t in parent_tokens)
+                x = crossed(*parents, name=name) if is_cross else RV(name, parents, states, table)
+                _ALIVE[token], _RECORDS[x] = x, record
             found[token] = x
     return [found[token] for token in tokens]
 
 
 def _record(x: Variable) -> Record:
-    """Made once, so that a pickle of many variables holds each ancestor once."""
-    if "_record" not in x.__dict__:
-        token, parents = uuid4().int, [_record(parent).token for parent in x.parents]
-        crossing = x._remake if isinstance(x._remake, Crossing) else None
-        x.__dict__["_record"] = Record(
-            token, x.name, parents, x._states, x._table or x._codes, crossing
+    if x not in _RECORDS:
+        token, parents, node = uuid4().int, [_RECORDS[p].token for p in x.parents], x.node
+        table = node.table or node.codes
+        _ALIVE[token], _RECORDS[x] = (
+            x,
+            Record(token, x.name, parents, node.states, table, x.is_cross),
         )
-        _ALIVE[token] = x
-    record: Record = x.__dict__["_record"]
-    return record
-
-
-def reduced(x: Variable) -> tuple[object, ...]:
-    """`x.__reduce__()`."""
-    return _one, flattened([x])
+    return _RECORDS[x]
 
 
 def _one(records: list[Record], tokens: list[int]) -> Variable:
     return restored(records, tokens)[0]
+
+
+def _reduced(x: Variable) -> tuple[Callable[..., Variable], tuple[object, ...]]:
+    return _one, flattened([x])
+
+
+copyreg.dispatch_table.update({RV: _reduced, Cross: _reduced})

@@ -4,30 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from math import inf, log
+from math import inf
 from typing import Generic, TypeVar, cast
 
 import numpy as np
 
 from bayesfold.arrays.indexing import ravelled, unravelled
-from bayesfold.arrays.logspace import Codes, Reals, log_sum_by
+from bayesfold.arrays.logspace import Chances, log_sum_by
 from bayesfold.core.dist import Dist
-from bayesfold.core.normalising import from_logs, from_probs
-from bayesfold.network.engine.contract import LOG_MAX, MARGINALS
+from bayesfold.core.normalising import from_chances
+from bayesfold.network.engine.contract import LOG_MAX, MARGINALS, Task
 from bayesfold.network.engine.plan import CONDITIONAL, EVERYTHING, JOINT, KEPT
 from bayesfold.network.engine.solve import MAX_ENTRIES
 from bayesfold.network.evidence import Evidence, Intervention
-from bayesfold.network.networks import Assignment, Network, Posteriors, a_network
-from bayesfold.network.questions import (
-    Facts,
-    Question,
-    facts_of,
-    impossible,
-    intervened,
-    list_of,
-    pose,
-)
-from bayesfold.network.variables import RV, Variable, codes_of, variable
+from bayesfold.network.facts import Facts, Question, facts_of, impossible, intervened, list_of, pose
+from bayesfold.network.networks import Assignment, Network, Posteriors, require_network
+from bayesfold.network.nodes import Node, require_variable
+from bayesfold.network.variables import RV
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -66,13 +59,9 @@ def query(
     0.1538
     """
     evidence = list_of(given, Evidence, GIVEN)
-    target, facts = (
-        (variable(x), facts_of(evidence)) if do == () else intervened(variable(x), evidence, do)
-    )
-    d = _posterior(target, facts, limit)
-    if d is None:
-        raise impossible(evidence)
-    return cast("Dist[T]", d)
+    require_variable(x)
+    target, facts = (x.node, facts_of(evidence)) if do == () else intervened(x, evidence, do)
+    return cast("Dist[T]", _posterior(target, facts, evidence, limit))
 
 
 def log_prob(given: Iterable[Evidence], *, limit: float = MAX_ENTRIES) -> float:
@@ -87,8 +76,7 @@ def log_prob(given: Iterable[Evidence], *, limit: float = MAX_ENTRIES) -> float:
     if not evidence:
         return 0.0
     engine, roles, states, _, log_scale = pose(facts_of(evidence))
-    (total,), logged = engine.sums(engine.plan(roles, JOINT), roles, states, limit)
-    return log_scale + (float(total) if logged else log(total) if total else -inf)
+    return log_scale + engine.sums(engine.plan(roles, JOINT), roles, states, limit).logs().item()
 
 
 def posteriors(
@@ -105,22 +93,20 @@ def posteriors(
     """
     evidence = list_of(given, Evidence, GIVEN)
     facts = facts_of(evidence)
-    engine, roles, states, numbers, _ = pose(facts, graph=a_network(net)._graph)
+    engine, roles, states, numbers, _ = pose(facts, graph=require_network(net).graph)
     plan = engine.plan(roles, EVERYTHING, runs=3)
     if 2 * plan.fixed > limit:
         # One at a time, each question can still prune what lies below it.
-        hardest_first = reversed(net._ordered)
-        each = {x: query(cast("RV[object]", x), evidence, limit=limit) for x in hardest_first}
+        each = {x: _posterior(x, facts, evidence, limit) for x in reversed(net.nodes)}
         return Posteriors(net, each.__getitem__)
-    (log_evidence,), totals, logged = engine.posteriors(plan, roles, states, limit, MARGINALS)
+    (log_evidence,), (totals, logged) = engine.posteriors(plan, roles, states, limit, MARGINALS)
     if log_evidence == -inf:
         raise impossible(evidence)
     starts = engine.net.state_starts
 
-    def marginal(x: Variable) -> Dist[object]:
-        start = starts.item(numbers[x._serial])
-        weights = totals[start : start + len(x._states)]
-        return from_logs(x._states, weights.copy()) if logged else from_probs(x._states, weights)
+    def marginal(x: Node) -> Dist[object]:
+        start = starts.item(numbers[x.serial])
+        return from_chances(x.states, Chances(totals[start : start + len(x.states)], logged))
 
     return Posteriors(net, marginal)
 
@@ -138,42 +124,38 @@ def most_probable(
     """
     evidence = list_of(given, Evidence, GIVEN)
     facts = facts_of(evidence)
-    engine, roles, states, numbers, _ = pose(facts, graph=a_network(net)._graph)
-    (best,) = engine.run(engine.plan(roles, EVERYTHING, runs=3), roles, states, limit, LOG_MAX)
+    engine, roles, states, numbers, _ = pose(facts, graph=require_network(net).graph)
+    (best,) = engine.run(
+        engine.plan(roles, EVERYTHING, runs=3), Task(roles, states, LOG_MAX), limit
+    )
     if best == -inf:
         raise impossible(evidence)
     for inputs, logs in facts.readings:  # they steer the choice, but are no part of the world
-        places = [states[numbers[x._serial]] for x in inputs]
-        best += logs.max() - logs[ravelled(places, [len(x._states) for x in inputs])[0]]
-    values = Assignment(net, lambda x: x._states[states.item(numbers[x._serial])])
+        places = [states[numbers[x.serial]] for x in inputs]
+        best += logs.max() - logs[ravelled(places, [len(x.states) for x in inputs])[0]]
+    values = Assignment(net, lambda x: x.states[states.item(numbers[x.serial])])
     return MostProbable(values, float(best))
 
 
-def _posterior(x: Variable, facts: Facts, limit: float) -> Dist[object] | None:
-    inputs = x._inputs if x._is_view else (x,)
+def _posterior(x: Node, facts: Facts, evidence: list[Evidence], limit: float) -> Dist[object]:
+    inputs = x.inputs if x.is_view else (x,)
     question = pose(facts, inputs)
     engine, roles, states, numbers, _ = question
-    weights, logged = engine.sums(engine.plan(roles, CONDITIONAL), roles, states, limit)
-    if x._is_view or roles[numbers[x._serial]] != KEPT:
-        weights = _by_state(x, inputs, question, weights, logged)
-    if logged:
-        return from_logs(x._states, weights) if weights.max() > -inf else None
-    return from_probs(x._states, weights) if np.count_nonzero(weights) else None
+    chances = engine.sums(engine.plan(roles, CONDITIONAL), roles, states, limit)
+    if not (chances.values.max() > -inf if chances.logged else np.count_nonzero(chances.values)):
+        raise impossible(evidence)
+    if x.is_view or roles[numbers[x.serial]] != KEPT:
+        chances = _by_state(x, inputs, question, chances)
+    return from_chances(x.states, chances)
 
 
-def _by_state(
-    x: Variable, inputs: Sequence[Variable], question: Question, weights: Reals, logged: bool
-) -> Reals:
+def _by_state(x: Node, inputs: Sequence[Node], question: Question, chances: Chances) -> Chances:
     """From a table over the inputs that were not known, to the weight of each state of `x`."""
-    numbers = {y: question.numbers[y._serial] for y in inputs}
+    numbers, (weights, logged) = {y: question.numbers[y.serial] for y in inputs}, chances
     kept = sorted(
         (y for y in inputs if question.roles[numbers[y]] == KEPT), key=numbers.__getitem__
     )
-    known: dict[Variable, Codes] = {
-        y: np.broadcast_to(question.states[number], len(weights)) for y, number in numbers.items()
-    }
-    known.update(zip(kept, unravelled(np.arange(len(weights)), [len(y._states) for y in kept])))
-    codes = codes_of(x, known)
-    if logged:
-        return log_sum_by(codes, weights, len(x._states))
-    return np.asarray(np.bincount(codes, weights, len(x._states)), float)
+    worlds = {y: np.broadcast_to(question.states[i], len(weights)) for y, i in numbers.items()}
+    worlds.update(zip(kept, unravelled(np.arange(len(weights)), [len(y.states) for y in kept])))
+    summed = (log_sum_by if logged else np.bincount)(x.codes_in(worlds), weights, len(x.states))
+    return Chances(np.asarray(summed, float), logged)

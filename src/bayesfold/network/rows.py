@@ -12,16 +12,17 @@ from numpy.typing import NDArray
 
 from bayesfold.arrays.codes import grouped
 from bayesfold.arrays.indexing import chunks
-from bayesfold.arrays.logspace import Codes, log_sum, logs_of
+from bayesfold.arrays.logspace import Chances, Codes, log_sum, logs_of
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.core.rows import DistRows
 from bayesfold.data.matching import by_name, is_missing, same_value
 from bayesfold.data.tables import Column, TableLike, columns
 from bayesfold.errors import ImpossibleEvidence, UnknownName, nearest, within_limit
-from bayesfold.network.engine.plan import CONDITIONAL, KEPT, OBSERVED, RISKY
-from bayesfold.network.engine.solve import MAX_ENTRIES, Engine, Factor, Plan, Roles
-from bayesfold.network.networks import Network, a_network
-from bayesfold.network.variables import RV, Variable
+from bayesfold.network.engine.plan import CONDITIONAL, KEPT, OBSERVED, RISKY, Plan, Roles
+from bayesfold.network.engine.solve import MAX_ENTRIES, Engine, Factor
+from bayesfold.network.networks import Network, require_network
+from bayesfold.network.nodes import Node, Variable
+from bayesfold.network.variables import RV
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -72,17 +73,17 @@ def query_rows(
     >>> query_rows(network(wet), rain, {"wet": [True, None]}).column(True)
     array([0.75, 0.5 ])
     """
-    x, graph, given = a_network(net)._member(target), net._graph, columns(table)
+    x, graph, given = require_network(net).node(target), net.graph, columns(table)
     found = by_name(net, given)
     for name in given.keys() - {column.name for column in found.values()}:
         raise UnknownName(f"the column {name!r} is no variable; {nearest(name, net)}")
     codes = np.empty((len(found), given.rows), np.intp)
     for row, (name, column) in zip(codes, found.items()):
-        _encode_into(row, net[name], column)
-    variables = [graph.numbers[net[name]._serial] for name in found]
-    kept = graph.numbers[x._serial]
+        _encode_into(row, net.node(name), column)
+    variables = [graph.numbers[net.node(name).serial] for name in found]
+    kept = graph.numbers[x.serial]
     engine, _, batches = batched(graph.engine, variables, codes, CONDITIONAL, limit, kept)
-    weights, faint = np.empty((len(x._states), codes.shape[1])), np.zeros(codes.shape[1], bool)
+    weights, faint = np.empty((len(x.states), codes.shape[1])), np.zeros(codes.shape[1], bool)
     for batch in batches:
         for rows, states in batch.parts(limit):
             result, faint[rows] = engine.sums(batch.plan, batch.roles, states, limit)
@@ -93,7 +94,7 @@ def query_rows(
     totals = log_sum(weights) if logged else weights.sum(axis=0)
     if len(rows := np.flatnonzero(totals == (-inf if logged else 0))):
         raise ImpossibleEvidence(f"the evidence in row {rows[0]} has probability zero")
-    return DistRows(x._states, (weights - totals if logged else weights / totals).T, logged=logged)
+    return DistRows(x.states, Chances((weights - totals if logged else weights / totals).T, logged))
 
 
 def batched(
@@ -171,19 +172,19 @@ def distinct_columns(array: NDArray[np.generic]) -> tuple[Codes, Codes]:
     return first, which
 
 
-def _encode_into(out: Codes, x: Variable, column: Column) -> None:
+def _encode_into(out: Codes, x: Node, column: Column) -> None:
     symbols, codes = column.coded()
 
     def place(cell: object) -> int:
         if is_missing(cell) and not isinstance(cell, str):
             return -1
-        if (code := x._locate(cell)) is not None:
+        if (code := x.locate(cell)) is not None:
             return code
-        alike = (i for i, state in enumerate(x._states) if same_value(state, cell))
+        alike = (i for i, state in enumerate(x.states) if same_value(state, cell))
         return -1 if is_missing(cell) else next(alike, -2)
 
     places = np.array(list(map(place, symbols)), np.intp)
     places.take(codes, out=out, mode="wrap")
     if places.min(initial=0) == -2 and out.min(initial=0) == -2:
         row = int(out.argmin())
-        raise x._unknown(symbols[codes[row]], f"in row {row}, ")
+        raise x.unknown(symbols[codes[row]], f"in row {row}, ")

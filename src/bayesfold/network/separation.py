@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from bayesfold.network.questions import list_of
-from bayesfold.network.variables import Crossing, Variable, ancestry, variable
+from bayesfold.network.facts import list_of
+from bayesfold.network.nodes import Variable, ancestry, require_variable
 
 
 def d_separated(a: Variable, b: Variable, given: Iterable[Variable] = ()) -> bool:
@@ -19,10 +19,10 @@ def d_separated(a: Variable, b: Variable, given: Iterable[Variable] = ()) -> boo
     """
     known = list_of(given, Variable, "given=[x, y], of variables")
     for x in known:  # the list grows as it is read: to know a tuple is to know its parts
-        known += x.parents if isinstance(x._remake, Crossing) else ()
+        known += x.parents if x.is_cross else ()
     # Separation in the moral graph of the ancestors, where each family is one meeting place.
     families = defaultdict(list)
-    for child in ancestry([variable(a), variable(b), *known]):
+    for child in ancestry([require_variable(a), require_variable(b), *known]):
         for member in (child, *child.parents):
             families[member].append(child)
     unvisited = families.keys() - set(known)

@@ -18,11 +18,12 @@ from bayesfold.core.draws import MAX_DRAWS, Rng, draw_count, generator
 from bayesfold.core.normalising import from_logs
 from bayesfold.errors import ImpossibleEvidence, whole_number
 from bayesfold.network.evidence import Evidence, Intervention
+from bayesfold.network.facts import intervened, list_of
 from bayesfold.network.graph import require_distinct_names
-from bayesfold.network.networks import Network, Worlds, a_network
+from bayesfold.network.networks import Network, Worlds, require_network
+from bayesfold.network.nodes import Node, nodes_above, require_variable, row_numbers
 from bayesfold.network.queries import GIVEN
-from bayesfold.network.questions import intervened, list_of
-from bayesfold.network.variables import RV, Variable, ancestry, codes_of, row_numbers, variable
+from bayesfold.network.variables import RV
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -51,11 +52,11 @@ def simulate(net: Network[S], n: int, rng: Rng, *, limit: float = 8 * MAX_DRAWS)
     >>> simulate(network(rain.map(int, name="drops")), 3, rng=0)
     {'rain': (True, False, False), 'drops': (1, 0, 0)}
     """
-    n, source = draw_count(n, limit, each=len(a_network(net))), generator(rng)
-    worlds: dict[Variable, Codes] = {}
-    for x in net._ordered:
+    n, source = draw_count(n, limit, each=len(require_network(net))), generator(rng)
+    worlds: dict[Node, Codes] = {}
+    for x in net.nodes:
         worlds[x] = _drawn(x, worlds, n, source, _sampler(x))
-    return Worlds(net, lambda x: Coded(x._states, worlds[x]))
+    return Worlds(net, lambda x: Coded(x.states, worlds[x]))
 
 
 def estimate(
@@ -70,14 +71,14 @@ def estimate(
     >>> round(estimate(rain, [wet.eq(True)], 100_000, rng=0).dist(True), 2)
     0.9
     """
-    target, facts = intervened(variable(x), list_of(given, Evidence, GIVEN), do)
+    target, facts = intervened(require_variable(x), list_of(given, Evidence, GIVEN), do)
     n, source = whole_number("the number of worlds", n, 1), generator(rng)
-    needed = [y for y in ancestry([target, *facts.variables()]) if not y._is_view]
+    needed = nodes_above([target, *facts.nodes()])
     require_distinct_names(needed)
     known = facts.observed | facts.forced
     samplers = {y: _sampler(y) for y in needed if y not in known}
-    weighers = [(y._inputs, y._factor().logs()[:, code]) for y, code in facts.observed.items()]
-    totals, squares = np.full(len(target._states), -inf), -inf
+    weighers = [(y.inputs, y.factor().logs()[:, code]) for y, code in facts.observed.items()]
+    totals, squares = np.full(len(target.states), -inf), -inf
     for part in chunks(n, max(1024, min(1 << 16, (1 << 26) // len(needed)))):
         size = part.stop - part.start
         worlds = {y: np.broadcast_to(code, size) for y, code in known.items()}
@@ -86,32 +87,32 @@ def estimate(
         logs = np.zeros(size)
         for inputs, by_row in [*weighers, *facts.readings]:
             logs += by_row.take(row_numbers(inputs, worlds)) if inputs else by_row
-        totals = np.logaddexp(totals, log_sum_by(codes_of(target, worlds), logs, len(totals)))
+        totals = np.logaddexp(totals, log_sum_by(target.codes_in(worlds), logs, len(totals)))
         squares = float(np.logaddexp(squares, log_sum(2 * logs)))
     if squares == -inf:
         raise ImpossibleEvidence(
             f"the evidence held in none of {n:,} worlds: it is impossible, or too rare"
         )
     effective = min(exp(2 * log_sum(totals) - squares), n)
-    return Estimate(cast("Dist[T]", from_logs(target._states, totals)), float(effective))
+    return Estimate(cast("Dist[T]", from_logs(target.states, totals)), float(effective))
 
 
-def _sampler(x: Variable) -> RowSampler | None:
-    return RowSampler(x._table.probs) if x._table else None
+def _sampler(x: Node) -> RowSampler | None:
+    return RowSampler(x.table.probs) if x.table else None
 
 
 def _drawn(
-    x: Variable,
-    worlds: dict[Variable, Codes],
+    x: Node,
+    worlds: dict[Node, Codes],
     n: int,
     rng: np.random.Generator,
     sampler: RowSampler | None,
 ) -> Codes:
     """Its state in each world, in the narrowest integers that hold it."""
-    codes = np.empty(n, np.min_scalar_type(-len(x._states)))
-    shape = [len(y._states) for y in x._inputs]
+    codes = np.empty(n, np.min_scalar_type(-len(x.states)))
+    shape = [len(y.states) for y in x.inputs]
     for part in chunks(n):
-        places = [worlds[y][part] for y in x._inputs]
+        places = [worlds[y][part] for y in x.inputs]
         rows = ravelled(places, shape) if places else np.zeros(part.stop - part.start, np.intp)
-        codes[part] = sampler.draw(rows, rng) if sampler else x._state_codes()[rows]
+        codes[part] = sampler.draw(rows, rng) if sampler else x.state_codes()[rows]
     return codes

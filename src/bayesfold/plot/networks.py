@@ -12,9 +12,9 @@ from bayesfold.arrays.logspace import Reals
 from bayesfold.core.dist import Dist
 from bayesfold.errors import within_limit
 from bayesfold.network.evidence import Evidence
-from bayesfold.network.networks import Network, a_network
+from bayesfold.network.facts import list_of
+from bayesfold.network.networks import Network, require_network
 from bayesfold.network.queries import GIVEN, posteriors
-from bayesfold.network.questions import list_of
 from bayesfold.plot.canvas import PLAIN, Axes, axes, captions
 
 S = TypeVar("S")
@@ -47,15 +47,13 @@ def graph(
     ['rain', 'False', '80%', 'True', '20%']
     """
     advice = "Draw a part, network(net[name], ...), or pass a larger limit=."
-    within_limit("the picture", len(a_network(net)), "variables", limit, advice)
+    within_limit("the picture", len(require_network(net)), "variables", limit, advice)
     evidence = list_of(given, Evidence, GIVEN)
     result, seen = posteriors(net, evidence), {e.variable for e in evidence}
     for _ in range(len(net)):  # evidence on a function of members marks those members
-        seen = {y for x in seen for y in ((x,) if x in net._names else x.parents)}
+        seen = {y for x in seen for y in ((x,) if net.holds(x) else x.parents)}
     boxes = {name: _box(name, x.states, result[x], x in seen) for name, x in net.items()}
-    routes = _laid_out(
-        boxes, [(parent, name) for name, x in net.items() for parent in net._parents(x)]
-    )
+    routes = _laid_out(boxes, [(parent, name) for name in net for parent in net.parent_names(name)])
     corners = np.array(
         [np.add(b.xy, (s * b.w / 2, s * b.h / 2)) for b in boxes.values() for s in (-1, 1)]
     )

@@ -11,7 +11,7 @@ from typing import Generic, Literal, TypeVar, cast
 import numpy as np
 
 from bayesfold.arrays.frozen import Frozen
-from bayesfold.arrays.logspace import Codes, Reals, log_sum
+from bayesfold.arrays.logspace import Chances, Codes, Reals, log_sum
 from bayesfold.core.display import html_table
 from bayesfold.core.dist import Dist
 from bayesfold.core.normalising import from_logs, from_weights
@@ -137,7 +137,7 @@ class NaiveBayes(Generic[L]):
             raise _ruled_out(f"row {top.argmin()}")
         logs -= top
         logs -= log_sum(logs)
-        return DistRows(self.labels, logs.T, logged=True)
+        return DistRows(self.labels, Chances(logs.T, logged=True))
 
     def explain(
         self,

@@ -23,6 +23,8 @@ from bayesfold.network.engine.plan import (
     START,
     STOP,
     WIDEST,
+    Plan,
+    Roles,
     Structure,
 )
 
@@ -41,6 +43,20 @@ Offsets: TypeAlias = NDArray[np.uintp]
 Places: TypeAlias = tuple[int, int, int]
 
 
+ONCE = np.ones(1)
+
+
+class Task(NamedTuple):
+    """What one run is to do."""
+
+    roles: Roles
+    states: Codes  # [variable, row]: the evidence. `LOG_MAX` writes the best states here.
+    arithmetic: int
+    wanted: int = FORWARD
+    weights: Reals = ONCE  # of each row
+    totals: Reals = np.empty(0)  # gains each row's posteriors, times its weight
+
+
 class Workspace(NamedTuple):
     """What every step of one run needs."""
 
@@ -54,48 +70,30 @@ class Workspace(NamedTuple):
     offsets: Offsets  # scratch
 
 
-def contract(
-    net: Structure,
-    values: Reals,
-    roles: NDArray[np.uint8],
-    states: Codes,
-    tables: Codes,
-    scopes: Codes,
-    ranks: Codes,
-    memory: Reals,
-    arithmetic: int,
-    wanted: int,
-    weights: Reals,
-    totals: Reals,
-) -> Reals:
-    """The last table of the plan. `states[variable, row]` holds the evidence.
-
-    With `MARGINALS` or `FAMILIES`, each row's posteriors, times its weight, are added to `totals`.
-    With `LOG_MAX`, the best states are written into `states`.
-    """
-    space = _workspace(net, tables, scopes, ranks, memory, states.shape[1])
+def contract(net: Structure, values: Reals, plan: Plan, task: Task, memory: Reals) -> Reals:
+    """The last table of the plan, over a network whose tables hold these values."""
+    tables, states, arithmetic = plan.tables, task.states, task.arithmetic
+    space = _workspace(net, plan, memory, states.shape[1])
     places, last = space.places, len(tables) - 1
     for t in range(len(tables)):
         if tables[t, LEFT] != NONE:
             left, right = tables[t, LEFT], tables[t, RIGHT]
             _multiply(space, t, left, right, (places[t], places[left], places[right]), arithmetic)
         elif tables[t, RIGHT] != NONE:
-            _exchange(space, t, net, roles, states, values, FORWARD, arithmetic)
+            _exchange(space, t, net, task, values, FORWARD)
         else:
             memory[places[t] : places[t + 1]] = 1.0 if arithmetic == SUM else 0.0
     result = memory[places[last] : places[last + 1]].copy()
     if arithmetic == LOG_MAX:
         _trace_back(space, states)
-    elif wanted != FORWARD and _seed(space, result, weights, arithmetic):
-        _backward(space, net, roles, states, totals, wanted, arithmetic)
+    elif task.wanted != FORWARD and _seed(space, result, task.weights, arithmetic):
+        _backward(space, net, task)
     return result
 
 
 @allocates
-def _workspace(
-    net: Structure, tables: Codes, scopes: Codes, ranks: Codes, memory: Reals, rows: int
-) -> Workspace:
-    sizes = net.sizes.copy()
+def _workspace(net: Structure, plan: Plan, memory: Reals, rows: int) -> Workspace:
+    tables, scopes, sizes = plan.tables, plan.scopes, net.sizes.copy()
     sizes[-1] = rows
     places = np.zeros(len(tables) + 1, np.intp)
     for t in range(len(tables)):
@@ -104,7 +102,7 @@ def _workspace(
             size *= sizes[scopes[i]]
         places[t + 1] = places[t] + size
     axes, offsets = np.empty((2 * WIDEST + 2, 6), np.intp), np.empty((_BLOCK + rows, 3), np.uintp)
-    return Workspace(tables, scopes, ranks, sizes, places, memory, axes, offsets)
+    return Workspace(tables, scopes, plan.ranks, sizes, places, memory, axes, offsets)
 
 
 def _seed(space: Workspace, result: Reals, weights: Reals, arithmetic: int) -> bool:
@@ -120,26 +118,18 @@ def _seed(space: Workspace, result: Reals, weights: Reals, arithmetic: int) -> b
     return True
 
 
-def _backward(
-    space: Workspace,
-    net: Structure,
-    roles: NDArray[np.uint8],
-    states: Codes,
-    totals: Reals,
-    wanted: int,
-    arithmetic: int,
-) -> None:
+def _backward(space: Workspace, net: Structure, task: Task) -> None:
     """The chain rule. A table times the gradient of the result in it is a joint posterior."""
     tables, places, shift = space.tables, space.places, space.places[-1]
     for t in range(len(tables) - 1, 1, -1):
         left, right = tables[t, LEFT], tables[t, RIGHT]
         if left == NONE:
-            _exchange(space, t, net, roles, states, totals, wanted, arithmetic)
+            _exchange(space, t, net, task, task.totals, task.wanted)
             continue
         for part, other in ((left, right), (right, left)):
             if part > 1:
                 at = shift + places[part], shift + places[t], places[other]
-                _multiply(space, part, t, other, at, arithmetic)
+                _multiply(space, part, t, other, at, task.arithmetic)
 
 
 def _trace_back(space: Workspace, states: Codes) -> None:
@@ -166,17 +156,11 @@ def _trace_back(space: Workspace, states: Codes) -> None:
 
 
 def _exchange(
-    space: Workspace,
-    t: int,
-    net: Structure,
-    roles: NDArray[np.uint8],
-    states: Codes,
-    outside: Reals,
-    wanted: int,
-    arithmetic: int,
+    space: Workspace, t: int, net: Structure, task: Task, outside: Reals, wanted: int
 ) -> None:
     """Copy a leaf's slice in from the network's values, or add its posterior out to the totals."""
     memory, axes, offsets, v = space.memory, space.axes, space.offsets, space.tables[t, RIGHT]
+    roles, states, arithmetic = task.roles, task.states, task.arithmetic
     count = _list_axes(space, t, 0, 0)
     first = int(count > 0 and axes[0, VARIABLE] == len(roles))
     rows, stride = axes[0, SIZE] if first else 1, 1
@@ -192,10 +176,8 @@ def _exchange(
                 axes[axis, A] = stride
         stride *= 0 if wanted == MARGINALS else net.sizes[member]
     middle, block = _list_offsets(offsets, axes, first, count)
-    here, there = (
-        space.places[t],
-        (net.state_starts if wanted == MARGINALS else net.table_starts)[v],
-    )
+    starts = net.state_starts if wanted == MARGINALS else net.table_starts
+    here, there = space.places[t], starts[v]
     shift, more = np.uintp(space.places[-1]), True
     while more:
         for row in range(rows):

@@ -4,7 +4,7 @@ Sizes are floats throughout, since a hopeless plan's would overflow an integer.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,7 @@ BY_WEIGHT, BY_FILL, AS_GIVEN = range(3)
 # The columns of a plan's tables. A leaf has no LEFT, and its RIGHT is the variable it comes from.
 START, STOP, LEFT, RIGHT = range(4)
 NONE = -1
+Roles: TypeAlias = NDArray[np.uint8]
 WIDEST = 64  # no table over more variables could fit in any memory
 
 
@@ -33,6 +34,17 @@ class Structure(NamedTuple):
     families: Codes  # each variable's parents, and then itself
     table_starts: Codes  # where each variable's table begins among the values
     state_starts: Codes  # where its states begin, among those of all the variables
+
+
+class Plan(NamedTuple):
+    """What `plan` gives."""
+
+    tables: Codes
+    scopes: Codes
+    ranks: Codes
+    work: float
+    fixed: float
+    per_row: float
 
 
 class Links(NamedTuple):
@@ -48,12 +60,7 @@ class Links(NamedTuple):
 
 
 def plan(
-    net: Structure,
-    roles: NDArray[np.uint8],
-    goal: int,
-    rows: int,
-    rule: int,
-    bias: Reals,
+    net: Structure, roles: Roles, goal: int, rows: int, rule: int, bias: Reals
 ) -> tuple[Codes, Codes, Codes, float, float, float]:
     """One attempt: the tables, their scopes, the ranks, the work, and the fixed and per-row sizes.
 
@@ -85,18 +92,12 @@ def plan(
             per_row += _size(scopes, start, stop - 1, sizes)
         else:
             fixed += _size(scopes, start, stop, sizes)
-    return (
-        tables[:count].copy(),
-        scopes[: tables[count - 1, STOP]].copy(),
-        ranks,
-        work,
-        fixed,
-        per_row,
-    )
+    tables, scopes = tables[:count].copy(), scopes[: tables[count - 1, STOP]].copy()
+    return tables, scopes, ranks, work, fixed, per_row
 
 
 @allocates
-def _ancestral(net: Structure, roles: NDArray[np.uint8], goal: int) -> NDArray[np.bool_]:
+def _ancestral(net: Structure, roles: Roles, goal: int) -> NDArray[np.bool_]:
     """The variables whose tables matter. Any other's sums to 1, having nothing known below it."""
     used = np.zeros(len(roles), np.bool_)
     for v in range(len(roles) - 1, -1, -1):
@@ -109,7 +110,7 @@ def _ancestral(net: Structure, roles: NDArray[np.uint8], goal: int) -> NDArray[n
 
 
 @allocates
-def _drop_unrelated(net: Structure, roles: NDArray[np.uint8], used: NDArray[np.bool_]) -> None:
+def _drop_unrelated(net: Structure, roles: Roles, used: NDArray[np.bool_]) -> None:
     """Drop what the evidence cuts off, but for what is needed to show that it is possible."""
     part = np.arange(len(roles))  # union-find; an observed variable stands for its own table
     for v in range(len(roles)):
@@ -135,7 +136,7 @@ def _root(part: Codes, v: int) -> int:
 
 @allocates
 def _leaves(
-    net: Structure, roles: NDArray[np.uint8], used: NDArray[np.bool_], rows: int
+    net: Structure, roles: Roles, used: NDArray[np.bool_], rows: int
 ) -> tuple[Codes, Codes, int]:
     """Each used table, over its variables that are still unknown. Two tables of ones come first."""
     count = 2

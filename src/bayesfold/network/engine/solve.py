@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate, chain
 from math import inf
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bayesfold.arrays.logspace import Codes, Reals, logs_of
+from bayesfold.arrays.logspace import Chances, Codes, Reals, logs_of
 from bayesfold.errors import within_limit
 from bayesfold.network.engine.contract import (
     CONTRACT,
@@ -19,8 +18,10 @@ from bayesfold.network.engine.contract import (
     FORWARD,
     LOG_SUM,
     MARGINALS,
+    ONCE,
     SUM,
     TRUSTED,
+    Task,
 )
 from bayesfold.network.engine.plan import (
     AS_GIVEN,
@@ -30,16 +31,14 @@ from bayesfold.network.engine.plan import (
     OBSERVED,
     PLAN,
     RISKY,
+    Plan,
+    Roles,
     Structure,
 )
-
-Roles: TypeAlias = NDArray[np.uint8]
 
 MAX_ENTRIES = 250_000_000  # 2 GB of floats
 _ADVICE = "Use estimate for an approximate answer, or pass a larger limit= (8 bytes an entry)."
 _PLANS_KEPT = 32
-_NOTHING = np.empty(0)
-_ONCE = np.ones(1)
 
 
 class Factor(NamedTuple):
@@ -50,17 +49,6 @@ class Factor(NamedTuple):
 
     def logs(self) -> Reals:
         return logs_of(self.probs) if self.faint_logs is None else self.faint_logs
-
-
-class Plan(NamedTuple):
-    """What `plan.plan` gives."""
-
-    tables: Codes
-    scopes: Codes
-    ranks: Codes
-    work: float
-    fixed: float
-    per_row: float
 
 
 class Engine:
@@ -127,37 +115,23 @@ class Engine:
             self._plans[key] = best
         return best
 
-    def run(
-        self,
-        plan: Plan,
-        roles: Roles,
-        states: Codes,
-        limit: float,
-        arithmetic: int,
-        wanted: int = FORWARD,
-        weights: Reals = _ONCE,
-        totals: Reals = _NOTHING,
-    ) -> Reals:
-        """The plan's last table. See `contract` for the rest."""
-        passes, size = 1 if wanted == FORWARD else 2, plan.fixed + plan.per_row * states.shape[1]
+    def run(self, plan: Plan, task: Task, limit: float) -> Reals:
+        """The plan's last table."""
+        passes = 1 if task.wanted == FORWARD else 2
+        size = plan.fixed + plan.per_row * task.states.shape[1]
         if passes * size > limit or plan.work == inf:
-            within_limit(
-                "the exact answer", passes * size, "table entries", min(limit, 2.0**60), _ADVICE
-            )
+            most = min(limit, 2.0**60)
+            within_limit("the exact answer", passes * size, "table entries", most, _ADVICE)
         kernel = CONTRACT.suited_to((2 * passes - 1) * (plan.work + size + 25 * len(plan.tables)))
-        values, memory = (
-            self.probs if arithmetic == SUM else self.logs,
-            np.empty(int(passes * size)),
-        )
-        arrays = plan.tables, plan.scopes, plan.ranks, memory
-        return kernel(self.net, values, roles, states, *arrays, arithmetic, wanted, weights, totals)
+        values = self.probs if task.arithmetic == SUM else self.logs
+        return kernel(self.net, values, plan, task, np.empty(int(passes * size)))
 
-    def sums(self, plan: Plan, roles: Roles, states: Codes, limit: float) -> tuple[Reals, bool]:
-        """The plan's last table, and whether it had to be worked in logarithms."""
-        result = self.run(plan, roles, states, limit, SUM)
+    def sums(self, plan: Plan, roles: Roles, states: Codes, limit: float) -> Chances:
+        """The plan's last table, worked in logarithms if it has to be."""
+        result = self.run(plan, Task(roles, states, SUM), limit)
         if trusted(result, TRUSTED):
-            return result, False
-        return self.run(plan, roles, states, limit, LOG_SUM), True
+            return Chances(result, False)
+        return Chances(self.run(plan, Task(roles, states, LOG_SUM), limit), True)
 
     def posteriors(
         self,
@@ -166,18 +140,19 @@ class Engine:
         states: Codes,
         limit: float,
         wanted: int,
-        weights: Reals = _ONCE,
-    ) -> tuple[Reals, Reals, bool]:
-        """Each row's log probability; the weighted posteriors; and whether those are logarithms."""
+        weights: Reals = ONCE,
+    ) -> tuple[Reals, Chances]:
+        """Each row's log probability, and the sum of the rows' posteriors times their weights."""
         size = (self.net.state_starts if wanted == MARGINALS else self.net.table_starts)[-1]
         totals = np.zeros(size)
-        evidence = self.run(plan, roles, states, limit, SUM, wanted, weights, totals)
+        task = Task(roles, states, SUM, wanted, weights, totals)
+        evidence = self.run(plan, task, limit)
         least = evidence.min()
         # Expected counts are added to others, so their faintest entries need no care.
         if least >= TRUSTED and (wanted != MARGINALS or trusted(totals, TRUSTED / least)):
-            return np.log(evidence), totals, False
+            return np.log(evidence), Chances(totals, False)
         totals[:] = -inf
-        return self.run(plan, roles, states, limit, LOG_SUM, wanted, weights, totals), totals, True
+        return self.run(plan, task._replace(arithmetic=LOG_SUM), limit), Chances(totals, True)
 
     def _attempt(self, roles: Roles, goal: int, rows: int, rule: int, bias: Reals) -> Plan:
         kernel = PLAN.suited_to((30 if rule == BY_WEIGHT else 100) * self.size)
@@ -189,7 +164,7 @@ class Engine:
             if best.work * worth < attempt or hopeless:
                 break
             if attempt == 1 and goal == EVERYTHING and roles.any():
-                rule, bias = AS_GIVEN, self._best_ranks
+                rule, bias = AS_GIVEN, self.best_ranks
             elif attempt <= 2:
                 rule, bias = BY_FILL, self._even
             else:
@@ -199,10 +174,10 @@ class Engine:
         return best
 
     @cached_property
-    def _best_ranks(self) -> Reals:
+    def best_ranks(self) -> Reals:
         """An order for the whole network, searched for once. Evidence can only make it cheaper."""
         if self.base:
-            return np.append(self.base._best_ranks, np.full(len(self.factors), -1.0))
+            return np.append(self.base.best_ranks, np.full(len(self.factors), -1.0))
         best = self.plan(np.zeros(self.size, np.uint8), EVERYTHING, runs=20)
         return self._even if best.work == inf else best.ranks.astype(float)
 

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import compress, cycle, product
-from math import prod
+from itertools import product
 
 from bayesfold.errors import FormatError, nearest
 from bayesfold.network.formats.blocks import Source
@@ -60,8 +59,6 @@ def _table(
 ) -> Declared:
     name, *parents = family
     *axes, own = states_of(name, parents, states)
-    if regular := _regular_rows(body, axes, len(own)):
-        return Declared(name, parents, regular[0], rows=regular[1])
     places = [(len(axis), {label: i for i, label in enumerate(axis)}) for axis in axes]
     numbers: list[str] = []
     rows: dict[int, int] = {}  # the default is row -1
@@ -100,26 +97,6 @@ def _table(
     if rows:
         raise FormatError(f"{name!r} has both a whole table and single rows")
     return Declared(name, parents, whole, child_slowest=True)
-
-
-def _regular_rows(
-    body: str, axes: list[tuple[str, ...]], width: int
-) -> tuple[list[str], dict[int, int]] | None:
-    """The numbers and rows of a table that is just its rows, each once, read column by column."""
-    words = (
-        body.replace(",", " ").replace("(", "( ").replace(")", " ) ").replace(";", " ; ").split()
-    )
-    height, keys = prod(map(len, axes)), len(axes)
-    step = keys + width + 3
-    marks = words[::step] + words[keys + 1 :: step] + words[step - 1 :: step]
-    if len(words) != height * step or marks != ["("] * height + [")"] * height + [";"] * height:
-        return None
-    spelled = dict(zip(zip(*[words[i::step] for i in range(1, keys + 1)]), range(height)))
-    try:
-        rows = dict(enumerate(map(spelled.__getitem__, product(*axes))))
-    except KeyError:
-        return None
-    return list(compress(words, cycle([False] * (keys + 2) + [True] * width + [False]))), rows
 
 
 def _unknown_row(name: str, labels: list[str], axes: list[tuple[str, ...]]) -> FormatError:

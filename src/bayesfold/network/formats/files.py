@@ -15,7 +15,7 @@ from bayesfold.network.formats.declared import Oversized, build
 from bayesfold.network.formats.hugin import read_net
 from bayesfold.network.formats.markup import read_xml, write_xmlbif
 from bayesfold.network.formats.spelled import spelled
-from bayesfold.network.networks import Network, a_network
+from bayesfold.network.networks import Network, require_network
 
 S = TypeVar("S")
 F = TypeVar("F")
@@ -56,7 +56,7 @@ def write_network(net: Network[S], path: str | os.PathLike[str]) -> None:
     <RV rain: 'False', 'True'>
     """
     write, zipped = _format(Path(path), _WRITERS)
-    content, file = write(spelled(a_network(net))), Path(path).resolve()
+    content, file = write(spelled(require_network(net))), Path(path).resolve()
     with TemporaryDirectory(dir=file.parent) as folder:
         draft = Path(folder, file.name)
         with draft.open("wb") as stream:

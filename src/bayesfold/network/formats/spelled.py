@@ -34,7 +34,7 @@ def spelled(net: Network[S]) -> list[Spelled]:
             raise FormatError(f"two states of {name!r} would be written alike: {states!r:.200}")
         for text in filter(_UNWRITABLE.search, [name, *states]):
             raise FormatError(f"a network file cannot hold the control character in {text!r}")
-        variables.append(Spelled(name, states, net._parents(x), _rows(x._factor())))
+        variables.append(Spelled(name, states, net.parent_names(name), _rows(x.node.factor())))
     return variables
 
 

@@ -16,7 +16,7 @@ from bayesfold.errors import InvalidInput
 from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, growing, run
 from bayesfold.learning.refitting import Refitter
 from bayesfold.learning.smoothing import smoothed_rows
-from bayesfold.sequences.hidden.model import HiddenMarkov, a_model
+from bayesfold.sequences.hidden.model import HiddenMarkov, require_hidden_markov
 from bayesfold.sequences.hidden.trellis import MAX_CELLS, Hidden, Trellis
 
 S = TypeVar("S")
@@ -39,7 +39,9 @@ def fit_hidden_markov(
     >>> round(fit_hidden_markov(start, [[0, 0, 0, 0, 1]]).model.transition(0)(1), 9)
     0.25
     """
-    return _named(a_model(hmm).states, run(_fits(hmm, sequences, tolerance, limit), max_steps))
+    return _named(
+        require_hidden_markov(hmm).states, run(_fits(hmm, sequences, tolerance, limit), max_steps)
+    )
 
 
 def fit_hidden_markov_steps(
@@ -64,7 +66,10 @@ def _fits(
     hmm: HiddenMarkov[S, X], sequences: Iterable[Iterable[X]], tolerance: float, limit: float
 ) -> Iterator[Fit[Hidden[X]]]:
     xs, bounds = joined(sequences)
-    data, bounds = in_order(xs, continuous=a_model(hmm)._laws[0].continuous), np.unique(bounds)
+    data, bounds = (
+        in_order(xs, continuous=require_hidden_markov(hmm)._laws[0].continuous),
+        np.unique(bounds),
+    )
     refit = Refitter(data)
     if not len(data):
         raise InvalidInput("there are no observations to fit")
@@ -72,7 +77,7 @@ def _fits(
     def step(model: Hidden[X]) -> Step[Hidden[X]]:
         trellis = Trellis(model, data, bounds, limit)
         found = trellis.posterior(smoothing=True, counting=True)
-        states = exps_of(found.states) if found.logged else found.states
+        states = found.states.probs()
         start = smoothed_rows(states[bounds[:-1]].sum(axis=0), 0, 0)
         earlier = exps_of(model.log_moves)
         moves = smoothed_rows(found.moves, 0, earlier)

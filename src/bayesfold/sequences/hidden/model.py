@@ -169,8 +169,8 @@ def filtered(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CEL
     >>> filtered(hidden_markov(uniform([0.5, 1]), certainly, bernoulli), [True, False]).column(0.5)
     array([0.33333333, 1.        ])
     """
-    result = a_model(hmm)._over(xs, limit).posterior(smoothing=False)
-    return DistRows(hmm.states, result.states, logged=result.logged)
+    result = require_hidden_markov(hmm)._over(xs, limit).posterior(smoothing=False)
+    return DistRows(hmm.states, result.states)
 
 
 def filtered_stream(hmm: HiddenMarkov[S, X], stream: Iterable[X]) -> Iterator[Dist[S]]:
@@ -181,7 +181,7 @@ def filtered_stream(hmm: HiddenMarkov[S, X], stream: Iterable[X]) -> Iterator[Di
     >>> next(filtered_stream(hidden_markov(uniform([0.5, 1]), certainly, bernoulli), repeat(False)))
     weighted({0.5: 1.0})
     """
-    start = a_model(hmm).start
+    start = require_hidden_markov(hmm).start
     prior = Dist(start.outcomes, start.weights.floats())  # fractions would grow without end
     for x in observations(stream):
         belief = posterior(prior, likelihood(hmm.emission, x))
@@ -196,8 +196,8 @@ def smoothed(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CEL
     >>> smoothed(hidden_markov(uniform([0.5, 1]), certainly, bernoulli), [True, False]).column(0.5)
     array([1., 1.])
     """
-    result = a_model(hmm)._over(xs, limit).posterior(smoothing=True)
-    return DistRows(hmm.states, result.states, logged=result.logged)
+    result = require_hidden_markov(hmm)._over(xs, limit).posterior(smoothing=True)
+    return DistRows(hmm.states, result.states)
 
 
 def viterbi(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CELLS) -> Path[S]:
@@ -207,11 +207,11 @@ def viterbi(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CELL
     >>> viterbi(hidden_markov(uniform([0.5, 1]), certainly, bernoulli), [True, False]).values
     (0.5, 0.5)
     """
-    path, log_prob = a_model(hmm)._over(xs, limit).best_path()
+    path, log_prob = require_hidden_markov(hmm)._over(xs, limit).best_path()
     return Path(Coded(hmm.states, path), log_prob)
 
 
-def a_model(hmm: HiddenMarkov[S, X]) -> HiddenMarkov[S, X]:
+def require_hidden_markov(hmm: HiddenMarkov[S, X]) -> HiddenMarkov[S, X]:
     """The argument, which must be a hidden Markov model."""
     if not isinstance(hmm, HiddenMarkov):
         raise not_a("a model, as hidden_markov(...) makes", hmm)

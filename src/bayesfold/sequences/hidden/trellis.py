@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.kernels import F, kernel
-from bayesfold.arrays.logspace import Codes, Reals, exps_of, log_sum, logs_of
+from bayesfold.arrays.logspace import Chances, Codes, Reals, exps_of, log_sum, logs_of
 from bayesfold.core.distribution import Distribution
 from bayesfold.data.observations import Observations
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, within_limit
@@ -46,8 +46,7 @@ class Posterior(NamedTuple):
     """What the passes give."""
 
     log_prob: float
-    states: Reals  # [time, state]
-    logged: bool  # whether `states` holds logarithms
+    states: Chances  # [time, state]
     moves: Reals  # the expected count of each move, if it was asked for
 
 
@@ -89,7 +88,7 @@ class Trellis(Generic[X]):
             # A state is refitted to its own weights, however faint, so those must be real too.
             visits = moves.sum(axis=0) + before[self.bounds[:-1]].sum(axis=0) if counting else moves
             if trusted and not ((visits > 0) & (visits < 1e10 * TRUSTED)).any():
-                return Posterior(log_prob, before, False, moves)
+                return Posterior(log_prob, Chances(before, False), moves)
             self._sweep(False, before)
         before = before if logged else logs_of(before)
         after = after if logged_after else logs_of(after)
@@ -154,9 +153,7 @@ class Trellis(Generic[X]):
         log_prob, failed = self._kernel(sweep_logs)(self._logs.seen, first, moves, backwards, kept)
         return float(log_prob) + self._logs.log_scale, int(failed), True
 
-    def _combine_logs(
-        self, before: Reals, after: Reals, counting: bool
-    ) -> tuple[Reals, bool, Reals]:
+    def _combine_logs(self, before: Reals, after: Reals, counting: bool) -> tuple[Chances, Reals]:
         logs, moves = self._logs.seen.chances.T, self.model.log_moves
         codes, bounds = self.codes, self.bounds
         before += logs[codes]
@@ -169,7 +166,7 @@ class Trellis(Generic[X]):
             pairs = before[t - 1, :, None] + moves + (logs[codes[t]] + after[t])[:, None, :]
             pairs -= log_sum(pairs.reshape(len(t), -1), axis=1)[:, None, None]
             counts += exps_of(pairs).sum(axis=0)
-        return states, True, counts
+        return Chances(states, True), counts
 
     def _shape(self, rows: int) -> tuple[int, int]:
         advice = "Pass a larger limit=, or use filtered_stream, which holds one time at once."

@@ -1,10 +1,10 @@
-"""Putting a question to the engine: who is kept, who is observed, and who is forced."""
+"""The facts of a question, put to the engine: who is kept, who is observed, and who is forced."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from math import inf
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -13,11 +13,12 @@ from bayesfold.core.build import certainly
 from bayesfold.data.labels import abridged
 from bayesfold.errors import ImpossibleEvidence, InvalidInput, UnknownName, WrongType
 from bayesfold.network.defining import rv
-from bayesfold.network.engine.plan import FORCED, KEPT
-from bayesfold.network.engine.solve import Engine, Factor, Roles
+from bayesfold.network.engine.plan import FORCED, KEPT, Roles
+from bayesfold.network.engine.solve import Engine, Factor
 from bayesfold.network.evidence import Evidence, Intervention
 from bayesfold.network.graph import Graph, graph_of, require_distinct_names
-from bayesfold.network.variables import RV, Crossing, Variable, ancestry, inputs_of
+from bayesfold.network.nodes import Node, Variable, ancestry, nodes_above
+from bayesfold.network.variables import RV
 
 K = TypeVar("K")
 
@@ -25,18 +26,18 @@ K = TypeVar("K")
 class Reading(NamedTuple):
     """Evidence short of one known state: a log-likelihood for each combination of the inputs."""
 
-    inputs: tuple[Variable, ...]
+    inputs: tuple[Node, ...]
     logs: Reals
 
 
 class Facts(NamedTuple):
     """All that is given, sorted for the engine."""
 
-    observed: dict[Variable, int]
-    forced: dict[Variable, int]
+    observed: dict[Node, int]
+    forced: dict[Node, int]
     readings: list[Reading]
 
-    def variables(self) -> list[Variable]:
+    def nodes(self) -> list[Node]:
         return [*self.observed, *self.forced, *[x for r in self.readings for x in r.inputs]]
 
 
@@ -64,72 +65,71 @@ def facts_of(given: list[Evidence], do: Sequence[Intervention] = ()) -> Facts:
     """Sort the evidence. A second word on a variable counts as a reading, which multiplies in."""
     facts = Facts({}, {}, [])
     for act in do:
-        if facts.forced.setdefault(act.variable, act._code) != act._code:
+        if facts.forced.setdefault(act.variable.node, act.code) != act.code:
             raise InvalidInput(f"{act.variable!r} is set to two different values")
     for evidence in given:
-        x, code, logs = evidence._variable, evidence._code, evidence._logs
+        x, code, logs = evidence.variable.node, evidence.code, evidence.logs
         if logs is None:
             if (
-                not x._is_view
+                not x.is_view
                 and x not in facts.forced
                 and facts.observed.setdefault(x, code) == code
             ):
                 continue
-            logs = np.where(np.arange(len(x._states)) == code, 0, -inf)
-        facts.readings.append(
-            Reading(inputs_of([x]), logs if not x._is_view else logs[x._state_codes()])
-        )
+            logs = np.where(np.arange(len(x.states)) == code, 0, -inf)
+        reading = Reading(x.inputs, logs[x.state_codes()]) if x.is_view else Reading((x,), logs)
+        facts.readings.append(reading)
     return facts
 
 
-def pose(facts: Facts, kept: Sequence[Variable] = (), graph: Graph | None = None) -> Question:
+def pose(facts: Facts, kept: Sequence[Node] = (), graph: Graph | None = None) -> Question:
     """The question, on the given network's graph or else on any that holds its variables."""
-    graph = _within(graph, facts.variables()) if graph else graph_of([*kept, *facts.variables()])
+    graph = _within(graph, facts.nodes()) if graph else graph_of([*kept, *facts.nodes()])
     engine, numbers, log_scale = graph.engine, graph.numbers, 0.0
     first_reading = engine.size
     if facts.readings:
         tops = [max(reading.logs.max(), -1e300) for reading in facts.readings]
         scaled = [(reading.logs - top)[:, None] for reading, top in zip(facts.readings, tops)]
-        parents = [[numbers[x._serial] for x in reading.inputs] for reading in facts.readings]
+        parents = [[numbers[x.serial] for x in reading.inputs] for reading in facts.readings]
         engine = Engine(parents, [Factor(exps_of(logs), logs) for logs in scaled], engine)
         log_scale = float(sum(tops))
     roles, states = np.zeros(engine.size, np.uint8), np.zeros((engine.size, 1), np.intp)
     for number in range(first_reading, engine.size):
         roles[number] = engine.seen_roles(number)[0]
     for x in kept:
-        roles[numbers[x._serial]] = KEPT
+        roles[numbers[x.serial]] = KEPT
     for x, code in facts.observed.items():
-        number = numbers[x._serial]
+        number = numbers[x.serial]
         roles[number], states[number, 0] = engine.seen_roles(number)[code], code
     for x, code in facts.forced.items():
-        roles[numbers[x._serial]], states[numbers[x._serial], 0] = FORCED, code
+        roles[numbers[x.serial]], states[numbers[x.serial], 0] = FORCED, code
     return Question(engine, roles, states, numbers, log_scale)
 
 
 def intervened(
     target: Variable, given: list[Evidence], do: Iterable[Intervention]
-) -> tuple[Variable, Facts]:
+) -> tuple[Node, Facts]:
     """The target and the facts, in the world that the interventions make."""
     acts = list_of(do, Intervention, "do=[x.set_to(value)]")
     for act in acts:  # the list grows as it is read
-        if isinstance(act.variable._remake, Crossing):
-            parts = zip(act.variable.parents, act.variable._states[act._code])  # type: ignore[call-overload]  # a cross's states are tuples
-            acts += [RV.set_to(x, value) for x, value in parts]
-    acts = [act for act in acts if not isinstance(act.variable._remake, Crossing)]
-    if all(act._code >= 0 and not act.variable._is_view for act in acts):
-        return target, facts_of(given, acts)
+        if act.variable.is_cross:
+            parts = zip(act.variable.parents, cast("tuple[object, ...]", act.value))
+            acts += [cast("RV[object]", x).set_to(value) for x, value in parts]
+    acts = [act for act in acts if not act.variable.is_cross]
+    if all(act.code >= 0 and not act.variable.node.is_view for act in acts):
+        return target.node, facts_of(given, acts)
     # No table has a row for such a value, so the descendants are defined again from their models.
     values = {act.variable: act.value for act in acts}
     if any(values[act.variable] != act.value for act in acts):
         raise InvalidInput("a variable is set to two different values")
     new: dict[Variable, Variable] = {x: rv(certainly(v), name=x.name) for x, v in values.items()}
-    for x in ancestry([target, *(evidence._variable for evidence in given)]):
+    for x in ancestry([target, *(evidence.variable for evidence in given)]):
         if x not in new and any(parent in new for parent in x.parents):
-            if x._remake is None:
+            if x.remake is None:
                 raise UnknownName(f"{x!r} has no table for the values that its parents are set to")
-            new[x] = x._remake(*(new.get(parent, parent) for parent in x.parents))
-    again = [getattr(new.get(e._variable, e._variable), e._kind)(e._argument) for e in given]
-    return new.get(target, target), facts_of(again)
+            new[x] = x.remake(*(new.get(parent, parent) for parent in x.parents))
+    again = [getattr(new.get(e.variable, e.variable), e.method)(e.argument) for e in given]
+    return new.get(target, target).node, facts_of(again)
 
 
 def impossible(given: Sequence[Evidence]) -> ImpossibleEvidence:
@@ -138,14 +138,14 @@ def impossible(given: Sequence[Evidence]) -> ImpossibleEvidence:
     return ImpossibleEvidence(f"the evidence has probability zero: {shown}")
 
 
-def _within(graph: Graph, variables: list[Variable]) -> Graph:
+def _within(graph: Graph, nodes: list[Node]) -> Graph:
     """The graph, with any functions of its variables that the evidence is about."""
-    if graph.holds(variables):
+    if graph.holds(nodes):
         return graph
-    extra = graph.lacking(variables)
+    extra = nodes_above(nodes, graph.numbers)
     for x in extra:
-        if x._table or x.name in graph.names:
-            twin = "; it holds another of that name" * (x.name in graph.names)
+        if x.table or x.name in graph.names:
+            twin = "; it holds another of that name" if x.name in graph.names else ""
             raise UnknownName(f"the evidence involves {x!r}, which is not in this network{twin}")
     require_distinct_names(extra)
     return Graph(extra, graph)

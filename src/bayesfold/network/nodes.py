@@ -1,0 +1,189 @@
+"""Nodes, which are all that the engine needs of a network, and the variables that stand on them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+from itertools import count
+from operator import attrgetter
+from typing import ClassVar, NoReturn, TypeVar
+
+import numpy as np
+from returns.primitives.types import Immutable
+
+from bayesfold.arrays.indexing import ravelled
+from bayesfold.arrays.lazy import Locator, locator
+from bayesfold.arrays.logspace import Codes
+from bayesfold.core.build import MAX_OUTCOMES
+from bayesfold.data.labels import abridged
+from bayesfold.errors import (
+    ImpossibleEvidence,
+    UnknownName,
+    WrongType,
+    nearest,
+    not_a,
+    within_limit,
+)
+from bayesfold.network.engine.solve import Factor
+
+T = TypeVar("T")
+V = TypeVar("V", bound="Variable")
+
+_LARGE_TABLE = 250_000
+_serials = count()
+
+
+class UnknownState(UnknownName, ImpossibleEvidence):
+    """A value that a variable never takes: a misspelling, or else evidence of probability zero.
+
+    >>> from bayesfold import uniform
+    >>> from bayesfold.network import rv
+    >>> rv(uniform(["1"]), name="x").eq(1)
+    Traceback (most recent call last):
+    bayesfold.network.nodes.UnknownState: x is never 1; the nearest are '1'; convert int to str
+    """
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    """A variable's states, and how they follow from those of its inputs."""
+
+    name: str | None
+    states: Sequence[object]
+    inputs: tuple[Node, ...]  # the distinct parents, with views replaced by their inputs
+    table: Factor | None
+    codes: Codes | None  # without a table: its state for each combination of the inputs' states
+    is_view: bool  # whether the engine looks through it to its inputs
+    serial: int = field(default_factory=_serials.__next__)  # parents come first
+
+    @cached_property
+    def locate(self) -> Locator:
+        return locator(self.states)
+
+    def factor(self) -> Factor:
+        """Its table, which for a function of its inputs is built only now."""
+        if self.table:
+            return self.table
+        codes = self.state_codes()
+        advice = "Query its parents instead, and map the answer."
+        size = len(codes) * len(self.states)
+        within_limit(f"the table of {self!r}", size, "entries", MAX_OUTCOMES, advice)
+        probs = np.zeros((len(codes), len(self.states)))
+        probs[np.arange(len(codes)), codes] = 1
+        return Factor(probs)
+
+    def state_codes(self) -> Codes:
+        """`codes`, which a plain `cross` has no need to store."""
+        return np.arange(len(self.states)) if self.codes is None else self.codes
+
+    def code(self, value: object) -> int:
+        """The value's position among the states; -1 for a bool or enum member that cannot occur."""
+        try:
+            code = self.locate(value)
+        except TypeError:
+            raise WrongType(
+                f"a state is one hashable value, not {value!r:.80}; see where"
+            ) from None
+        if code is not None:
+            return code
+        if isinstance(value, (bool, Enum)) and type(value) is type(self.states[0]):
+            return -1
+        raise self.unknown(value)
+
+    def unknown(self, value: object, where: str = "") -> UnknownState:
+        """The error for a value that is no state."""
+        near = nearest(value, self.states[:10_000])
+        return UnknownState(f"{where}{self.name or 'the variable'} is never {value!r:.80}; {near}")
+
+    def codes_in(self, worlds: Mapping[Node, Codes]) -> Codes:
+        """Its states in some worlds, given those of the nodes that are not views."""
+        if not self.is_view:
+            return worlds[self]
+        rows = row_numbers(self.inputs, worlds)
+        return rows if self.codes is None else self.codes[rows]
+
+    def __repr__(self) -> str:
+        return f"<RV {self.name or '(unnamed)'}: {abridged(self.states, 5, repr)}>"
+
+
+class Variable(Immutable):
+    """An `RV` of any type.
+
+    >>> from bayesfold import bernoulli
+    >>> from bayesfold.network import rv
+    >>> rain = rv(bernoulli(0.2), name="rain")
+    >>> isinstance(rain, Variable), rain.name, rain.parents
+    (True, 'rain', ())
+    """
+
+    name: str | None
+    parents: tuple[Variable, ...]
+    node: Node
+    remake: Callable[..., Variable] | None  # the same definition on other parents
+    is_cross: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        name: str | None,
+        parents: tuple[Variable, ...],
+        states: Sequence[object],
+        table: Factor | Codes | None,
+        remake: Callable[..., Variable] | None = None,
+    ) -> None:
+        """Codes make it a function of its inputs. With no table at all, it is their tuple."""
+        if not (name is None or isinstance(name, str)):
+            raise WrongType(f"a variable's name is a string, not {name!r}")
+        if isinstance(table, Factor):
+            table.probs.setflags(write=False)
+            node = Node(name, states, inputs_of(parents), table, None, is_view=False)
+        else:
+            is_view = table is None or self.is_cross or len(table) * len(states) > _LARGE_TABLE
+            node = Node(name, states, inputs_of(parents), None, table, is_view)
+        self.__dict__.update(name=name, parents=parents, node=node, remake=remake)
+
+    def __bool__(self) -> NoReturn:
+        raise WrongType("a variable is neither true nor false; use map, or query its distribution")
+
+    def __repr__(self) -> str:
+        return repr(self.node)
+
+
+def require_variable(x: V) -> V:
+    """The argument, which must be a variable."""
+    if not isinstance(x, Variable):
+        raise not_a("a variable, as rv(...) or net[name] gives", x)
+    return x
+
+
+def inputs_of(parents: Iterable[Variable]) -> tuple[Node, ...]:
+    """The distinct nodes that the engine sees behind these variables."""
+    nodes = [require_variable(x).node for x in parents]
+    return tuple(dict.fromkeys([y for x in nodes for y in (x.inputs if x.is_view else (x,))]))
+
+
+def row_numbers(inputs: Sequence[Node], worlds: Mapping[Node, Codes]) -> Codes:
+    """Which combination of the inputs' states holds in each world."""
+    return ravelled([worlds[x] for x in inputs], [len(x.states) for x in inputs])
+
+
+def ancestry(variables: Iterable[Variable]) -> list[Variable]:
+    """The variables and their ancestors, parents first."""
+    return sorted(_reached(variables, lambda x: x.parents), key=lambda x: x.node.serial)
+
+
+def nodes_above(nodes: Iterable[Node], known: Collection[int] = ()) -> list[Node]:
+    """`ancestry` as the engine sees it: with no views, and stopping at the known serials."""
+    found = _reached(nodes, lambda x: () if x.serial in known else x.inputs)
+    new = [x for x in found if not (x.is_view or x.serial in known)]
+    return sorted(new, key=attrgetter("serial"))
+
+
+def _reached(starts: Iterable[T], onward: Callable[[T], Iterable[T]]) -> set[T]:
+    found, stack = set(), list(starts)
+    while stack:
+        if (x := stack.pop()) not in found:
+            found.add(x)
+            stack += onward(x)
+    return found
