@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import json
 import math
 import operator
 import pickle
@@ -19,6 +20,7 @@ import pytest
 from support import run_python
 
 import bayesfold as bf
+from bayesfold import network as bn
 from bayesfold.maia import Action, Attitude, maia
 
 coin = bf.uniform([0, 1])
@@ -213,3 +215,19 @@ def climb(s):
 def test_bad_input_names_its_cause(call, error, says):
     with pytest.raises(error, match=says):
         call()
+
+
+def results_of_size(n):
+    d = bf.uniform(range(n))
+    blend = bf.posterior_predictive(bf.poisson, d)
+    x = bn.cross(bn.rv(d), bn.rv(bf.certainly(0)))
+    draws = [bf.sample(law, n, 0) for law in (d, blend)]
+    return [d.support, d.items(), blend.components, x.states, *draws, *(xs[:n] for xs in draws)]
+
+
+@pytest.mark.parametrize("n", [8, 9, 40, 41, 1000])
+def test_a_results_type_does_not_depend_on_its_size(n):
+    assert list(map(type, results_of_size(n))) == list(map(type, results_of_size(1)))
+    d = bf.uniform(range(n))
+    assert d.support + (n,) == tuple(range(n + 1))  # noqa: RUF005
+    assert json.loads(json.dumps(d.items())) == [[x, 1 / n] for x in range(n)]

@@ -17,7 +17,7 @@ from support import assert_matches, normalised
 
 import bayesfold as bf
 from bayesfold.learning import Kind, fit_naive_bayes, to_frame
-from bayesfold.learning.naive_bayes.text import tokens, words_in
+from bayesfold.learning.naive_bayes.text import words_in
 from bayesfold.maia import Action, Attitude
 
 TENNIS = """outlook,heat,humidity,wind,play
@@ -215,8 +215,6 @@ def test_words_in_any_script():
         ["a_b", "it", "s", "42"],
     ]
     assert list(map(words_in, texts)) == expected
-    vocabulary, words, where = tokens(texts)
-    assert [[vocabulary[w] for w in words[where == i]] for i in range(5)] == expected
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])

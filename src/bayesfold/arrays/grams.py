@@ -66,6 +66,10 @@ class Grams(NamedTuple):
         keys = packed([codes[place] for place in self.letters()], base, len(self.keys))
         return Grams.summed(base, self.length, keys, self.counts)
 
+    def matches(self, other: Grams) -> bool:
+        """Whether the two hold the same counts."""
+        return np.array_equal(self.keys, other.keys) and np.array_equal(self.counts, other.counts)
+
     def plus(self, other: Grams) -> Grams:
         """The counts of both."""
         keys, counts = np.append(self.keys, other.keys), np.append(self.counts, other.counts)

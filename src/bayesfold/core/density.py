@@ -62,7 +62,7 @@ class Density(Numeric[T], abstract=True):
         slack = 0 if self.continuous else 1e-14 + (5e-17 / (1 - q) if upper else 0)
 
         def excess(x: float) -> float:
-            """How far the law is past `q` at `x`. Never zero, so that a plateau's start is found."""
+            """How far the law is past `q` at `x`. Never zero, to find a plateau's start."""
             tail = float(self.log_tail(np.asarray(x), upper))
             gap = slack + (log1p(-q) - tail if upper else tail - log(q))
             return min(max(gap, -1e4), 1e4) or 1e-300

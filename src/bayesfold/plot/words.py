@@ -20,7 +20,7 @@ def word_counts(scores: Iterable[WordScore], *, named: int = 5, ax: Axes | None 
     if not records:
         raise InvalidInput("there are no words to draw")
     if isinstance(records, WordScores):
-        counts, expected, z = records._fields[:3]
+        counts, expected, z = records.columns[:3]
     else:
         counts, expected, z = np.array([(s.count, s.expected, s.z) for s in records]).T
     ax, top = axes(ax, (6, 5.4)), 1.05 * max(counts.max(), expected.max(), 1)

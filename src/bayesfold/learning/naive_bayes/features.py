@@ -8,22 +8,26 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import repeat
+from math import exp
 from typing import ClassVar, Self, TypeAlias, cast
 
 import numpy as np
-from toolz import groupby
+from toolz import concat, groupby
 
 from bayesfold.arrays.codes import grouped
 from bayesfold.arrays.indexing import chunks
+from bayesfold.arrays.lazy import subset
 from bayesfold.arrays.logspace import Codes, Reals, logs_of
 from bayesfold.arrays.moments import Moments
 from bayesfold.data.columns import encode, plain
+from bayesfold.data.labels import label, shortened
 from bayesfold.data.matching import folded, is_missing, require_distinct, same_value
 from bayesfold.data.tables import Column
 from bayesfold.errors import InvalidInput
 from bayesfold.families.continuous import normal
 from bayesfold.learning.naive_bayes.kinds import Kind
-from bayesfold.learning.naive_bayes.text import tokens, words_in
+from bayesfold.learning.naive_bayes.text import words_in
 from bayesfold.learning.smoothing import smoothed_rows
 
 
@@ -44,20 +48,31 @@ class _Counted:
     name: str
     symbols: Sequence[object]
     counts: Reals  # [label, symbol]
-    smoothing: float
+    smoothing: float = 0.0  # the model sets it, on a copy
+
+    def learned(self, labels: Sequence[object]) -> dict[object, object]:
+        """What equality compares."""
+        rows, columns = np.nonzero(self.counts)
+        pairs = zip(subset(labels, rows), subset(self.symbols, columns))
+        return dict(zip(pairs, self.counts[rows, columns].tolist()))
+
+    def described(self, i: int) -> str:
+        """The commonest symbol under a label, with its probability."""
+        if not self.symbols:
+            return "nothing"
+        best = int(self.counts[i].argmax())
+        return f"{shortened(label(self.symbols[best]), 20)} {exp(self.logs[i, best]):.3g}"
 
     def relabelled(self, places: Codes, labels: int) -> Self:
         """The same counts, with each label's row moved to its new place."""
-        return type(self)(
-            self.name, self.symbols, _moved(self.counts, places, labels), self.smoothing
-        )
+        return type(self)(self.name, self.symbols, _moved(self.counts, places, labels))
 
     def pooled(self, other: Self) -> Self:
         symbols, places = encode([*self.symbols, *other.symbols])
         require_distinct(self.name, symbols)
         both = np.hstack([self.counts, other.counts])
         counts = np.array([np.bincount(places, row, len(symbols)) for row in both], float)
-        return type(self)(self.name, symbols, counts, self.smoothing)
+        return type(self)(self.name, symbols, counts)
 
     @cached_property
     def index(self) -> dict[object, int]:
@@ -77,7 +92,7 @@ class Categories(_Counted):
     kind: ClassVar = Kind.CATEGORY
 
     @staticmethod
-    def of(column: Column, labels: Labels, smoothing: float) -> Categories:
+    def of(column: Column, labels: Labels) -> Categories:
         (symbols, codes), size = column.coded(), len(labels.counts)
         pairs = codes * size
         pairs += labels.codes
@@ -87,20 +102,21 @@ class Categories(_Counted):
         ]
         seen = tuple(symbols[i] for i in keep)
         require_distinct(column.name, seen)
-        return Categories(column.name, seen, counts[keep].T.astype(float), smoothing)
+        return Categories(column.name, seen, counts[keep].T.astype(float))
 
     def cell_logs(self, cell: object) -> list[float]:
         return self._lists[self._place(cell)]
 
-    def table(self, column: Column) -> tuple[Reals, Codes]:
-        """The scores of the column's symbols, and each cell's position among those."""
+    def add_logs(self, column: Column, total: Reals) -> None:
         symbols, codes = column.coded()
         try:
             places = list(map(self._place, symbols))
         except InvalidInput:  # only a symbol that some cell holds may be refused
             used = np.bincount(codes, minlength=len(symbols))
             places = [self._place(symbol) if n else -1 for symbol, n in zip(symbols, used)]
-        return self.logs[:, places], codes
+        logs = self.logs[:, places].copy()
+        for part in chunks(len(codes), max(2048, 49152 // len(logs))):
+            total[:, part] += logs.take(codes[part], axis=1)
 
     def _place(self, cell: object) -> int:
         try:
@@ -136,23 +152,24 @@ class Words(_Counted):
     kind: ClassVar = Kind.WORDS
 
     @staticmethod
-    def of(column: Column, labels: Labels, smoothing: float) -> Words:
-        vocabulary, words, texts = tokens(_texts(column.name, plain(column.cells)))
-        size = len(labels.counts)
-        counts = np.bincount(
-            labels.codes[texts] * len(vocabulary) + words, None, size * len(vocabulary)
-        )
-        return Words(column.name, vocabulary, counts.reshape(size, -1).astype(float), smoothing)
+    def of(column: Column, labels: Labels) -> Words:
+        texts = list(map(words_in, _texts(column.name, plain(column.cells))))
+        (vocabulary, words), size = encode(concat(texts)), len(labels.counts)
+        pairs = np.repeat(labels.codes, list(map(len, texts))) * len(vocabulary) + words
+        counts = np.bincount(pairs, None, size * len(vocabulary)).reshape(size, -1)
+        return Words(column.name, vocabulary, counts.astype(float))
 
     def cell_logs(self, cell: object) -> list[float]:
         (text,) = _texts(self.name, [cell])
         places = [self.index.get(word, -1) for word in words_in(text)]
         return list(self.logs.take(places, axis=1).sum(axis=1).tolist())
 
-    def column_logs(self, column: Column) -> Reals:
-        vocabulary, words, texts = tokens(_texts(self.name, plain(column.cells)))
-        logs = self.logs[:, [self.index.get(word, -1) for word in vocabulary]]
-        return np.array([np.bincount(texts, row[words], column.size) for row in logs], float)
+    def add_logs(self, column: Column, total: Reals) -> None:
+        texts = list(map(words_in, _texts(self.name, plain(column.cells))))
+        places = np.fromiter(map(self.index.get, concat(texts), repeat(-1)), np.intp)
+        rows = np.repeat(np.arange(len(texts)), list(map(len, texts)))
+        for sums, logs in zip(total, self.logs):
+            sums += np.bincount(rows, logs[places], len(texts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,7 +181,7 @@ class Measurements:
     moments: Moments
 
     @staticmethod
-    def of(column: Column, labels: Labels, smoothing: float) -> Measurements:
+    def of(column: Column, labels: Labels) -> Measurements:
         xs, sizes = column.numbers().take(labels.order, mode="wrap"), labels.counts
         if (gaps := np.isnan(xs)).any():
             xs = xs[~gaps]
@@ -175,6 +192,12 @@ class Measurements:
             raise InvalidInput(f"column {column.name!r} holds numbers too large to square")
         return Measurements(column.name, moments)
 
+    def learned(self, labels: Sequence[object]) -> dict[object, object]:
+        return dict(zip(labels, np.transpose(self.moments).tolist()))
+
+    def described(self, i: int) -> str:
+        return f"{self.normals[0][i]:.4g} ± {self.normals[1][i]:.3g}"
+
     def relabelled(self, places: Codes, labels: int) -> Self:
         return type(self)(self.name, Moments(*(_moved(m, places, labels) for m in self.moments)))
 
@@ -182,7 +205,7 @@ class Measurements:
         return type(self)(self.name, self.moments.pooled(other.moments))
 
     @cached_property
-    def bells(self) -> tuple[Reals, Reals]:
+    def normals(self) -> tuple[Reals, Reals]:
         """Each label's mean and sd. A label without cells gets those of the whole column."""
         parts = (Moments(*part) for part in zip(*self.moments))
         whole, seen = reduce(Moments.pooled, parts), self.moments.size > 0
@@ -193,15 +216,15 @@ class Measurements:
         return np.where(seen, self.moments.mean, whole.mean), np.sqrt(np.maximum(variances, floor))
 
     def add_logs(self, column: Column, total: Reals) -> None:
-        xs, (means, sds) = column.numbers(), self.bells
+        xs, (means, sds) = column.numbers(), self.normals
         for part in chunks(len(xs), max(2048, 49152 // len(means))):
-            total[:, part] += bell_logs(xs[part], means[:, None], sds[:, None])
+            total[:, part] += normal_logs(xs[part], means[:, None], sds[:, None])
 
 
 Feature: TypeAlias = Categories | Words | Measurements
 
 
-def bell_logs(xs: Reals, means: Reals, sds: Reals) -> Reals:
+def normal_logs(xs: Reals, means: Reals, sds: Reals) -> Reals:
     """[label, cell]: normal log densities less their largest, so a wild cell drowns no other."""
     with np.errstate(all="ignore"):
         logs = normal.unchecked({"mean": means, "sd": sds}).formula(xs)

@@ -6,9 +6,10 @@ from typing import TypeVar, cast, overload
 import numpy as np
 from toolz import groupby
 
+from bayesfold.arrays.frozen import Frozen
 from bayesfold.arrays.lazy import Coded
 from bayesfold.arrays.logspace import Codes
-from bayesfold.core.dist import Dist, require_finite
+from bayesfold.core.dist import Dist
 from bayesfold.data.columns import plain
 from bayesfold.data.matching import by_name, is_missing
 from bayesfold.data.tables import Column, TableLike, columns
@@ -16,7 +17,6 @@ from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest
 from bayesfold.learning.naive_bayes.features import Categories, Feature, Labels, Measurements, Words
 from bayesfold.learning.naive_bayes.kinds import Kind, guess
 from bayesfold.learning.naive_bayes.model import NaiveBayes
-from bayesfold.learning.smoothing import pseudo_count
 
 L = TypeVar("L")
 _FEATURES: dict[Kind, type[Feature]] = {
@@ -54,7 +54,7 @@ def fit_naive_bayes(
     >>> round(fit_naive_bayes(days, "go")({"sky": "sun"})("y"), 3)
     0.818
     """
-    table, smoothing = columns(features), pseudo_count(smoothing)
+    table = columns(features)
     if isinstance(labels, str):
         if not (found := by_name([labels], table)):
             raise UnknownName(f"the table has no column {labels!r}; {nearest(labels, table)}")
@@ -73,13 +73,11 @@ def fit_naive_bayes(
         codes = _drop_blank_rows(table, codes)
     rows = Labels(codes)
     fitted = {
-        name: kind and _FEATURES[kind].of(table[name], rows, smoothing)
+        name: kind and _FEATURES[kind].of(table[name], rows)
         for name, kind in _kinds(table, kinds, target.name).items()
     }
-    counts, given = tuple(rows.counts.tolist()), None if prior is None else require_finite(prior)
-    if given is not None and (left_out := [x for x in names if x not in given.outcomes]):
-        raise InvalidInput(f"the prior gives no probability to the label {left_out[0]!r}")
-    return NaiveBayes(cast("tuple[L, ...]", names), smoothing, counts, fitted, given)
+    counts = tuple(rows.counts.tolist())
+    return NaiveBayes(cast("tuple[L, ...]", names), smoothing, counts, Frozen(fitted), prior)
 
 
 def _kinds(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import fsum, inf, isfinite
 from typing import Generic, Literal, TypeVar, cast
@@ -11,9 +11,9 @@ from typing import Generic, Literal, TypeVar, cast
 import numpy as np
 
 from bayesfold.arrays.frozen import Frozen
-from bayesfold.arrays.logspace import Chances, Codes, Reals, log_sum
+from bayesfold.arrays.logspace import Chances, Reals, log_sum
 from bayesfold.core.display import html_table
-from bayesfold.core.dist import Dist
+from bayesfold.core.dist import Dist, require_finite
 from bayesfold.core.normalising import from_logs, from_weights
 from bayesfold.core.rows import DistRows
 from bayesfold.core.summaries import nats
@@ -28,16 +28,15 @@ from bayesfold.learning.naive_bayes.features import (
     Feature,
     Measurements,
     Words,
-    bell_logs,
+    normal_logs,
 )
 from bayesfold.learning.naive_bayes.kinds import Kind
+from bayesfold.learning.smoothing import pseudo_count
 
 K = TypeVar("K")
 L = TypeVar("L")
 V = TypeVar("V")
 
-# Columns are looked up together while their joint table has at most this many entries.
-_JOINT_SYMBOLS = 4096
 _NO_NUMBERS = np.empty((0, 0))
 
 
@@ -69,22 +68,32 @@ class NaiveBayes(Generic[L]):
     >>> from bayesfold.learning import fit_naive_bayes
     >>> june = fit_naive_bayes({"sky": ["sun"]}, ["out"])
     >>> model = june + fit_naive_bayes({"sky": ["rain"]}, ["in"])
-    >>> round(model({"sky": "sun"})("out"), 3)
-    0.667
+    >>> model
+    <NaiveBayes, smoothing 1:
+      rows: out 1; in 1
+      sky: sun 0.667; rain 0.667>
     """
 
     labels: tuple[L, ...]
     smoothing: float
-    _counts: tuple[int, ...]
-    _features: dict[str, Feature | None]  # None for a column that had no cells
-    _given_prior: Dist[L] | None
+    counts: tuple[int, ...]  # of the rows with each label
+    features: Mapping[str, Feature | None]  # None for a column that had no cells
+    given_prior: Dist[L] | None
+
+    def __post_init__(self) -> None:
+        self.__dict__["smoothing"] = pseudo_count(self.smoothing)
+        if len(set(self.labels)) != len(self.counts) or len(self.labels) != len(self.counts):
+            raise InvalidInput(f"the model was fitted to {len(self.counts):,} distinct labels")
+        for x in () if self.given_prior is None else self.labels:
+            if require_finite(cast("Dist[L]", self.given_prior)).log_prob(x) == -inf:
+                raise InvalidInput(f"the prior gives no probability to the label {x!r}")
 
     @cached_property
     def prior(self) -> Dist[L]:
         """The belief before any feature is seen."""
-        given = self._given_prior
+        given = self.given_prior
         if given is None:
-            return from_weights(self.labels, self._counts)
+            return from_weights(self.labels, self.counts)
         for x in given.outcomes:
             if x not in self.labels:
                 raise UnknownName(f"no row had the prior's label {x!r}; {nearest(x, self.labels)}")
@@ -93,15 +102,15 @@ class NaiveBayes(Generic[L]):
     @property
     def kinds(self) -> Mapping[str, Kind]:
         """How each feature is read."""
-        return Frozen({name: feature.kind for name, feature in self._features.items() if feature})
+        return Frozen({name: feature.kind for name, feature in self.features.items() if feature})
 
     def __call__(self, row: Mapping[K, object]) -> Dist[L]:
         """The posterior over the labels."""
-        counted, bells = self._row_logs(row)
+        counted, normals = self._row_logs(row)
         terms = [
             self._log_prior,
             *counted.values(),
-            *([bells.sum(axis=1).tolist()] if bells.size else []),
+            *([normals.sum(axis=1).tolist()] if normals.size else []),
         ]
         logs: list[float] = list(map(fsum, zip(*terms)))
         if -inf < min(logs):
@@ -120,18 +129,9 @@ class NaiveBayes(Generic[L]):
         """
         given = columns(table)
         logs = np.repeat(np.array(self._log_prior)[:, None], given.rows, axis=1)
-        categories = []
         for name, column in self._matched(given).items() if logs.size else ():
-            feature = self._features[name]
-            if isinstance(feature, Measurements):
+            if feature := self._numeric.get(name) or self._counted.get(name):
                 feature.add_logs(column, logs)
-            elif isinstance(feature, Words):
-                logs += feature.column_logs(column)
-            elif feature:
-                categories.append((feature, column))
-        for scores, codes in _joined(feature.table(column) for feature, column in categories):
-            for total, row in zip(logs, scores):
-                total += row.take(codes)
         top = logs.max(axis=0)
         if top.min(initial=0) == -inf:
             raise _ruled_out(f"row {top.argmin()}")
@@ -167,8 +167,8 @@ class NaiveBayes(Generic[L]):
         def weight(logs: Sequence[float]) -> float:
             return 0.0 if logs[i] == logs[j] else (logs[i] - logs[j]) / nats(base)
 
-        counted, bells = self._row_logs(row)
-        counted |= zip(self._numeric, bells.T.tolist())
+        counted, normals = self._row_logs(row)
+        counted |= zip(self._numeric, normals.T.tolist())
         weights = [(name, weight(logs)) for name, logs in counted.items()]
         strongest = Frozen(sorted(weights, key=lambda pair: -abs(pair[1])))
         return Explanation(first, second, weight(self._log_prior), strongest)
@@ -176,41 +176,66 @@ class NaiveBayes(Generic[L]):
     def __add__(self, other: NaiveBayes[L]) -> NaiveBayes[L]:
         if not isinstance(other, NaiveBayes):
             raise WrongType(f"a naive Bayes model adds only to another, not to {other!r:.60}")
-        if self.smoothing != other.smoothing or self._given_prior != other._given_prior:
+        if self.smoothing != other.smoothing or self.given_prior != other.given_prior:
             raise InvalidInput("models add only if their smoothing and their prior are the same")
         # The other's features go by our spelling of their names, wherever we have one.
-        ours = by_name(self._features, {name: name for name in other._features})
+        ours = by_name(self.features, {name: name for name in other.features})
         renamed = {theirs: name for name, theirs in ours.items()}
-        others = {renamed.get(name, name): feature for name, feature in other._features.items()}
-        names = self._features | others
-        if len(names) == len(self._features) + len(other._features) and self._features:
+        others = {renamed.get(name, name): feature for name, feature in other.features.items()}
+        names = {**self.features, **others}
+        if len(names) == len(self.features) + len(other.features) and self.features:
             raise InvalidInput(f"the models share no feature: {list(names)}")
         labels, places = encode(self.labels + other.labels)
         require_distinct("labels", labels)
         mine, theirs = np.split(places, [len(self.labels)])
 
         def both(name: str) -> Feature | None:
-            a, b = self._features.get(name), others.get(name)
+            a, b = self.features.get(name), others.get(name)
             a, b = a and a.relabelled(mine, len(labels)), b and b.relabelled(theirs, len(labels))
             if a and b and a.kind != b.kind:
                 raise InvalidInput(f"{name!r} is {a.kind} in one model and {b.kind} in the other")
             return a.pooled(b) if a and b else a or b  # type: ignore[arg-type]  # of one kind
 
-        counts = np.bincount(places, self._counts + other._counts).astype(int).tolist()
-        features = {name: both(name) for name in names}
-        return NaiveBayes(tuple(labels), self.smoothing, tuple(counts), features, self._given_prior)
+        counts = np.bincount(places, self.counts + other.counts).astype(int).tolist()
+        features = Frozen({name: both(name) for name in names})
+        return NaiveBayes(tuple(labels), self.smoothing, tuple(counts), features, self.given_prior)
 
     def __radd__(self, zero: Literal[0]) -> NaiveBayes[L]:
         return self if zero == 0 else NotImplemented  # so that `sum` works
 
+    def __eq__(self, other: object) -> bool:
+        return self._learned == other._learned if isinstance(other, NaiveBayes) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(frozenset(zip(self.labels, self.counts)))
+
     def __repr__(self) -> str:
-        sizes = len(self.labels), len(self._features), sum(self._counts)
-        return "<NaiveBayes: {:,} labels, {:,} features, {:,} rows>".format(*sizes)
+        lines = [f"{name}: {'; '.join(cells)}" for name, *cells in self._table()]
+        more = ["..."] if len(self.labels) > 6 or len(self.features) > 12 else []
+        return "\n  ".join([f"<NaiveBayes, smoothing {self.smoothing:g}:", *lines, *more]) + ">"
 
     def _repr_html_(self) -> str:
-        kinds = [(name, kind.value) for name, kind in self.kinds.items()]
-        labels = html_table(["label", "rows"], list(zip(self.labels, self._counts)))
-        return html_table(["feature", "kind"], kinds, caption=repr(self)[1:-1]) + labels
+        header, *rows = self._table()
+        caption = f"naive Bayes: {len(self.labels):,} labels, {len(self.features):,} features"
+        return html_table(header, rows, caption=caption)
+
+    def _table(self) -> list[list[str]]:
+        """For the first labels: their rows, and what the first features usually are under each."""
+        shown, features = range(len(self.labels))[:6], {**self._counted, **self._numeric}
+        header = ["rows", *(f"{label(self.labels[i])} {self.counts[i]:,}" for i in shown)]
+        names = [name for name in self.features if name in features][:12]
+        return [header, *([name, *map(features[name].described, shown)] for name in names)]
+
+    @cached_property
+    def _learned(self) -> list[object]:
+        features = {
+            name: f and (f.kind, f.learned(self.labels)) for name, f in self.features.items()
+        }
+        return [dict(zip(self.labels, self.counts)), self.smoothing, self.given_prior, features]
+
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(self.features)
 
     @cached_property
     def _log_prior(self) -> list[float]:
@@ -218,22 +243,23 @@ class NaiveBayes(Generic[L]):
 
     @cached_property
     def _numeric(self) -> dict[str, Measurements]:
-        return {name: f for name, f in self._features.items() if isinstance(f, Measurements)}
+        return {name: f for name, f in self.features.items() if isinstance(f, Measurements)}
 
     @cached_property
     def _counted(self) -> dict[str, Categories | Words]:
-        return {n: f for n, f in self._features.items() if isinstance(f, (Categories, Words))}
+        counted = {n: f for n, f in self.features.items() if isinstance(f, (Categories, Words))}
+        return {name: replace(f, smoothing=self.smoothing) for name, f in counted.items()}
 
     @cached_property
-    def _bells(self) -> Reals:
+    def _normals(self) -> Reals:
         """[mean or sd, label, numeric feature], so that a row's numbers are scored at once."""
-        return np.array([f.bells for f in self._numeric.values()]).transpose(1, 2, 0).copy()
+        return np.array([f.normals for f in self._numeric.values()]).transpose(1, 2, 0).copy()
 
     def _matched(self, given: Mapping[str, V]) -> dict[str, V]:
-        found = by_name(self._features, given)
+        found = by_name(self.features, given)
         if given and not found:
             key = next(iter(given))
-            raise UnknownName(f"no key is a feature; for {key!r} {nearest(key, self._features)}")
+            raise UnknownName(f"no key is a feature; for {key!r} {nearest(key, self.features)}")
         return found
 
     def _row_logs(self, given: Mapping[K, object]) -> tuple[dict[str, list[float]], Reals]:
@@ -243,7 +269,7 @@ class NaiveBayes(Generic[L]):
             if not hasattr(row, "to_dict") or hasattr(row, "columns"):
                 raise WrongType("a row maps features to values; for a table, use predict_rows")
             row = row.to_dict()
-        cells = row if self._features.keys() <= row.keys() else self._matched(row)
+        cells = row if self._names <= row.keys() else self._matched(row)
         logs = {
             name: f.cell_logs(cells[name]) for name, f in self._counted.items() if name in cells
         }
@@ -252,25 +278,7 @@ class NaiveBayes(Generic[L]):
         xs = cast("list[float]", list(map(cells.get, self._numeric)))
         if set(map(type, xs)) != {float} or not isfinite(sum(xs)):
             xs = list(map(number_in, self._numeric, xs))
-        return logs, bell_logs(np.array(xs), self._bells[0], self._bells[1])
-
-
-def _joined(tables: Iterable[tuple[Reals, Codes]]) -> Iterator[tuple[Reals, Codes]]:
-    """Neighbouring columns as one, since combining codes costs less than looking them up."""
-    scores, codes = None, np.empty(0, np.intp)
-    for more, places in tables:
-        if scores is not None and scores.shape[1] * more.shape[1] <= min(
-            _JOINT_SYMBOLS, len(codes)
-        ):
-            scores = (scores[:, :, None] + more[:, None, :]).reshape(len(more), -1)
-            codes *= more.shape[1]
-            codes += places
-        else:
-            if scores is not None:
-                yield scores, codes
-            scores, codes = more, places.copy()
-    if scores is not None:
-        yield scores, codes
+        return logs, normal_logs(np.array(xs), self._normals[0], self._normals[1])
 
 
 def _ruled_out(which: str) -> ImpossibleEvidence:

@@ -76,10 +76,10 @@ class WordScore:
 class WordScores(Lazy[WordScore]):
     """Records made on access, from one array for each field."""
 
-    __slots__ = ("_fields", "_length", "_words")
+    __slots__ = ("_length", "_words", "columns")
 
-    def __init__(self, length: int, words: Codes, fields: list[Reals]) -> None:
-        self._length, self._words, self._fields = length, words, fields
+    def __init__(self, length: int, words: Codes, columns: list[Reals]) -> None:
+        self._length, self._words, self.columns = length, words, columns
 
     def __len__(self) -> int:
         return len(self._words)
@@ -87,11 +87,11 @@ class WordScores(Lazy[WordScore]):
     def at(self, positions: Codes) -> Iterable[WordScore]:
         digits = np.array(unravelled(self._words[positions], [4] * self._length)).T
         words = np.array(list("ACGT"))[digits].copy().view(f"U{self._length}").ravel()
-        return map(WordScore, words.tolist(), *(f[positions].tolist() for f in self._fields))
+        return map(WordScore, words.tolist(), *(f[positions].tolist() for f in self.columns))
 
     def take(self, positions: Codes | slice) -> Sequence[WordScore]:
-        fields = [values[positions] for values in self._fields]
-        return WordScores(self._length, self._words[positions], fields)
+        columns = [values[positions] for values in self.columns]
+        return WordScores(self._length, self._words[positions], columns)
 
 
 def word_score(
@@ -121,8 +121,7 @@ def surprising_words(
     length = whole_number("the length", length, 2)
     within_limit("each word", length, "letters", _LONGEST_LISTED, "Use word_score on longer ones.")
     scores = _scored(sequences, np.arange(4**length), length, order, both_strands)
-    ranking = np.argsort(-scores._fields[2], kind="stable")
-    return WordScores(length, ranking, [values[ranking] for values in scores._fields])
+    return scores.take(np.argsort(-scores.columns[2], kind="stable"))
 
 
 def _scored(
@@ -136,7 +135,7 @@ def _scored(
     within_limit("a context", order, "letters", _LONGEST_LISTED - 1, "Use a lower order.")
     found, chain = _counts(sequences, length, order, both_strands)
     parts = [
-        _fields(chain, found, words[part], both_strands) for part in chunks(len(words), 1 << 14)
+        _columns(chain, found, words[part], both_strands) for part in chunks(len(words), 1 << 14)
     ]
     return WordScores(length, words, [np.concatenate(values) for values in zip(*parts)])
 
@@ -170,7 +169,7 @@ def _counts(
     return counted(codes, bounds, 4, length), chain
 
 
-def _fields(chain: Background, found: Grams, words: Codes, both_strands: bool) -> list[Reals]:
+def _columns(chain: Background, found: Grams, words: Codes, both_strands: bool) -> list[Reals]:
     if both_strands:  # a word's two names must get the very same score
         words = np.minimum(words, reverse_complement(words, chain.length))
     counts, means = found.lookup(words.astype(found.keys.dtype)), expected(chain, words)

@@ -17,7 +17,7 @@ from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, grow
 from bayesfold.learning.refitting import Refitter
 from bayesfold.learning.smoothing import smoothed_rows
 from bayesfold.sequences.hidden.model import HiddenMarkov, require_hidden_markov
-from bayesfold.sequences.hidden.trellis import MAX_CELLS, Hidden, Trellis
+from bayesfold.sequences.hidden.trellis import MAX_CELLS, Numbered, Trellis
 
 S = TypeVar("S")
 X = TypeVar("X")
@@ -64,17 +64,17 @@ def fit_hidden_markov_steps(
 
 def _fits(
     hmm: HiddenMarkov[S, X], sequences: Iterable[Iterable[X]], tolerance: float, limit: float
-) -> Iterator[Fit[Hidden[X]]]:
+) -> Iterator[Fit[Numbered[X]]]:
     xs, bounds = joined(sequences)
     data, bounds = (
-        in_order(xs, continuous=require_hidden_markov(hmm)._laws[0].continuous),
+        in_order(xs, continuous=require_hidden_markov(hmm).arrays.laws[0].continuous),
         np.unique(bounds),
     )
     refit = Refitter(data)
     if not len(data):
         raise InvalidInput("there are no observations to fit")
 
-    def step(model: Hidden[X]) -> Step[Hidden[X]]:
+    def step(model: Numbered[X]) -> Step[Numbered[X]]:
         trellis = Trellis(model, data, bounds, limit)
         found = trellis.posterior(smoothing=True, counting=True)
         states = found.states.probs()
@@ -84,15 +84,15 @@ def _fits(
         _, laws = refit(model.laws, trellis.by_value(states))
         return Step(
             found.log_prob,
-            Hidden(logs_of(start), logs_of(moves), laws),
+            Numbered(logs_of(start), logs_of(moves), laws),
             still_moving=growing(earlier, moves),
         )
 
-    return ascent(step, hmm._numbers, tolerance)
+    return ascent(step, hmm.arrays, tolerance)
 
 
-def _named(states: Sequence[S], fit: Fit[Hidden[X]]) -> Fit[HiddenMarkov[S, X]]:
+def _named(states: Sequence[S], fit: Fit[Numbered[X]]) -> Fit[HiddenMarkov[S, X]]:
     start, moves, laws = fit.model
     rows = {state: from_logs(states, row.copy()) for state, row in zip(states, moves)}
-    model = HiddenMarkov(from_logs(states, start.copy()), Table(rows), tuple(laws))
+    model = HiddenMarkov(from_logs(states, start.copy()), Table(rows), dict(zip(states, laws)))
     return fit.with_model(model)

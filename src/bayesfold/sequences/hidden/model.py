@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from heapq import nlargest
 from math import inf
+from operator import itemgetter
 from typing import Generic, TypeVar
 
 import numpy as np
 from toolz import concat
 
+from bayesfold.arrays.frozen import Frozen
 from bayesfold.arrays.kernels import kernel
 from bayesfold.arrays.lazy import Coded
 from bayesfold.arrays.logspace import exps_of
@@ -21,16 +23,16 @@ from bayesfold.core.display import html_table
 from bayesfold.core.dist import Dist, branches, require_finite
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.draws import Rng, draw_count, generator
-from bayesfold.core.models import Table, laws_over
+from bayesfold.core.models import Table, laws_over, require_one_kind
 from bayesfold.core.rows import DistRows
 from bayesfold.data.columns import observations
-from bayesfold.data.labels import abridged, label
+from bayesfold.data.labels import label, shortened
 from bayesfold.data.observations import in_order
 from bayesfold.data.sequences import one_sequence, require_no_slip
-from bayesfold.errors import UnknownName, nearest, not_a, within_limit
+from bayesfold.errors import InvalidInput, UnknownName, nearest, not_a, within_limit
 from bayesfold.families.laws import Laws
 from bayesfold.sequences.hidden.sweeps import walk
-from bayesfold.sequences.hidden.trellis import MAX_CELLS, Hidden, Trellis
+from bayesfold.sequences.hidden.trellis import MAX_CELLS, Numbered, Trellis
 
 S = TypeVar("S")
 X = TypeVar("X")
@@ -69,13 +71,28 @@ class HiddenMarkov(Generic[S, X]):
 
     >>> from bayesfold import certainly, poisson
     >>> hmm = hidden_markov(certainly(2), certainly, poisson)
+    >>> hmm
+    <HiddenMarkov of 1 states:
+      2 starts 1, moves to 2 1, emits poisson(rate=2)>
     >>> hmm.states, hmm.emission(2), hmm.log_prob([0, 0])
     ((2,), poisson(rate=2), -4.0)
     """
 
     start: Dist[S]
     transition: Table[S, S]
-    _laws: tuple[Distribution[X], ...]
+    emissions: Mapping[S, Distribution[X]]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.transition, Table):
+            raise not_a("a table; hidden_markov takes any function", self.transition)
+        self.__dict__["emissions"] = Frozen(self.emissions)
+        rows = [require_finite(self.start), *self.transition.rows.values()]
+        states = set(self.states)
+        if states != set(self.emissions) or not states.issuperset(concat(d.outcomes for d in rows)):
+            raise InvalidInput(
+                "the start, the transition and the emissions must share their states"
+            )
+        require_one_kind(self.emissions.values())
 
     @cached_property
     def states(self) -> Sequence[S]:
@@ -84,53 +101,50 @@ class HiddenMarkov(Generic[S, X]):
 
     def emission(self, state: S, /) -> Distribution[X]:
         """What is seen in a state."""
-        if state not in self._index:
+        if state not in self.emissions:
             raise UnknownName(f"no state is {state!r}; {nearest(state, self.states)}")
-        return self._laws[self._index[state]]
+        return self.emissions[state]
 
     def log_prob(self, xs: Iterable[X], *, limit: float = MAX_CELLS) -> float:
         """The natural logarithm of the observations' probability, over all paths."""
-        trellis = self._over(xs, limit)
+        trellis = _trellis(self, xs, limit)
         if (log := trellis.log_prob()) == -inf:
-            tables = [law.outcomes for law in self._laws if isinstance(law, Dist)]
+            tables = [law.outcomes for law in self.emissions.values() if isinstance(law, Dist)]
             require_no_slip(trellis.data.values, set(concat(tables)))
         return log
 
     def simulate(self, n: int, rng: Rng) -> Run[S, X]:
         """`n` random states, and what each emits."""
-        n, source, (start, moves, laws) = draw_count(n, each=4), generator(rng), self._numbers
+        n, source, (start, moves, laws) = draw_count(n, each=4), generator(rng), self.arrays
         ends, path = np.cumsum(exps_of(np.vstack([moves, start])), axis=1), np.empty(n, np.intp)
         kernel(walk).suited_to(n * (2 + len(laws) / 8))(ends / ends[:, -1:], source.random(n), path)
         return Run(Coded(self.states, path), Laws(laws).draw(path, source))
 
     def __repr__(self) -> str:
-        shown = abridged(self.states, 8)
-        return f"<HiddenMarkov over {shown}>"
+        lines = ["{} starts {}, moves to {}, emits {}".format(*row) for row in self._table(8)]
+        more = ["..."] if len(self.states) > 8 else []
+        return "\n  ".join([f"<HiddenMarkov of {len(self.states):,} states:", *lines, *more]) + ">"
 
     def _repr_html_(self) -> str:
-        rows = [
-            (s, f"{self.start(s):.4g}", f"{self.transition(s)(s):.4g}", _brief(self.emission(s)))
-            for s in self.states
-        ]
+        caption = f"a hidden Markov model of {len(self.states):,} states"
         return html_table(
-            ["state", "starts", "stays", "emits"], rows, caption="a hidden Markov model"
+            ["state", "starts", "moves to", "emits"], self._table(20), caption=caption
         )
 
-    @cached_property
-    def _index(self) -> dict[S, int]:
-        return {state: i for i, state in enumerate(self.states)}
+    def _table(self, most: int) -> list[tuple[str, str, str, str]]:
+        return [
+            (label(s), f"{self.start(s):.4g}", _brief(self.transition(s)), _brief(self.emission(s)))
+            for s in self.states[:most]
+        ]
 
     @cached_property
-    def _numbers(self) -> Hidden[X]:
+    def arrays(self) -> Numbered[X]:
+        """The model, with its states numbered."""
+        index = {state: i for i, state in enumerate(self.states)}
         logs = np.full((len(self.states) + 1, len(self.states)), -inf)
         for row, d in zip(logs, [self.start, *self.transition.rows.values()]):
-            row[list(map(self._index.__getitem__, d.outcomes))] = d.weights.logs()
-        return Hidden(logs[0], logs[1:], self._laws)
-
-    def _over(self, xs: Iterable[X], limit: float) -> Trellis[X]:
-        data = in_order(one_sequence(xs), continuous=self._laws[0].continuous, copy=False)
-        times = len(data if data.codes is None else data.codes)
-        return Trellis(self._numbers, data, np.array([0, times]), limit)
+            row[list(map(index.__getitem__, d.outcomes))] = d.weights.logs()
+        return Numbered(logs[0], logs[1:], tuple(map(self.emission, self.states)))
 
 
 def hidden_markov(
@@ -158,8 +172,7 @@ def hidden_markov(
         new = [following for following in rows[state].outcomes if following not in known]
         known.update(new)
         states += new
-    laws = tuple(laws_over(emission, states))
-    return HiddenMarkov(start, Table(rows), laws)
+    return HiddenMarkov(start, Table(rows), dict(zip(states, laws_over(emission, states))))
 
 
 def filtered(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CELLS) -> DistRows[S]:
@@ -169,7 +182,7 @@ def filtered(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CEL
     >>> filtered(hidden_markov(uniform([0.5, 1]), certainly, bernoulli), [True, False]).column(0.5)
     array([0.33333333, 1.        ])
     """
-    result = require_hidden_markov(hmm)._over(xs, limit).posterior(smoothing=False)
+    result = _trellis(hmm, xs, limit).posterior(smoothing=False)
     return DistRows(hmm.states, result.states)
 
 
@@ -196,7 +209,7 @@ def smoothed(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CEL
     >>> smoothed(hidden_markov(uniform([0.5, 1]), certainly, bernoulli), [True, False]).column(0.5)
     array([1., 1.])
     """
-    result = require_hidden_markov(hmm)._over(xs, limit).posterior(smoothing=True)
+    result = _trellis(hmm, xs, limit).posterior(smoothing=True)
     return DistRows(hmm.states, result.states)
 
 
@@ -207,7 +220,7 @@ def viterbi(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CELL
     >>> viterbi(hidden_markov(uniform([0.5, 1]), certainly, bernoulli), [True, False]).values
     (0.5, 0.5)
     """
-    path, log_prob = require_hidden_markov(hmm)._over(xs, limit).best_path()
+    path, log_prob = _trellis(hmm, xs, limit).best_path()
     return Path(Coded(hmm.states, path), log_prob)
 
 
@@ -218,7 +231,15 @@ def require_hidden_markov(hmm: HiddenMarkov[S, X]) -> HiddenMarkov[S, X]:
     return hmm
 
 
+def _trellis(hmm: HiddenMarkov[S, X], xs: Iterable[X], limit: float) -> Trellis[X]:
+    model = require_hidden_markov(hmm).arrays
+    data = in_order(one_sequence(xs), continuous=model.laws[0].continuous, copy=False)
+    times = len(data if data.codes is None else data.codes)
+    return Trellis(model, data, np.array([0, times]), limit)
+
+
 def _brief(law: Distribution[X]) -> str:
     if type(law) is not Dist:
-        return repr(law)
-    return ", ".join(f"{label(x)} {p:.3g}" for x, p in islice(law.items(), 12))
+        return shortened(repr(law), 80)
+    likeliest = nlargest(5, law.items(), key=itemgetter(1))
+    return " / ".join(f"{label(x)} {p:.3g}" for x, p in likeliest)

@@ -34,8 +34,8 @@ _UNROLLED = 32
 _NO_ROWS = np.empty((0, 0))
 
 
-class Hidden(NamedTuple, Generic[X]):
-    """A model's numbers."""
+class Numbered(NamedTuple, Generic[X]):
+    """A model whose states are numbers."""
 
     log_start: Reals
     log_moves: Reals  # [from, to]
@@ -61,7 +61,7 @@ class Trellis(Generic[X]):
     """Each pass runs on plain chances if it can, and else on logarithms."""
 
     def __init__(
-        self, model: Hidden[X], data: Observations[X], bounds: Codes, limit: float
+        self, model: Numbered[X], data: Observations[X], bounds: Codes, limit: float
     ) -> None:
         self.model, self.data, self.bounds, self.limit = model, data, bounds, limit
         size = len(model.laws)

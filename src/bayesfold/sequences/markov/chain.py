@@ -22,10 +22,10 @@ from bayesfold.core.dist import Dist
 from bayesfold.core.draws import Rng, draw_count, generator
 from bayesfold.core.normalising import from_probs
 from bayesfold.data.columns import encode, plain
-from bayesfold.data.labels import label
+from bayesfold.data.labels import abridged, label
 from bayesfold.data.sequences import corpus_of, one_sequence, require_no_slip
 from bayesfold.errors import ImpossibleEvidence, InvalidInput, UnknownName, WrongType, nearest
-from bayesfold.learning.smoothing import smoothed
+from bayesfold.learning.smoothing import pseudo_count, smoothed
 from bayesfold.sequences.markov.stationary import long_run_shares
 
 S = TypeVar("S")
@@ -39,16 +39,27 @@ class MarkovChain(Generic[S]):
 
     >>> from bayesfold.sequences import fit_markov
     >>> chain = fit_markov(["abab"], 1, smoothing=0) + fit_markov(["abb"], 1, smoothing=0)
+    >>> chain
+    <MarkovChain of order 1, 2 symbols, smoothing 0: a → b 1, b → a 0.5, b → b 0.5>
     >>> chain.next("ab")
     weighted({'a': 0.5, 'b': 0.5})
     """
 
     alphabet: tuple[S, ...]
-    order: int
     smoothing: float
-    _declared: bool  # whether the alphabet was given
-    _steps: Grams  # a context, and the symbol after it
-    _endings: Grams  # the last context of each sequence, which no symbol follows
+    declared: bool  # whether the alphabet was given
+    steps: Grams  # a context, and the symbol after it
+    endings: Grams  # the last context of each sequence, which no symbol follows
+
+    def __post_init__(self) -> None:
+        self.__dict__["smoothing"] = pseudo_count(self.smoothing)
+        if not len(self._index) == len(self.alphabet) == self.steps.base == self.endings.base:
+            raise InvalidInput(f"the chain was fitted to {self.steps.base:,} distinct symbols")
+
+    @cached_property
+    def order(self) -> int:
+        """How many symbols make a context."""
+        return self.steps.length - 1
 
     def next(self, context: Iterable[S]) -> Dist[S]:
         """The next symbol. Only the last `order` symbols of the context count."""
@@ -123,39 +134,63 @@ class MarkovChain(Generic[S]):
         """
         if not self.order:
             return self.next(())
-        return from_probs(self.alphabet, long_run_shares(self._steps, self.smoothing, self._unseen))
+        return from_probs(self.alphabet, long_run_shares(self.steps, self.smoothing, self._unseen))
 
     def __add__(self, other: MarkovChain[S]) -> MarkovChain[S]:
         if not isinstance(other, MarkovChain):
             raise WrongType(f"a Markov chain adds only to another, not to {other!r:.60}")
         if (self.order, self.smoothing) != (other.order, other.smoothing):
-            raise InvalidInput(f"chains add only with one order and smoothing: {self}, {other}")
+            both = f"{self._title()}; {other._title()}"
+            raise InvalidInput(f"chains add only with one order and smoothing: {both}")
         alphabet, codes = encode(self.alphabet + other.alphabet)
-        if any(chain._declared and len(chain.alphabet) < len(alphabet) for chain in (self, other)):
+        if any(chain.declared and len(chain.alphabet) < len(alphabet) for chain in (self, other)):
             raise InvalidInput(
                 "one chain has symbols outside the alphabet that the other was given"
             )
         mine, theirs = np.split(codes, [len(self.alphabet)])
         steps, endings = (
             a.recoded(mine, len(alphabet)).plus(b.recoded(theirs, len(alphabet)))
-            for a, b in [(self._steps, other._steps), (self._endings, other._endings)]
+            for a, b in [(self.steps, other.steps), (self.endings, other.endings)]
         )
-        declared = self._declared or other._declared
-        return MarkovChain(tuple(alphabet), self.order, self.smoothing, declared, steps, endings)
+        declared = self.declared or other.declared
+        return MarkovChain(tuple(alphabet), self.smoothing, declared, steps, endings)
 
     def __radd__(self, zero: Literal[0]) -> MarkovChain[S]:
         return self if zero == 0 else NotImplemented  # so that `sum` works
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, MarkovChain):
+            return NotImplemented
+        if self._settings() != other._settings():
+            return False
+        codes = np.array(self._codes(other.alphabet))
+        mine, theirs = (self.steps, self.endings), (other.steps, other.endings)
+        return all(a.matches(b.recoded(codes, len(codes))) for a, b in zip(mine, theirs))
+
+    def __hash__(self) -> int:
+        return hash(self._settings())
+
     def __repr__(self) -> str:
-        size = len(self.alphabet)
-        return f"<MarkovChain: order {self.order}, {size:,} symbols, smoothing {self.smoothing:g}>"
+        moves = [f"{after} → {label(x)} {p}".strip() for after, x, p in self._commonest()]
+        return f"<{self._title()}: {abridged(moves, 6)}>"
 
     def _repr_html_(self) -> str:
-        top = np.argsort(-self._steps.counts, kind="stable")[:10]
-        runs = zip(*(Coded(self.alphabet, place[top]) for place in self._steps.letters()))
-        counts = self._steps.counts[top].tolist()
-        rows = [(" ".join(map(label, run[:-1])), run[-1], n) for run, n in zip(runs, counts)]
-        return html_table(["after", "comes", "times"], rows, caption=repr(self)[1:-1])
+        return html_table(
+            ["after", "comes", "probability"], self._commonest(), caption=self._title()
+        )
+
+    def _settings(self) -> tuple[object, ...]:
+        return frozenset(self.alphabet), self.order, self.smoothing, self.declared
+
+    def _title(self) -> str:
+        size = f"order {self.order}, {len(self.alphabet):,} symbols"
+        return f"MarkovChain of {size}, smoothing {self.smoothing:g}"
+
+    def _commonest(self) -> list[tuple[str, S, str]]:
+        """The steps seen most often: the context, the next symbol, and its probability there."""
+        top = np.argsort(-self.steps.counts, kind="stable")[:10]
+        runs = zip(*(Coded(self.alphabet, place[top]) for place in self.steps.letters()))
+        return [(" ".join(map(label, run)), x, f"{self.next(run)(x):.3g}") for *run, x in runs]
 
     @cached_property
     def _index(self) -> dict[S, int]:
@@ -164,12 +199,12 @@ class MarkovChain(Generic[S]):
     @cached_property
     def _contexts(self) -> Grams:
         """How often each context is followed by anything."""
-        return self._steps.shortened()
+        return self.steps.shortened()
 
     @cached_property
     def _openings(self) -> Grams:
         """How often each context occurs at all."""
-        return self._contexts.plus(self._endings)
+        return self._contexts.plus(self.endings)
 
     def _codes(self, symbols: Sequence[S]) -> list[int]:
         try:
@@ -200,7 +235,7 @@ class MarkovChain(Generic[S]):
 
     def _following(self, context: Sequence[int]) -> Grams:
         """The steps from a context, which must have some unless there is smoothing."""
-        found = self._steps.starting_with(context)
+        found = self.steps.starting_with(context)
         if not (len(found.keys) or self.smoothing):
             raise self._unseen(context)
         return found
@@ -242,7 +277,7 @@ class MarkovChain(Generic[S]):
         return float(opening[0] + self._log_steps(runs, contexts).sum())
 
     def _log_steps(self, runs: Keys, contexts: Keys) -> Reals:
-        counts, totals = self._steps.lookup(runs), self._contexts.lookup(contexts)
+        counts, totals = self.steps.lookup(runs), self._contexts.lookup(contexts)
         return logs_of(smoothed(counts, totals, len(self.alphabet), self.smoothing))
 
     def _log_openings(self, counts: Codes, length: int) -> Reals:

@@ -13,7 +13,6 @@ from bayesfold.data.columns import encode
 from bayesfold.data.matching import is_missing
 from bayesfold.data.sequences import corpus_of
 from bayesfold.errors import InvalidInput, UnknownName, nearest, whole_number, within_limit
-from bayesfold.learning.smoothing import pseudo_count
 from bayesfold.sequences.markov.chain import MarkovChain
 
 S = TypeVar("S")
@@ -43,7 +42,7 @@ def fit_markov(
     >>> round(fit_markov(["abab", "abb"], 1, alphabet="abz").next("a")("z"), 4)
     0.1667
     """
-    order, smoothing = _order(order), pseudo_count(smoothing)
+    order = _order(order)
     symbols, codes, bounds = corpus_of(sequences)
     for symbol in symbols:
         if not (symbol is None or isinstance(symbol, str)) and is_missing(symbol):
@@ -54,14 +53,14 @@ def fit_markov(
     steps = counted(codes, bounds, len(symbols), order + 1)
     endings = at_positions(codes, bounds[1:][np.diff(bounds) >= order] - order, len(symbols), order)
     if alphabet is None:
-        return MarkovChain(tuple(symbols), order, smoothing, False, steps, endings)
+        return MarkovChain(tuple(symbols), smoothing, False, steps, endings)
     index = {symbol: i for i, symbol in enumerate(require_comparable(tuple(known)))}
     for symbol in symbols:
         if symbol not in index:
             raise UnknownName(f"{symbol!r} is not in the alphabet; {nearest(symbol, index)}")
     places = np.array([index[symbol] for symbol in symbols], np.intp)
     steps, endings = steps.recoded(places, len(index)), endings.recoded(places, len(index))
-    return MarkovChain(tuple(index), order, smoothing, True, steps, endings)
+    return MarkovChain(tuple(index), smoothing, True, steps, endings)
 
 
 def choose_order(sequences: Iterable[Iterable[S]], max_order: int) -> OrderChoice:
