@@ -13,16 +13,13 @@ from toolz import concat
 from bayesfold.arrays.lazy import Crossed
 from bayesfold.arrays.logspace import FAINT, Reals, log_of, logs_of
 from bayesfold.core.models import ROUNDING
-from bayesfold.errors import FormatError, InvalidInput, TooLarge, nearest
+from bayesfold.data.files import Oversized
+from bayesfold.errors import FormatError, InvalidInput, nearest
 from bayesfold.network.building import assembled
 from bayesfold.network.engine.solve import Factor
 from bayesfold.network.networks import Network
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
-
-
-class Oversized(FormatError, TooLarge):
-    """A file, or the tables that it declares, past the limit."""
 
 
 class Declared(NamedTuple):

@@ -3,15 +3,15 @@
 import gzip
 import os
 import shutil
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
+from bayesfold.data.files import read_bytes
 from bayesfold.errors import FormatError
 from bayesfold.network.formats.bif import read_bif, write_bif
-from bayesfold.network.formats.declared import Oversized, build
+from bayesfold.network.formats.declared import build
 from bayesfold.network.formats.hugin import read_net
 from bayesfold.network.formats.markup import read_xml, write_xmlbif
 from bayesfold.network.formats.spelled import spelled
@@ -40,7 +40,7 @@ def read_network(path: str | os.PathLike[str], *, limit: float = 20_000_000) -> 
     file = Path(path)
     try:
         read, zipped = _format(file, _READERS)
-        return build(*read(_contents(file, zipped, 5 * limit)), limit)
+        return build(*read(read_bytes(file, 5 * limit, zipped=zipped)), limit)
     except FormatError as error:
         raise type(error)(f"{file.name}: {error}") from None
 
@@ -69,22 +69,7 @@ def write_network(net: Network[S], path: str | os.PathLike[str]) -> None:
 
 
 def _format(file: Path, formats: Mapping[str, F]) -> tuple[F, bool]:
-    name = file.name.lower()
-    suffix = "." + name.removesuffix(".gz").rpartition(".")[2]
+    suffix = "." + file.name.lower().removesuffix(".gz").rpartition(".")[2]
     if suffix not in formats:
         raise FormatError(f"the name must end in one of {', '.join(formats)}, or that and .gz")
-    return formats[suffix], name.endswith(".gz")
-
-
-def _contents(file: Path, zipped: bool, limit: float) -> bytes:
-    blocks, size = [], 0
-    with gzip.open(file) if zipped else file.open("rb") as stream:
-        try:
-            while size <= limit and (block := stream.read(1 << 16)):
-                blocks.append(block)
-                size += len(block)
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise FormatError(f"it is not whole gzip data: {error}") from None
-    if size > limit:
-        raise Oversized(f"it holds more than {limit:,.0f} bytes; pass a larger limit= to read it")
-    return b"".join(blocks)
+    return formats[suffix], file.suffix.lower() == ".gz"

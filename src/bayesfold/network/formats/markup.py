@@ -7,8 +7,9 @@ from xml.etree.ElementTree import Element, ParseError, SubElement, indent, tostr
 
 from defusedxml.ElementTree import fromstring
 
+from bayesfold.data.files import Oversized
 from bayesfold.errors import FormatError
-from bayesfold.network.formats.declared import Contents, Declared, Oversized, states_by_name
+from bayesfold.network.formats.declared import Contents, Declared, states_by_name
 from bayesfold.network.formats.spelled import Spelled
 
 

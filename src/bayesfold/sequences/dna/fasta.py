@@ -1,14 +1,13 @@
 """DNA as text: FASTA files, and the stretches between ambiguous letters."""
 
-import gzip
 import os
-import zlib
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from math import inf
 from pathlib import Path
 from string import whitespace
-from typing import BinaryIO, cast
 
+from bayesfold.data.files import read_bytes
 from bayesfold.errors import FormatError, InvalidInput
 
 # IUPAC's ambiguity codes, masks and alignment gaps all end a stretch. RNA's U is read as T.
@@ -28,19 +27,16 @@ def read_fasta(path: str | os.PathLike[str]) -> Sequence[str]:
     ...     read_fasta(Path(folder, "two.fa"))
     ('ACGT', 'AC', 'GTA')
     """
-    from dnaio import FileFormatError
-
+    file = Path(path)
     try:
-        return tuple(stretch for text in _records(Path(path)) for stretch in stretches(text))
-    except (
-        FileFormatError,
-        InvalidInput,
-        ValueError,
-        EOFError,
-        gzip.BadGzipFile,
-        zlib.error,
-    ) as error:
-        raise FormatError(f"{Path(path).name} is not FASTA of DNA: {error}") from None
+        lines = read_bytes(file, inf).removeprefix(BOM_UTF8).splitlines()
+        if not next(filter(bytes.strip, lines), b"").lstrip().startswith(b">"):
+            raise InvalidInput("it does not begin with a record's >name")
+        # Names are not needed. Like an ambiguous letter, each ends a stretch.
+        text = b"".join(b"N" if line.lstrip().startswith(b">") else line for line in lines)
+        return tuple(stretches(text.decode("latin-1")))
+    except (InvalidInput, FormatError) as error:
+        raise FormatError(f"{file.name} is not FASTA of DNA: {error}") from None
 
 
 def stretches(text: str) -> list[str]:
@@ -51,18 +47,3 @@ def stretches(text: str) -> list[str]:
         allowed = (_BASES + _BREAKS).decode() + whitespace
         raise InvalidInput(f"{text.lstrip(allowed)[0]!r} is neither a base nor an ambiguity code")
     return clean.decode().split() if b" " in clean or not clean else [clean.decode()]
-
-
-def _records(path: Path) -> Iterator[str]:
-    import dnaio
-
-    with path.open("rb") as raw:
-        stream = gzip.open(raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw  # noqa: SIM115
-        stream.read(len(BOM_UTF8) if stream.peek(3).startswith(BOM_UTF8) else 0)
-        # Names are not needed, and dnaio's own records would refuse one with an accent.
-        with dnaio.FastaReader(
-            cast("BinaryIO", stream), sequence_class=lambda _, text, __: text
-        ) as reader:
-            yield from cast("Iterator[str]", reader)
-            if not reader.number_of_records:
-                raise InvalidInput("it holds no records")
