@@ -4,6 +4,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 from matplotlib.text import Annotation, Text
 from pytest import approx  # noqa: PT013
 from scipy import stats
@@ -102,6 +103,21 @@ def test_a_heat_map_puts_the_first_across_and_the_second_upwards(size):
     row, column = np.unravel_index(mesh.get_array().argmax(), mesh.get_array().shape)
     x, y = corners[row : row + 2, column : column + 2].mean(axis=(0, 1))
     assert (x, y, ax.yaxis_inverted()) == (1, size - 1, False)
+
+
+def test_a_network_is_laid_out_the_same_each_time_with_no_boxes_touching(data):
+    alarm = bn.read_network(data / "networks/alarm.bif.gz")
+    whole = bn.network(*alarm.values(), bn.rv(odd, name="alone"))
+
+    def boxes():
+        patches = plot.graph(whole, ax=Figure().subplots()).patches
+        return [p.get_bbox() for p in patches if isinstance(p, Rectangle) and p.get_linewidth()]
+
+    first = boxes()
+    assert [box.bounds for box in first] == [box.bounds for box in boxes()]
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(first, 2))
+    tops = {name: box.y0 for name, box in zip(whole, first, strict=True)}
+    assert all(tops[parent.name] < tops[name] for name in whole for parent in whole[name].parents)
 
 
 class Page(HTMLParser):

@@ -6,7 +6,7 @@ from typing import TypedDict
 from bayesfold.data.labels import label, shortened
 
 try:
-    import grandalf  # noqa: F401  # so that its absence gets the same message
+    import fast_sugiyama  # noqa: F401  # so that its absence gets the same message
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 except ImportError as error:

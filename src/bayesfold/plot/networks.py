@@ -1,9 +1,8 @@
 """A network as a graph, with each variable's posterior in its box."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from heapq import nlargest
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from unicodedata import east_asian_width
 
 import numpy as np
@@ -16,24 +15,23 @@ from bayesfold.network.facts import list_of
 from bayesfold.network.networks import Network, require_network
 from bayesfold.network.queries import GIVEN, posteriors
 from bayesfold.plot.canvas import PLAIN, Axes, axes, captions
+from bayesfold.plot.layout import laid_out
 
 S = TypeVar("S")
 
 # Lengths are in points, at the picture's natural size.
-_FONT, _LETTER, _LINE, _BAR, _GAP = 8.0, 4.9, 12.0, 34.0, 36.0
+_FONT, _LETTER, _LINE, _BAR = 8.0, 4.9, 12.0, 34.0
 _STATES = 6
 
 
-@dataclass
-class _Box:
-    """A variable's box. The layout reads `w` and `h`, and writes the centre to `xy`."""
+class _Box(NamedTuple):
+    """A variable's box."""
 
     title: str
     rows: list[tuple[str, float]]
     seen: bool
     w: float
     h: float
-    xy: tuple[float, float] = (0, 0)
 
 
 def graph(
@@ -52,12 +50,11 @@ def graph(
     result, seen = posteriors(net, evidence), {e.variable for e in evidence}
     for _ in range(len(net)):  # evidence on a function of members marks those members
         seen = {y for x in seen for y in ((x,) if net.holds(x) else x.parents)}
-    boxes = {name: _box(name, x.states, result[x], x in seen) for name, x in net.items()}
-    routes = _laid_out(boxes, [(parent, name) for name in net for parent in net.parent_names(name)])
-    corners = np.array(
-        [np.add(b.xy, (s * b.w / 2, s * b.h / 2)) for b in boxes.values() for s in (-1, 1)]
-    )
-    points = np.concatenate([corners, *routes])
+    boxes = [_box(name, x.states, result[x], x in seen) for name, x in net.items()]
+    number, sizes = {name: i for i, name in enumerate(net)}, np.array([(b.w, b.h) for b in boxes])
+    arrows = [(number[parent], number[name]) for name in net for parent in net.parent_names(name)]
+    centres, routes = laid_out(sizes, arrows)
+    points = np.concatenate([centres - sizes / 2, centres + sizes / 2, *routes])
     (left, top), (right, bottom) = points.min(axis=0) - 4, points.max(axis=0) + 4
     inches = np.array([right - left, bottom - top]) / 72
     ax = axes(ax, tuple(inches * min(1, 60 / inches.max()) + 0.1))
@@ -68,8 +65,8 @@ def graph(
     scale = (np.array(ax.get_window_extent().size) / ax.figure.dpi / inches).min()
     for route in routes:
         _draw_arrow(ax, route, scale)
-    for box in boxes.values():
-        _draw_box(ax, box, scale)
+    for box, centre in zip(boxes, centres):
+        _draw_box(ax, box, centre, scale)
     return ax
 
 
@@ -87,47 +84,6 @@ def _width(text: str) -> float:
     return _LETTER * sum(2 if east_asian_width(letter) in "WF" else 1 for letter in text)
 
 
-def _laid_out(boxes: dict[str, _Box], arrows: list[tuple[str, str]]) -> list[Reals]:
-    """Place the boxes in layers, one connected part beside the next. Gives each arrow's points."""
-    from grandalf.graphs import Edge, Graph, Vertex
-    from grandalf.layouts import SugiyamaLayout
-
-    vertices = {name: Vertex(name) for name in boxes}
-    for name, vertex in vertices.items():
-        vertex.view = boxes[name]
-    edges = [Edge(vertices[parent], vertices[child]) for parent, child in arrows]
-    routes, edge_of_last = [], 0.0
-    for part in Graph(list(vertices.values()), edges).C:
-        layout = SugiyamaLayout(part)
-        layout.xspace, layout.yspace, layout.dw = 14, _GAP, 2
-        layout.init_all()
-        layout.draw(4)
-        views = [vertex.view for layer in layout.layers for vertex in layer]
-        shift = edge_of_last - min((view.xy[0] - view.w / 2 for view in views), default=0)
-        for view in views:
-            view.xy = view.xy[0] + shift, view.xy[1]
-        edge_of_last = max(view.xy[0] + view.w / 2 for view in views) + _GAP
-        depths = [max(vertex.view.h for vertex in layer) / 2 + 7 for layer in layout.layers]
-        for edge in part.sE:
-            ranks = [layout.grx[vertex].rank for vertex in edge.v]
-            stops = {**layout.ctrls.get(edge, {}), **dict(zip(ranks, edge.v))}
-            # An arrow crosses each layer upright, so that it misses the boxes there.
-            points = [
-                (v.view.xy[0], v.view.xy[1] + s * depths[r])
-                for r, v in sorted(stops.items())
-                for s in (-1, 1)
-            ]
-            (start, end) = (vertex.view for vertex in edge.v)
-            points[0], points[-1] = (
-                (start.xy[0], start.xy[1] + start.h / 2),
-                (end.xy[0], end.xy[1] - end.h / 2),
-            )
-            route = np.array(points)
-            route[-2:, 0] += np.clip((route[-3, 0] - route[-1, 0]) / 5, -end.w / 3, end.w / 3)
-            routes.append(route[np.append(True, np.abs(np.diff(route, axis=0)).sum(axis=1) > 1e-6)])
-    return routes
-
-
 def _draw_arrow(ax: Axes, route: Reals, scale: float) -> None:
     from matplotlib.patches import FancyArrowPatch
     from matplotlib.path import Path
@@ -137,17 +93,17 @@ def _draw_arrow(ax: Axes, route: Reals, scale: float) -> None:
     ax.add_patch(arrow)
 
 
-def _draw_box(ax: Axes, box: _Box, scale: float) -> None:
+def _draw_box(ax: Axes, box: _Box, centre: Reals, scale: float) -> None:
     from matplotlib.patches import Rectangle
 
     def write(x: float, y: float, words: str, align: str, weight: str = "normal") -> None:
         text = ax.text(x, y, words, ha=align, va="center", size=_FONT * scale, **PLAIN)
         text.set(family="monospace", weight=weight, in_layout=False)
 
-    left, top, right = box.xy[0] - box.w / 2, box.xy[1] - box.h / 2, box.xy[0] + box.w / 2
+    left, top, right = centre[0] - box.w / 2, centre[1] - box.h / 2, centre[0] + box.w / 2
     ink, paper = ("C1", "#fff3e3") if box.seen else ("C0", "white")
     ax.add_patch(Rectangle((left, top), box.w, box.h, fc=paper, ec=ink, lw=scale * (1 + box.seen)))
-    write(box.xy[0], top + 2 + _LINE / 2, box.title, "center", "bold")
+    write(centre[0], top + 2 + _LINE / 2, box.title, "center", "bold")
     for row, (words, p) in enumerate(box.rows, 1):
         y = top + 3 + _LINE * (row + 0.5)
         ax.add_patch(Rectangle((right - _BAR - 34, y - 3.5), _BAR * p, 7, fc=ink, lw=0))
