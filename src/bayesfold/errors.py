@@ -114,7 +114,7 @@ def way_out(value: object) -> str:
         return "; wrap it in from_scipy"
     if isinstance(value, dict):
         return "; weighted makes a distribution of a dict, and table a model"
-    return "; to pass several from a list, put * before it" * isinstance(value, list)
+    return "; to pass several from a list, put * before it" if isinstance(value, list) else ""
 
 
 def whole_number(name: str, value: SupportsIndex, least: int = 0) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias, cast
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -120,7 +120,7 @@ def counted(
         some[unwanted[slice(*unwanted.searchsorted([part.start, part.stop]))] - part.start] = (
             possible
         )
-        np.add.at(dense, cast("Codes", some), 1)
+        np.add.at(dense, np.asarray(some), 1)
     seen = np.flatnonzero(dense[:-1])
     return Grams(base, length, seen.astype(some.dtype), dense[seen])
 

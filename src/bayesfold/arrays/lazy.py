@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import prod
 from numbers import Number
 from operator import eq
-from typing import TypeAlias, TypeVar, cast, overload
+from typing import Any, TypeAlias, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -94,8 +94,7 @@ class Numbers(Lazy[T]):
         return len(self.array)
 
     def at(self, positions: Codes) -> Iterable[T]:
-        items = self.array[positions].tolist()
-        return cast("Iterable[T]", items if self.array.ndim == 1 else map(tuple, items))
+        return as_items(self.array[positions])
 
     def take(self, positions: Codes | slice) -> Sequence[T]:
         return type(self)(self.array[positions])
@@ -151,6 +150,14 @@ class Crossed(Lazy[tuple[T, ...]]):
 
     def __iter__(self) -> Iterator[tuple[T, ...]]:
         return itertools.product(*self.axes)
+
+
+def as_items(array: Array) -> Iterable[Any]:
+    """The entries as Python values, or the rows as tuples of them."""
+    items = (
+        list(array) if array.dtype.kind in "mM" else array.tolist()
+    )  # dates would become integers
+    return map(tuple, items) if array.ndim > 1 else items
 
 
 def compact(items: Sequence[T]) -> Sequence[T]:

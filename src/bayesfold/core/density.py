@@ -35,25 +35,25 @@ class Density(Numeric[T], abstract=True):
 
     def find_mean(self) -> Floating:
         """The mean, or NaN if it has none."""
-        return self.find_expectation(float)
+        return self._average(float)
 
     def find_variance(self) -> Floating:
         """The variance, or NaN if it has none."""
         centre = float(self.find_mean())
-        return self.find_expectation(lambda x: (x - centre) * (x - centre))
+        return self._average(lambda x: (x - centre) * (x - centre))
 
     def find_entropy(self) -> float:
         """The entropy, in nats."""
-        return self.find_expectation(lambda x: -self._log_at(x))
+        return self.find_expectation(lambda x: -self.log_prob(x))
 
-    def find_mode(self) -> float:
+    def find_mode(self) -> T:
         """The likeliest outcome."""
         if not self.continuous:
             # The mode is as likely as the median or more, so it is in no tail lighter than that.
-            table = self.bulk(max(exp(self._log_at(self.outcome_at(0.5))) / 2, 1e-15))
-            return cast("float", table.outcomes[table.weights.argmax()])
-        points = {*self.breaks(), *map(self.outcome_at, np.linspace(0, 1, 65).tolist())}
-        return least_among(lambda x: -self._log_at(x), sorted(points - {-inf, inf}))
+            table = self.bulk(max(exp(self._log_at(self.point_at(0.5))) / 2, 1e-15))
+            return table.outcomes[table.weights.argmax()]
+        points = {*self.breaks(), *map(self.point_at, np.linspace(0, 1, 65).tolist())}
+        return self._outcome(least_among(lambda x: -self._log_at(x), sorted(points - {-inf, inf})))
 
     def find_quantile(self, q: float) -> float:
         """The smallest outcome whose cumulative probability reaches `q`, for 0 < q < 1."""
@@ -88,7 +88,7 @@ class Density(Numeric[T], abstract=True):
         def ends(tail: float) -> tuple[float, float]:
             # Each end leans inwards, so that it stops short of any stretch without mass.
             low, high = tail + 1e-13 * (tail > 0), tail + mass - 1e-13 * (tail + mass < 1 - 1e-14)
-            return self.outcome_at(min(low, 1.0)), self.outcome_at(min(max(high, low), 1.0))
+            return self.point_at(min(low, 1.0)), self.point_at(min(max(high, low), 1.0))
 
         def width(tail: float) -> float:
             low, high = ends(tail)
@@ -99,26 +99,35 @@ class Density(Numeric[T], abstract=True):
         tails = np.concatenate([np.linspace(0, 1 - mass, 33), breaks, breaks - mass])
         return ends(least_among(width, np.unique(np.clip(tails, 0, 1 - mass).round(14)).tolist()))
 
-    def find_expectation(self, f: Callable[[float], float]) -> float:
+    def find_expectation(self, f: Callable[[T], float]) -> float:
         """The average of `f(x)`."""
         return self._integral(f) if self.continuous else self._series(f)
 
-    def outcome_at(self, q: float) -> float:
-        """`quantile`: a float, or an `int` where the law is on whole numbers."""
-        x = self.find_quantile(q) if 0 < q < 1 else self.bounds[int(q)]
-        return float(x) if self.continuous or not abs(x) < inf or x % 1 else int(x)
+    def outcome_at(self, q: float) -> T:
+        """`quantile`, which is an `int` where the law is on whole numbers."""
+        return self._outcome(self.point_at(q))
+
+    def point_at(self, q: float) -> float:
+        """`find_quantile`, for 0 and 1 too."""
+        return float(self.find_quantile(q) if 0 < q < 1 else self.bounds[int(q)])
 
     def breaks(self) -> list[float]:
         """Points between which the density is tame enough to integrate or search."""
         levels = [0, *_TAILS, 0.5, *(1 - tail for tail in _TAILS), 1]
-        return sorted(set(map(self.outcome_at, levels)))
+        return sorted(set(map(self.point_at, levels)))
 
     def bulk(self, tail: float = 1e-15) -> Dist[T]:
         """For a discrete law: a table of all but the farthest tails."""
-        return from_logs(*self._counts(self.outcome_at(tail), self.outcome_at(1 - tail)))
+        return from_logs(*self._counts(self.point_at(tail), self.point_at(1 - tail)))
 
     def _log_at(self, x: float) -> float:
-        return self.log_prob(cast("T", x))
+        return self.log_prob(self._outcome(x))
+
+    def _outcome(self, x: float) -> T:
+        return cast("T", x if self.continuous or not abs(x) < inf or x % 1 else int(x))
+
+    def _average(self, f: Callable[[float], float]) -> float:
+        return self.find_expectation(cast("Callable[[T], float]", f))
 
     def _around(self, q: float) -> tuple[float, float]:
         """Two points that the quantile lies between."""
@@ -134,7 +143,7 @@ class Density(Numeric[T], abstract=True):
         counts = Numbers[T](np.arange(int(low), int(high) + 1))
         return counts, self.log_probs(counts)
 
-    def _integral(self, f: Callable[[float], float]) -> float:
+    def _integral(self, f: Callable[[T], float]) -> float:
         """Integrate between the breaks; over the quantiles if the density has a pole."""
         low, high = self.bounds
         if any(abs(end) < inf and self._log_at(end) == inf for end in (low, high)):
@@ -142,27 +151,26 @@ class Density(Numeric[T], abstract=True):
             low, high = 1e-12, 1 - 1e-12
             found = integral(lambda q: f(self.outcome_at(q)) if 0 < q < 1 else 0, breaks, low, high)
         else:
-            low = self.outcome_at(1e-12) if low == -inf else -inf
-            high = self.outcome_at(1 - 1e-12) if high == inf else inf
+            low = self.point_at(1e-12) if low == -inf else -inf
+            high = self.point_at(1 - 1e-12) if high == inf else inf
 
             def term(x: float) -> float:
-                return f(x) * density if (density := exp_of(self._log_at(x))) else 0
+                return f(self._outcome(x)) * density if (density := exp_of(self._log_at(x))) else 0
 
             found = integral(term, self.breaks(), low, high)
         if found != found:
             raise InvalidInput(f"the average under {self!r} does not converge; try on_grid")
         return found
 
-    def _series(self, f: Callable[[float], float]) -> float:
+    def _series(self, f: Callable[[T], float]) -> float:
         """Sum over the bulk, and then outwards until the terms no longer count."""
 
         def terms(low: float, high: float) -> Reals:
             counts, logs = self._counts(max(low, first), min(high, last))
-            pairs = zip(cast("Sequence[float]", counts), np.exp(logs).tolist())
-            return np.array([p * f(x) for x, p in pairs if p])
+            return np.array([p * f(x) for x, p in zip(counts, np.exp(logs).tolist()) if p])
 
         first, last = self.bounds
-        low, high = self.outcome_at(1e-15), self.outcome_at(1 - 1e-15)
+        low, high = self.point_at(1e-15), self.point_at(1 - 1e-15)
         parts = [terms(low, high)]
         while True:
             step = (high - low) // 4 + 8

@@ -123,5 +123,5 @@ def _source(x: object) -> str:
     if isinstance(x, Enum):
         return f"{type(x).__name__}.{x.name}"
     if type(x) is tuple:
-        return f"({', '.join(map(_source, x))}{',' * (len(x) == 1)})"
+        return f"({', '.join(map(_source, x))}{',' if len(x) == 1 else ''})"
     return repr(x)

@@ -128,7 +128,13 @@ class Distribution(Immutable, Generic[T]):
     def find_variance(self) -> Floating | None:
         return None
 
-    def find_mode(self) -> T | float | None:
+    def find_mode(self) -> T | None:
+        return None
+
+    def find_expectation(self, f: Callable[[T], float]) -> float | None:
+        return None
+
+    def outcome_at(self, q: float) -> T | None:
         return None
 
     def find_entropy(self) -> float | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence, Sized
-from typing import TypeAlias, TypeVar, cast
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -40,8 +40,8 @@ def inverse_cdf(d: Distribution[T]) -> Callable[[float], T]:
     def pick(u: float) -> T:
         if not 0 <= u <= 1:
             raise InvalidInput(f"a uniform number lies between 0 and 1, unlike {u!r}")
-        if isinstance(d, Density):
-            return cast("T", d.outcome_at(u))
+        if (found := require_distribution(d).outcome_at(u)) is not None:
+            return found
         table = require_finite(d)
         return table.outcomes[bisect_right(table.cumulative, u)]
 

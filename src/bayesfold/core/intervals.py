@@ -11,7 +11,7 @@ import numpy as np
 from bayesfold.arrays.lazy import Numbers, reals
 from bayesfold.arrays.logspace import Codes
 from bayesfold.core.build import as_typed
-from bayesfold.core.density import Density, require_density, tabulated
+from bayesfold.core.density import require_density, tabulated
 from bayesfold.core.dist import require_finite
 from bayesfold.core.distribution import Distribution, require_distribution
 from bayesfold.core.weights import slack
@@ -105,8 +105,9 @@ def unit_interval(name: str, value: float | Fraction) -> Fraction:
 
 
 def _quantiles(d: Distribution[Ordered], levels: list[Fraction]) -> list[Ordered]:
-    if isinstance(d, Density):
-        return cast("list[Ordered]", [d.outcome_at(float(q)) for q in levels])
+    found = (require_distribution(d).outcome_at(float(q)) for q in levels)
+    if outcomes := [x for x in found if x is not None]:
+        return outcomes
     table = require_finite(d)
     values, order = ascending(table.outcomes)
     weights = table.weights.take(order)

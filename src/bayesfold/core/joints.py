@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from math import prod
 from operator import itemgetter
-from typing import TypeVar, cast, overload
+from typing import Any, TypeVar, overload
 
 from toolz import groupby
 
@@ -61,14 +61,14 @@ def product(a: Dist[A], b: Dist[B], c: Dist[C], d: Dist[D], e: Dist[E], /, *, li
 @overload
 def product(*dists: Dist[A], limit: float = ...) -> Dist[tuple[A, ...]]: ...
 # fmt: on
-def product(*dists: object, limit: float = MAX_OUTCOMES) -> object:
+def product(*dists: Dist[Any], limit: float = MAX_OUTCOMES) -> object:
     """The joint of independent distributions, each of its own type.
 
     >>> from bayesfold import uniform
     >>> product(uniform([1, 2]), uniform("ab"))((1, "b"))
     0.25
     """
-    return collect(cast("tuple[Dist[object], ...]", dists), limit=limit)
+    return collect(dists, limit=limit)
 
 
 def joint(
@@ -102,15 +102,14 @@ def marginals(j: Dist[tuple[A, B, C, D, E]]
 @overload
 def marginals(j: Dist[tuple[A, ...]]) -> tuple[Dist[A], ...]: ...
 # fmt: on
-def marginals(j: object) -> object:
+def marginals(j: Dist[Any]) -> object:
     """The distribution of each place in a joint's tuples.
 
     >>> from bayesfold import weighted
     >>> marginals(weighted({("a", 0): 1, ("a", 1): 1, ("b", 1): 2}))
     (weighted({'a': 0.5, 'b': 0.5}), weighted({0: 0.25, 1: 0.75}))
     """
-    whole = cast("Dist[tuple[object, ...]]", j)
-    return tuple(Dist(axis, whole.weights.merge(at, len(axis))) for axis, at in places(whole))
+    return tuple(Dist(axis, j.weights.merge(at, len(axis))) for axis, at in places(j))
 
 
 def conditional(j: Dist[tuple[A, B]]) -> Table[A, B]:

@@ -32,7 +32,8 @@ def from_weights(outcomes: Sequence[T], weights: Sequence[Weight]) -> Dist[T]:
     """The `Dist` with weights that a user gave."""
     if weights and _BUILT_IN.issuperset(map(type, weights)):
         numbers = cast("list[float]", weights)
-        if (least := min(numbers)) > FAINT and (most := max(numbers)) < 1e200:
+        least, most = min(numbers), max(numbers)
+        if least > FAINT and most < 1e200:
             total = fsum(numbers)
             if least > FAINT * total:  # the everyday case; NaN fails the test
                 scale = 1.0 if abs(total - 1) < 1e-15 and most < 1 else total

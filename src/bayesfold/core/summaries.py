@@ -34,10 +34,10 @@ def expectation(d: Distribution[T], f: Callable[[T], SupportsFloat]) -> float:
     >>> expectation(uniform([1, 3]), lambda x: x * x)
     5.0
     """
-    if isinstance(d, Density):
-        return d.find_expectation(lambda x: float(f(cast("T", x))))
+    if (found := require_distribution(d).find_expectation(lambda x: float(f(x)))) is not None:
+        return found
     table = require_finite(d)
-    return _moment(table.weights, [f(x) for x in table.outcomes], central=False)
+    return _table_moment(table.weights, [f(x) for x in table.outcomes], central=False)
 
 
 def mean(d: Distribution[N]) -> float:
@@ -47,7 +47,7 @@ def mean(d: Distribution[N]) -> float:
     >>> mean(uniform(range(1, 7)))
     3.5
     """
-    return _summary(d, "mean", require_distribution(d).find_mean())
+    return float(moment(d, central=False))
 
 
 def variance(d: Distribution[N]) -> float:
@@ -57,7 +57,7 @@ def variance(d: Distribution[N]) -> float:
     >>> variance(uniform([1e9 - 1, 1e9 + 1]))
     1.0
     """
-    return _summary(d, "variance", require_distribution(d).find_variance())
+    return float(moment(d, central=True))
 
 
 def mode(d: Distribution[T]) -> T:
@@ -68,7 +68,7 @@ def mode(d: Distribution[T]) -> T:
     'b'
     """
     if (found := require_distribution(d).find_mode()) is not None:
-        return cast("T", found)
+        return found
     table = require_finite(d)
     return table.outcomes[table.weights.argmax()]
 
@@ -129,24 +129,26 @@ def to_numpy(d: Dist[T]) -> tuple[NDArray[np.generic], NDArray[np.float64]]:
     return to_array(require_finite(d).outcomes), d.weights.probs().copy()
 
 
-def _summary(d: Distribution[N], name: str, found: Floating | None) -> float:
-    """The moment that the law found, or else that of its table."""
-    if found is None:
+def moment(d: Distribution[T], *, central: bool) -> Floating:
+    """The mean, or the variance if `central`: as the law finds it, or else from its table."""
+    require_distribution(d)
+    if (found := d.find_variance() if central else d.find_mean()) is None:
         table = require_finite(d)
-        return _moment(table.weights, table.outcomes, central=name == "variance")
+        return _table_moment(table.weights, table.outcomes, central=central)
     if np.isnan(found).any():
-        raise InvalidInput(f"{d!r:.200} has no {name}")
-    return float(found)
+        raise InvalidInput(f"{d!r:.200} has no {'variance' if central else 'mean'}")
+    return found
 
 
 def _average(weights: Weights, values: Reals) -> float:
     return float((weights.probs() * values).sum())
 
 
-def _moment(weights: Weights, values: Sequence[SupportsFloat], *, central: bool) -> float:
+def _table_moment(weights: Weights, values: Sequence[object], *, central: bool) -> float:
     """The mean of the values, or their variance if `central`."""
-    if weights.exact and all(isinstance(x, (int, Fraction)) for x in values):
-        pairs = list(zip(weights.counts, cast("Sequence[Fraction]", values)))
+    ratios = [x for x in values if isinstance(x, (int, Fraction))] if weights.exact else []
+    if weights.exact and len(ratios) == len(values):
+        pairs = list(zip(weights.counts, ratios))
         first = Fraction(sum(count * x for count, x in pairs), weights.total)
         if central:
             return _rounded(Fraction(sum(n * x * x for n, x in pairs), weights.total) - first**2)
@@ -169,10 +171,10 @@ def _moment(weights: Weights, values: Sequence[SupportsFloat], *, central: bool)
     return _average(weights, numbers)
 
 
-def _wide_moment(weights: Weights, values: Sequence[SupportsFloat], central: bool) -> float:
+def _wide_moment(weights: Weights, values: Sequence[object], central: bool) -> float:
     """In decimals, for values so large that they make up for a faint weight."""
     with localcontext(WIDE):
-        numbers = [Decimal(x if isinstance(x, int) else float(x)) for x in values]
+        numbers = [Decimal(x if isinstance(x, int) else float(cast("float", x))) for x in values]
         origin = numbers[0] if central else 0
         pairs = list(zip(weights.floats().scalars(), (x - origin for x in numbers)))
         centre = Decimal(sum(p * x for p, x in pairs)) / sum(p for p, _ in pairs)

@@ -9,7 +9,7 @@ from typing import TypeVar, cast
 import numpy as np
 
 from bayesfold.arrays.codes import encode_numbers, encode_strings, encode_text, renumber
-from bayesfold.arrays.lazy import Coded, Numbers, subset
+from bayesfold.arrays.lazy import Coded, Numbers, as_items, subset
 from bayesfold.arrays.logspace import Array, Codes
 from bayesfold.errors import WrongType
 
@@ -24,8 +24,7 @@ def plain(xs: Iterable[T]) -> Iterable[T]:
     if isinstance(xs, (list, tuple)):
         return xs
     if isinstance(xs, np.ndarray):
-        items = list(xs) if xs.dtype.kind in "mM" else xs.tolist()  # dates would become integers
-        return cast("Iterable[T]", map(tuple, items) if xs.ndim == 2 else items)
+        return as_items(xs)
     if hasattr(xs, "columns") and hasattr(xs, "shape"):
         raise WrongType("expected one column of values, not a whole data frame")
     if not isinstance(xs, Iterable):

@@ -24,4 +24,4 @@ def shortened(text: str, width: int = 60) -> str:
 
 def abridged(items: Sequence[T], most: int, show: Callable[[T], str] = label) -> str:
     """The first few items, and an ellipsis if there are more."""
-    return ", ".join(map(show, items[:most])) + ", ..." * (len(items) > most)
+    return ", ".join(map(show, items[:most])) + (", ..." if len(items) > most else "")

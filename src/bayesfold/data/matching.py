@@ -65,5 +65,5 @@ def require_distinct(
 ) -> None:
     """Refuse values that are probably one value, spelled two ways."""
     for a, b, *_ in (alike for alike in groupby(key, values).values() if len(alike) > 1):
-        advice = ", or pass kinds= if they really differ" * (key is folded)
+        advice = ", or pass kinds= if they really differ" if key is folded else ""
         raise InvalidInput(f"column {name!r} holds both {a!r} and {b!r}; spell them alike{advice}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set, Sized
 from itertools import islice
-from typing import Generic, NamedTuple, TypeVar, cast
+from typing import TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,42 +21,32 @@ T = TypeVar("T")
 _LONGEST_ITERATOR = 30_000_000
 
 
-class Corpus(NamedTuple, Generic[T]):
-    """Sequences end to end."""
-
-    symbols: Sequence[T]
-    codes: NDArray[np.integer]
-    bounds: Codes  # where each sequence starts, and then where the last one stops
-
-
-def corpus_of(sequences: Iterable[Iterable[T]]) -> Corpus[T]:
-    """The sequences, with their symbols numbered in order of first appearance."""
+def corpus_of(sequences: Iterable[Iterable[T]]) -> tuple[Sequence[T], NDArray[np.integer], Codes]:
+    """The symbols in order of first appearance, all their codes, and each sequence's bounds."""
     flat, bounds = joined(sequences)
     symbols, codes = encode_text(flat) if isinstance(flat, str) else encode(flat)
-    return Corpus(cast("Sequence[T]", symbols), codes, bounds)
+    return cast("Sequence[T]", symbols), codes, bounds
 
 
 def joined(sequences: Iterable[Iterable[T]]) -> tuple[Iterable[T], Codes]:
     """All the items, and the bounds of the sequences. A bare string is one sequence."""
     parts = [sequences] if isinstance(sequences, (str, bytes)) else _listed(sequences)
-    sized = cast("list[Sequence[T]]", [one_sequence(part) for part in parts])
+    sized = [one_sequence(cast("Iterable[T]", part)) for part in parts]
     bounds = np.cumsum([0, *map(len, sized)])
     if len(sized) == 1:
         return sized[0], bounds
     if bounds[-1] == len(sized) >= 10 and ascends(bounds):
         raise WrongType("every sequence has one item; for one sequence among many, write [xs]")
-    if all(isinstance(part, str) for part in sized):
-        return cast("Iterable[T]", "".join(cast("list[str]", sized))), bounds
-    arrays = [] if isinstance(sized[0], list) else [numeric(part) for part in sized]
-    if (
-        len({None if array is None else array.dtype for array in arrays}) == 1
-        and arrays[0] is not None
-    ):
-        return Numbers(np.concatenate(cast("list[Codes]", arrays))), bounds
+    if len(texts := [part for part in sized if isinstance(part, str)]) == len(sized):
+        return cast("Iterable[T]", "".join(texts)), bounds
+    found = [] if isinstance(sized[0], list) else map(numeric, sized)
+    arrays = [array for array in found if array is not None]
+    if len(arrays) == len(sized) and len({array.dtype for array in arrays}) == 1:
+        return Numbers(np.concatenate(arrays)), bounds
     return list(concat(map(observations, sized))), bounds
 
 
-def one_sequence(xs: Iterable[T]) -> Iterable[T]:
+def one_sequence(xs: Iterable[T]) -> Collection[T]:
     """The items, in something that has a length."""
     if type(xs) is list or type(xs) is str:
         return xs
@@ -65,9 +55,9 @@ def one_sequence(xs: Iterable[T]) -> Iterable[T]:
             f"expected a sequence, not {xs!r:.60}; for one sequence among many, write [xs]"
         )
     if isinstance(xs, np.ndarray) and xs.shape[1:] == (1,):
-        return cast("Iterable[T]", xs[:, 0])  # a column, as scikit-learn's users keep it
+        return np.asarray(xs)[:, 0]  # a column, as scikit-learn's users keep it
     if isinstance(xs, Sized):
-        return xs
+        return cast("Collection[T]", xs)
     items = list(islice(xs, _LONGEST_ITERATOR + 1))
     advice = "Pass a list or an array; for an endless stream, see filtered_stream."
     within_limit("the iterator", len(items), "or more items", _LONGEST_ITERATOR, advice)

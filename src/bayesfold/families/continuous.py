@@ -57,7 +57,7 @@ class normal(Continuous):
         return float(self.mean)
 
     def find_hdi(self, mass: float) -> tuple[float, float]:
-        return self.outcome_at((1 - mass) / 2), self.outcome_at((1 + mass) / 2)
+        return self.point_at((1 - mass) / 2), self.point_at((1 + mass) / 2)
 
     def find_entropy(self) -> float:
         return log(self.sd) + (LOG_TWO_PI + 1) / 2

@@ -50,7 +50,7 @@ class poisson(Discrete):
     def find_variance(self) -> float:
         return self.rate
 
-    def find_mode(self) -> float:
+    def find_mode(self) -> int:
         return max(ceil(self.rate) - 1, 0)
 
     def find_log_likelihood(self, seen: Observations[int]) -> Floating:
@@ -94,7 +94,7 @@ class geometric(Discrete):
     def find_variance(self) -> float:
         return (1 - self.p) / self.p / self.p
 
-    def find_mode(self) -> float:
+    def find_mode(self) -> int:
         return 1
 
     def find_log_likelihood(self, seen: Observations[int]) -> Floating:

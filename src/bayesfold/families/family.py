@@ -22,7 +22,7 @@ from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import EVERYWHERE, Distribution
 from bayesfold.core.numeric import Numeric
 from bayesfold.data.observations import Observations, measurements
-from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, WrongType
+from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, InvalidInput, WrongType
 from bayesfold.families.coordinates import Coordinates
 from bayesfold.families.domains import Domain, declared_domains
 
@@ -79,14 +79,14 @@ class Family(Numeric[T], abstract=True):
             total = log_times(total, part.weights @ self.log_probs(part.numbers[:, None]))
         return total
 
-    def find_moment_fit(self, mean: float, variance: float) -> Self | None:
+    def find_moment_fit(self, mean: float, variance: float) -> Self:
         """The likeliest member for data with these moments, if they are all that matters."""
-        return None
+        raise InvalidInput(f"the fit of {type(self).__name__} takes more than two moments")
 
     def find_fit(self, seen: Observations[T]) -> Self:
         """The likeliest member for weighted data."""
         if self.fits_by_moments:
-            return cast("Self", self.find_moment_fit(seen.mean, seen.variance))
+            return self.find_moment_fit(seen.mean, seen.variance)
         return self.searched(seen, lambda law: law)
 
     # What follows from them
@@ -125,7 +125,7 @@ class Family(Numeric[T], abstract=True):
 
     def log_prob(self, x: T) -> float:
         if self.built_in and (type(x) is float or type(x) is int) and x == x:
-            return float(self._within_bounds(cast("Reals", np.float64(cast("float", x)))))
+            return float(self._within_bounds(np.array(x, float)[()]))
         return super().log_prob(x)
 
     def log_likelihood(self, seen: Observations[T]) -> float:

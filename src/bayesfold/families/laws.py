@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import Any, Generic, TypeGuard, TypeVar, cast
+from typing import Any, Generic, TypeGuard, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -21,7 +21,7 @@ from bayesfold.core.distribution import Distribution
 from bayesfold.core.draws import sample
 from bayesfold.core.models import Star
 from bayesfold.core.scores import Logs
-from bayesfold.core.summaries import mean, variance
+from bayesfold.core.summaries import moment
 from bayesfold.data.columns import encode
 from bayesfold.data.observations import Observations
 from bayesfold.errors import BayesfoldError
@@ -57,11 +57,8 @@ class Laws(Generic[T]):
         lows, highs = zip(*(law.bounds for law in self.members))
         return min(lows), max(highs)
 
-    def means(self) -> Reals:
-        return np.array([mean(cast("Distribution[float]", law)) for law in self.members])
-
-    def variances(self) -> Reals:
-        return np.array([variance(cast("Distribution[float]", law)) for law in self.members])
+    def moments(self, central: bool) -> Reals:
+        return np.array([moment(law, central=central) for law in self.members])
 
     def draw(self, picks: Codes, rng: np.random.Generator) -> Sequence[T]:
         """A draw from the law at each of these positions."""
@@ -125,17 +122,10 @@ class Batch(Laws[T], Lazy[Distribution[T]]):
         low, high = self.law.bounds
         return float(np.min(low)), float(np.max(high))
 
-    def means(self) -> Reals:
-        return (
-            self._by_law(self.law.find_mean())
-            if self.has_formulas("find_mean")
-            else super().means()
-        )
-
-    def variances(self) -> Reals:
-        if self.has_formulas("find_variance"):
-            return self._by_law(self.law.find_variance())
-        return super().variances()
+    def moments(self, central: bool) -> Reals:
+        if self.has_formulas("find_variance" if central else "find_mean"):
+            return self._by_law(self.law.find_variance() if central else self.law.find_mean())
+        return super().moments(central)
 
     def draw(self, picks: Codes, rng: np.random.Generator) -> Sequence[T]:
         if self.law.built_in:
@@ -250,6 +240,6 @@ def _answers(laws: Laws[T], batch: Batch[T], seen: Observations[T]) -> Iterator[
     if batch.has_formulas("find_log_cdf", "find_log_sf"):
         yield from (laws.log_tail(seen.numbers, upper) for upper in (False, True))
     if batch.has_formulas("find_mean"):
-        yield laws.means()
+        yield laws.moments(central=False)
     if batch.has_formulas("find_variance"):
-        yield laws.variances()
+        yield laws.moments(central=True)

@@ -103,23 +103,25 @@ class Mixture(Density[T], Generic[T, C_co]):
         return self._averaged(partial(self._live.log_tail, upper=upper), x)
 
     def find_mean(self) -> Floating:
-        return np.asarray((self._probs * self._live.means().T).sum(axis=-1))
+        return np.asarray((self._probs * self._live.moments(central=False).T).sum(axis=-1))
 
     def find_variance(self) -> Floating:
-        spreads = self._live.variances() + (self._live.means() - self.find_mean()) ** 2
+        spreads = (
+            self._live.moments(central=True)
+            + (self._live.moments(central=False) - self.find_mean()) ** 2
+        )
         return np.asarray((self._probs * spreads.T).sum(axis=-1))
 
-    def find_expectation(self, f: Callable[[float], float]) -> float:
+    def find_expectation(self, f: Callable[[T], float]) -> float:
         if not self._apart:
             return super().find_expectation(f)
-        laws = cast("Iterable[Distribution[float]]", self._live.members)
-        return float(self._probs @ [expectation(law, f) for law in laws])
+        return float(self._probs @ [expectation(law, f) for law in self._live.members])
 
     def breaks(self) -> list[float]:
         if self._apart:
             return sorted({x for law in self._live.members for x in require_density(law).breaks()})
         # The tallest components may be peaks too narrow for the quantiles to show.
-        middles = [require_density(law).outcome_at(0.5) for law in self._tallest()]
+        middles = [require_density(law).point_at(0.5) for law in self._tallest()]
         return sorted({*super().breaks(), *middles})
 
     def bulk(self, tail: float = 1e-15) -> Dist[T]:
@@ -160,8 +162,8 @@ class Mixture(Density[T], Generic[T, C_co]):
         return max(1, (CHUNK if isinstance(self._live, Batch) else 64 * CHUNK) // len(self._probs))
 
     def _tallest(self) -> Iterable[Distribution[T]]:
-        heights = self._probs**2 / self._live.variances()
-        return cast("Batch[T]", self._live).at(np.argsort(-heights)[:_APART])
+        heights = self._probs**2 / self._live.moments(central=True)
+        return (self.laws[self.choice.outcomes[i]] for i in np.argsort(-heights)[:_APART].tolist())
 
     def _averaged(self, logs_at: Callable[..., Reals], *points: Reals) -> Reals:
         """The average over the components of what they give at some points, in logs."""
@@ -200,6 +202,5 @@ def mixture(parts: Iterable[tuple[Weight, Distribution[T]]]) -> Distribution[T]:
 
 def average(choice: Dist[int], laws: Sequence[Distribution[T]]) -> Distribution[T]:
     """The mixture of the laws by the chance of each position: a `Dist` if all of them are."""
-    if all(isinstance(law, Dist) for law in laws):
-        return choice.bind(cast("Sequence[Dist[T]]", laws).__getitem__)
-    return Mixture(choice, laws)
+    tables = [law for law in laws if isinstance(law, Dist)]
+    return choice.bind(tables.__getitem__) if len(tables) == len(laws) else Mixture(choice, laws)

@@ -30,7 +30,7 @@ def on_grid(d: Density[float], points: Iterable[float] | Dist[float]) -> Dist[fl
         raise InvalidInput("on_grid needs at least one point, and every point finite")
     edges = np.concatenate([[-inf], xs[:-1] / 2 + xs[1:] / 2, [inf]])
     # Each cell is a difference of the nearer tail, which keeps its digits.
-    middle = min(max(int(np.searchsorted(edges, d.outcome_at(0.5))), 1), len(xs))
+    middle = min(max(int(np.searchsorted(edges, d.point_at(0.5))), 1), len(xs))
     below, above = (
         np.exp(d.log_tail(edges[:middle], False)),
         np.exp(d.log_tail(edges[middle:], True)),

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from math import inf
-from typing import Self, TypeVar, cast
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 from toolz import partition_all, peek
@@ -27,27 +27,27 @@ X = TypeVar("X")
 _GROUP = 4096
 
 
-class _UnderModel(Term):
+class UnderModel(Term, Generic[X]):
     """A question about the data, put to the model's law at each hypothesis."""
 
     def __init__(self, model: Callable[..., Distribution[X]]) -> None:
         if isinstance(model, Distribution) or not callable(model):
             raise not_a("a model: a function from a hypothesis to a distribution", model)
-        self.model = cast("Callable[[object], Distribution[object]]", model)
+        self.model = model
 
     @abstractmethod
-    def logs(self, laws: Laws[object]) -> Logs:
+    def logs(self, laws: Laws[X]) -> Logs:
         """The answer under each law."""
 
     @abstractmethod
-    def fractions(self, laws: list[Dist[object]]) -> Scores:
+    def fractions(self, laws: list[Dist[X]]) -> Scores:
         """The same for laws that hold fractions."""
 
     def scores(self, hypotheses: Sequence[object], exact: bool) -> Scores:
         many = len(hypotheses) > SOME
         if many and (batch := batch_over(self.model, hypotheses)):
             return self.logs(batch)
-        laws: Iterable[Distribution[object]] = laws_over(self.model, hypotheses)
+        laws: Iterable[Distribution[X]] = laws_over(self.model, hypotheses)
         if exact:
             laws = list(laws)
             tables = [law for law in laws if isinstance(law, Dist) and law.exact]
@@ -61,17 +61,17 @@ class _UnderModel(Term):
         return self.logs(Laws(laws))
 
 
-class Observed(_UnderModel):
+class Observed(UnderModel[X]):
     """Independent observations."""
 
     def __init__(self, model: Callable[..., Distribution[X]], seen: Observations[X]) -> None:
         super().__init__(model)
-        self.seen = cast("Observations[object]", seen)
+        self.seen = seen
 
-    def logs(self, laws: Laws[object]) -> Logs:
+    def logs(self, laws: Laws[X]) -> Logs:
         return laws.log_likelihoods(self.seen)
 
-    def fractions(self, laws: list[Dist[object]]) -> Scores:
+    def fractions(self, laws: list[Dist[X]]) -> Scores:
         factors = (
             raised(Fractions([law.fraction(x) for law in laws]), times)
             for x, times in self.seen.pairs

@@ -75,15 +75,13 @@ def _climb(
 
 def _reported(score: Callable[[T], float], fit: Fit[tuple[T, float]]) -> Fit[T]:
     model, height = fit.model
-    value = score(model) if isinstance(score, (Likelihood, Distribution)) else height
+    value = height if _in_logs(score) is score else score(model)
     return Fit(model, value, fit.steps, fit.converged)
 
 
 def _in_logs(f: Callable[[T], float]) -> Callable[[T], float]:
     """A likelihood or a distribution is compared in logs, where long evidence is not all 0."""
-    if isinstance(f, Likelihood):
-        return f.log
-    return f.log_prob if isinstance(f, Distribution) else f
+    return Likelihood(f).log if isinstance(f, (Likelihood, Distribution)) else f
 
 
 def _best(f: Callable[[T], float], xs: Iterable[T]) -> tuple[T, float] | None:

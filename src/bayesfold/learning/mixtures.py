@@ -169,7 +169,8 @@ def _shares(
     for cut, part in seen.parts(max(1024, 49152 // len(model.laws))):
         logs = model.joint_logs(part)
         top = logs.max(axis=0)
-        if not -inf < (score := part.sum(top)) < inf:
+        score = part.sum(top)
+        if not -inf < score < inf:
             raise _unscored(part[int(np.argmin(np.isfinite(top)))], top.max() == inf)
         logs -= top
         shares = np.exp(logs, out=logs) if logs.min() > -700 else exps_of(logs)

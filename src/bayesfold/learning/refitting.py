@@ -54,7 +54,7 @@ class Refitter(Generic[T]):
         if size < FAINT:  # nothing is left to learn from
             return law
         if not (law.continuous and self._collapsed(variance)):
-            return cast("Family[T]", law.find_moment_fit(mean, variance))
+            return law.find_moment_fit(mean, variance)
         return self._no_narrower(law, mean, lambda: law.find_moment_fit(mean, self._floor))
 
     def _by_weights(self, law: Distribution[T], size: float, weights: Reals) -> Distribution[T]:
@@ -73,11 +73,11 @@ class Refitter(Generic[T]):
         return variance <= 1e-9 * self.seen.variance and variance < self._floor
 
     def _no_narrower(
-        self, law: Distribution[T], at: float, fit: Callable[[], Distribution[T] | None]
+        self, law: Distribution[T], at: float, fit: Callable[[], Distribution[T]]
     ) -> Distribution[T]:
         """The fit to weight on one point, unless it is narrower than the floor or scores less."""
         with suppress(InvalidDistribution):
-            fitted, point = cast("Distribution[T]", fit()), cast("T", at)
+            fitted, point = fit(), cast("T", at)
             highest = 1e-6 - (LOG_TWO_PI + log(self._floor)) / 2
             if law.log_prob(point) <= fitted.log_prob(point) <= highest:
                 return fitted

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from math import prod
-from typing import cast
 
 import numpy as np
 
@@ -172,4 +171,4 @@ def _read(names: Sequence[str], table: TableLike) -> tuple[dict[str, Sequence[ob
         states[name], row[:] = found[name].categories()
         if not states[name]:
             raise InvalidInput(f"column {name!r} is empty, so its states are unknown")
-    return dict(states), cast("Codes", codes)
+    return dict(states), np.asarray(codes)

@@ -50,10 +50,9 @@ def over_time(beliefs: Iterable[Dist[T]], *, mass: float = 0.9, ax: Axes | None 
             else np.array([[d(x) for x in outcomes] for d in steps])
         )
         shown = np.sort(np.argsort(-probs.mean(axis=0), kind="stable")[:_LINES]).tolist()
-        lines = ax.plot(
-            np.arange(1, len(steps) + 1), probs[:, shown], marker="." * (len(steps) < 30)
-        )
-        title = f"{len(shown)} of {len(outcomes):,}" * (len(shown) < len(outcomes))
+        times = np.arange(1, len(steps) + 1)
+        lines = ax.plot(times, probs[:, shown], marker="." if len(steps) < 30 else "")
+        title = f"{len(shown)} of {len(outcomes):,}" if len(shown) < len(outcomes) else ""
         legend(ax, list(zip(lines, captions(outcomes[i] for i in shown))), title)
         ax.set(ylabel="probability", ylim=(-0.02, 1.02))
     ax.set_xlabel("observation")

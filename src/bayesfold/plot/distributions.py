@@ -1,6 +1,6 @@
 """One distribution, a prior beside its posterior, and a mixture over its data."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TypeVar, cast
 
 import numpy as np
@@ -8,7 +8,7 @@ from toolz import concat, unique
 
 from bayesfold.arrays.lazy import Numbers, subset
 from bayesfold.core.build import empirical
-from bayesfold.core.dist import Dist
+from bayesfold.core.dist import Dist, require_finite
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.intervals import credible_interval
 from bayesfold.data.columns import sequence_of
@@ -86,8 +86,7 @@ def mixture_fit(model: Mixture[T, C], data: Iterable[T], *, ax: Axes | None = No
     entries: list[tuple[Artist, str]] = [
         (ax.stairs(heights, fitted.edges, fill=True, color="0.85"), "data")
     ]
-    laws = cast("Sequence[Distribution[float]]", model.components[:8])
-    for i, (weight, law) in enumerate(zip(model.weights, laws)):
+    for i, (weight, law) in enumerate(zip(model.weights, model.laws[:8])):
         (line,) = ax.plot(points, weight * np.exp(law.log_probs(Numbers(points))), f"C{i}--")
         entries.append((line, f"component {i} ({weight:.0%})"))
     (line,) = ax.plot(points, np.exp(model.log_probs(Numbers(points))), color="black")
@@ -100,7 +99,7 @@ def _drawn(
     laws: list[Distribution[T]], colours: list[str | None], ax: Axes | None
 ) -> tuple[Axes, list[Artist]]:
     if any(isinstance(d, Dist) and not on_numbers(d.outcomes) for d in laws):
-        return _categories(cast("list[Dist[T]]", laws), colours, ax)
+        return _categories(list(map(require_finite, laws)), colours, ax)
     ax, shapes = axes(ax), [shape_of(d) for d in laws]
     gaps = np.diff(np.unique(np.concatenate([s.xs if s.bars else s.xs[:0] for s in shapes])))
     width = 0.8 * (gaps.min() if len(gaps) else 1) / len(shapes)
@@ -132,17 +131,14 @@ def _categories(
     if not shown or len(shown) > _ROWS:
         top = np.argsort(-dists[-1].weights.probs(), kind="stable")[:_ROWS]
         shown = list(subset(dists[-1].outcomes, top))
-    ax, rows, height = (
-        axes(ax, (6.4, 1.2 + 0.26 * len(shown))),
-        np.arange(len(shown)),
-        0.8 / len(dists),
-    )
+    ax = axes(ax, (6.4, 1.2 + 0.26 * len(shown)))
+    rows, height = np.arange(len(shown)), 0.8 / len(dists)
     marks = [
         ax.barh(rows - 0.4 + (i + 0.5) * height, list(map(d, shown)), height, color=colour)[0]
         for i, (d, colour) in enumerate(zip(dists, colours))
     ]
     ax.set_yticks(rows, captions(shown), **PLAIN)
-    note = f" (the {len(shown)} likeliest of {size:,})" * (size > len(shown))
+    note = f" (the {len(shown)} likeliest of {size:,})" if size > len(shown) else ""
     ax.set(xlabel="probability" + note, ylim=(len(shown) - 0.4, -0.6))
     return ax, marks
 

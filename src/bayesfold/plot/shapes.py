@@ -1,10 +1,11 @@
 """A distribution on numbers as a few thousand points at most, however many outcomes it has."""
 
+from collections.abc import Iterable
 from enum import Enum
 from itertools import pairwise
 from math import isfinite
 from numbers import Real
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -29,13 +30,12 @@ class Shape(NamedTuple):
     bars: bool
 
 
-def on_numbers(outcomes: object) -> bool:
+def on_numbers(outcomes: Iterable[object]) -> bool:
     """Whether these outcomes belong on a number line."""
     if isinstance(outcomes, Numbers):
         return True
-    items = cast("tuple[object, ...]", outcomes)
     return all(
-        isinstance(x, Real) and not isinstance(x, (bool, Enum)) and isfinite(x) for x in items
+        isinstance(x, Real) and not isinstance(x, (bool, Enum)) and isfinite(x) for x in outcomes
     )
 
 
@@ -49,7 +49,7 @@ def shape_of(d: Distribution[T]) -> Shape:
     if isinstance(d, Density):
         # Points crowd where the mass is, and a heavy tail is cut where it would dwarf the rest.
         marks = np.array(
-            [d.outcome_at(q) for q in [5e-4, *np.linspace(0.02, 0.98, 9).tolist(), 1 - 5e-4]]
+            [d.point_at(q) for q in [5e-4, *np.linspace(0.02, 0.98, 9).tolist(), 1 - 5e-4]]
         )
         reach = (marks[-2] - marks[1]) / 2
         marks = np.clip(marks, marks[1] - reach, marks[-2] + reach)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from fractions import Fraction
 from math import gcd, inf, isfinite, lcm, log2
-from typing import TypeVar, cast, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
@@ -26,7 +26,7 @@ _BAND = 300.0
 def sum_of(d: Dist[bool], n: int, *, limit: float = ...) -> Dist[int]: ...
 @overload
 def sum_of(d: Dist[N], n: int, *, limit: float = ...) -> Dist[N]: ...
-def sum_of(d: Dist[N] | Dist[bool], n: int, *, limit: float = 1_000_000) -> Dist[N] | Dist[int]:
+def sum_of(d: Dist[Any], n: int, *, limit: float = 1_000_000) -> object:
     """The sum of `n` independent draws. `limit` bounds the number of outcomes.
 
     >>> from bayesfold import uniform
@@ -34,7 +34,7 @@ def sum_of(d: Dist[N] | Dist[bool], n: int, *, limit: float = 1_000_000) -> Dist
     Fraction(1, 6)
     """
     n = whole_number("the number of draws", n)
-    support = require_finite(cast("Dist[float | Fraction]", d)).outcomes
+    support = require_finite(d).outcomes
     if not all(isinstance(x, (int, Fraction)) or _is_finite_float(x) for x in support):
         raise WrongType(f"sum_of needs finite numbers as outcomes, not those of {d!r:.80}")
     # Outcomes become whole steps on a lattice, where sums are exact: .1 + .2 meets .3.
@@ -46,9 +46,9 @@ def sum_of(d: Dist[N] | Dist[bool], n: int, *, limit: float = 1_000_000) -> Dist
     steps = Dist(tuple((x - low) // unit for x in whole), d.weights)
     total = _sum_of_steps(steps, n, limit) if n else certainly(0)
     if any(isinstance(x, (float, np.floating)) for x in support):
-        return cast("Dist[N]", total.map(lambda k: (n * low + k * unit) / scale))
+        return total.map(lambda k: (n * low + k * unit) / scale)
     if any(isinstance(x, Fraction) for x in support):
-        return cast("Dist[N]", total.map(lambda k: Fraction(n * low + k * unit, scale)))
+        return total.map(lambda k: Fraction(n * low + k * unit, scale))
     if isinstance(total.outcomes, Numbers) and n * max(map(abs, whole)) < 2**61:
         return Dist(Numbers(np.asarray(total.outcomes) * unit + n * low), total.weights)
     return total.map(lambda k: n * low + k * unit)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import repeat
 from math import exp
-from typing import ClassVar, Self, TypeAlias, cast
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 from toolz import concat, groupby
@@ -139,7 +139,7 @@ class Categories(_Counted):
 
     @cached_property
     def _lists(self) -> list[list[float]]:
-        return cast("list[list[float]]", self.logs.T.tolist())
+        return list(self.logs.T.tolist())
 
     @cached_property
     def _alike(self) -> dict[str, list[object]]:

@@ -97,7 +97,7 @@ def _kinds(
     if doubts:
         listed = "; ".join(f"{names} with {why}" for why, names in doubts.items())
         raise InvalidInput(f"pass kinds= to say how to read the columns {listed}")
-    return cast("dict[str, Kind | None]", found)
+    return {name: kind for name, kind in found.items() if not isinstance(kind, str)}
 
 
 def _drop_blank_rows(table: dict[str, Column], labels: Codes) -> Codes:

@@ -84,8 +84,11 @@ class NaiveBayes(Generic[L]):
         self.__dict__["smoothing"] = pseudo_count(self.smoothing)
         if len(set(self.labels)) != len(self.counts) or len(self.labels) != len(self.counts):
             raise InvalidInput(f"the model was fitted to {len(self.counts):,} distinct labels")
-        for x in () if self.given_prior is None else self.labels:
-            if require_finite(cast("Dist[L]", self.given_prior)).log_prob(x) == -inf:
+        for x in self.labels:
+            if (
+                self.given_prior is not None
+                and require_finite(self.given_prior).log_prob(x) == -inf
+            ):
                 raise InvalidInput(f"the prior gives no probability to the label {x!r}")
 
     @cached_property

@@ -176,7 +176,8 @@ class Trellis(Generic[X]):
     def _impossible(self, t: int) -> ImpossibleEvidence:
         bounds = self.bounds
         sequence = int(bounds.searchsorted(t, "right")) - 1
-        where = f"position {t - bounds[sequence]}" + f" of sequence {sequence}" * (len(bounds) > 2)
+        where = f"position {t - bounds[sequence]}"
+        where += f" of sequence {sequence}" if len(bounds) > 2 else ""
         return ImpossibleEvidence(
             f"no path of states can produce {self.data.values[self.codes[t]]!r:.60} at {where}"
         )
