@@ -9,13 +9,13 @@ if __name__ == "__main__":
     with atheris.instrument_imports(include=["bayesfold"]):
         from bayesfold import FormatError
         from bayesfold.network.formats.bif import read_bif
-        from bayesfold.network.formats.declared import build
+        from bayesfold.network.formats.declared import build_network
         from bayesfold.network.formats.hugin import read_net
 
     def load(raw):
         for read in (read_bif, read_net):
             with suppress(FormatError):
-                build(*read(raw), limit=100_000)
+                build_network(*read(raw), limit=100_000)
 
     atheris.Setup(sys.argv, load)
     atheris.Fuzz()

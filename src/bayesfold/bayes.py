@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
 from itertools import accumulate, islice
-from typing import TypeVar, overload
+from typing import overload
 
 from returns.result import Failure, Result, Success
 
@@ -14,15 +14,12 @@ from bayesfold.core.distribution import Distribution
 from bayesfold.core.likelihood import ONE, Likelihood, term_of
 from bayesfold.core.likelihood import Hypothesis as H
 from bayesfold.core.scores import in_logs
-from bayesfold.data.columns import observations
+from bayesfold.data.columns import data_items
 from bayesfold.data.observations import Observations, batches, one_observation
 from bayesfold.errors import BayesfoldError, ImpossibleEvidence
 from bayesfold.inference.observed import Observed, impossible_evidence
 from bayesfold.inference.predictive import averaged
-
-X = TypeVar("X")  # an observation, as H is a hypothesis
-A = TypeVar("A")
-B = TypeVar("B")
+from bayesfold.typevars import A, B, X
 
 
 def likelihood(model: Callable[[H], Distribution[X]], x: X) -> Likelihood[H]:
@@ -122,7 +119,7 @@ def beliefs(
     def update(belief: Dist[H], x: X) -> Dist[H]:
         return posterior(belief, likelihood(model, x))
 
-    return islice(accumulate(observations(stream), update, initial=require_finite(prior)), 1, None)
+    return islice(accumulate(data_items(stream), update, initial=require_finite(prior)), 1, None)
 
 
 def observe(model: Callable[[H], Distribution[X]], xs: Iterable[X]) -> Callable[[Dist[H]], Dist[H]]:

@@ -17,7 +17,7 @@ import bayesfold as bf
 check_all_laws(
     bf.Dist,
     container_strategy=lambda _: exact_dists,
-    type_strategies={type(bf.core.dist.T): lambda _: st.integers(0, 3)},
+    type_strategies={type(bf.typevars.T): lambda _: st.integers(0, 3)},
     settings_kwargs={"max_examples": 25},
 )
 

@@ -43,7 +43,7 @@ def renumber(codes: Codes, size: int) -> tuple[Codes, Codes]:
     return used, position.take(codes)
 
 
-def grouped(codes: Codes) -> Codes:
+def positions_by_code(codes: Codes) -> Codes:
     """The positions of each code in turn."""
     narrow = codes.astype(np.min_scalar_type(codes.max(initial=0)))  # which sorts by radix
     return np.argsort(narrow, kind="stable")

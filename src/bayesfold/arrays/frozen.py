@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
-K = TypeVar("K")
+from bayesfold.typevars import K
+
 V = TypeVar("V")
 
 

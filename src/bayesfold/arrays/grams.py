@@ -52,18 +52,18 @@ class Grams(NamedTuple):
         """The runs that start so."""
         rest = self.length - len(prefix)
         ends = np.array([[*prefix, *[fill] * rest] for fill in (0, self.base - 1)], np.intp)
-        low, high = packed(list(ends.T), self.base, 2)
+        low, high = pack_keys(list(ends.T), self.base, 2)
         part = slice(self.keys.searchsorted(low), self.keys.searchsorted(high, "right"))
         return Grams(self.base, self.length, self.keys[part], self.counts[part])
 
     def shortened(self) -> Grams:
         """The counts of the runs without their last symbol."""
-        keys = packed(self.letters()[:-1], self.base, len(self.keys))
+        keys = pack_keys(self.letters()[:-1], self.base, len(self.keys))
         return Grams.summed(self.base, self.length - 1, keys, self.counts)
 
     def recoded(self, codes: Codes, base: int) -> Grams:
         """The same runs in another alphabet."""
-        keys = packed([codes[place] for place in self.letters()], base, len(self.keys))
+        keys = pack_keys([codes[place] for place in self.letters()], base, len(self.keys))
         return Grams.summed(base, self.length, keys, self.counts)
 
     def matches(self, other: Grams) -> bool:
@@ -76,7 +76,7 @@ class Grams(NamedTuple):
         return Grams.summed(self.base, self.length, keys, counts)
 
 
-def packed(letters: Letters, base: int, size: int) -> Keys:
+def pack_keys(letters: Letters, base: int, size: int) -> Keys:
     """The keys of `size` runs, in the narrowest type that holds them."""
     possible = base ** len(letters)
     if possible >= 2**62:
@@ -99,7 +99,7 @@ def windows(codes: NDArray[np.integer], length: int) -> Letters:
     return [codes[i : i + size] for i in range(length)]
 
 
-def counted(
+def count_grams(
     codes: NDArray[np.integer], bounds: Codes, base: int, length: int, skip: int = 0
 ) -> Grams:
     """The runs within each sequence, leaving out the first `skip` of each."""
@@ -110,13 +110,13 @@ def counted(
     possible = base**length
     if not 0 < possible <= 2 * size:
         keys, counts = np.unique(
-            np.delete(packed(windows(codes, length), base, size), unwanted), return_counts=True
+            np.delete(pack_keys(windows(codes, length), base, size), unwanted), return_counts=True
         )
         return Grams(base, length, keys, counts)
     dense = np.zeros(possible + 1, np.intp)  # the last cell takes the unwanted
     for part in chunks(size, 1 << 17):
         stretch = codes[part.start : part.stop + length - 1].astype(_key_type(possible))
-        some = packed(windows(stretch, length), base, 0)
+        some = pack_keys(windows(stretch, length), base, 0)
         some[unwanted[slice(*unwanted.searchsorted([part.start, part.stop]))] - part.start] = (
             possible
         )
@@ -127,5 +127,5 @@ def counted(
 
 def at_positions(codes: NDArray[np.integer], starts: Codes, base: int, length: int) -> Grams:
     """The runs that begin at these positions."""
-    keys = packed([codes[starts + i] for i in range(length)], base, len(starts))
+    keys = pack_keys([codes[starts + i] for i in range(length)], base, len(starts))
     return Grams.summed(base, length, keys, np.ones(len(starts), np.intp))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import prod
 from numbers import Number
 from operator import eq
-from typing import Any, TypeAlias, TypeVar, cast, overload
+from typing import Any, TypeAlias, cast, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -17,8 +17,8 @@ from numpy.typing import DTypeLike, NDArray
 from bayesfold.arrays.indexing import ascends, chunks, read_only, unravelled
 from bayesfold.arrays.logspace import Array, Codes, Reals
 from bayesfold.errors import WrongType
+from bayesfold.typevars import T
 
-T = TypeVar("T")
 Positions: TypeAlias = list[int] | Codes
 Locator: TypeAlias = Callable[[object], int | None]
 # A Python sequence is quicker than an array up to about this length.
@@ -243,7 +243,7 @@ def to_array(items: Sequence[T]) -> Array:
     return np.fromiter(items, object, len(items))
 
 
-def reals(values: Sequence[T], purpose: str) -> Reals:
+def as_reals(values: Sequence[T], purpose: str) -> Reals:
     """The values as floats, which they must be able to be without parsing text. Do not write."""
     array = values.array if isinstance(values, Numbers) else to_array(values)
     if array.ndim != 1 or array.dtype.kind not in "biuf":

@@ -24,7 +24,7 @@ WIDE = Context(prec=25, Emin=MIN_EMIN, Emax=MAX_EMAX)
 _LOG_TEN = math.log(10)
 
 
-def unboxed(x: N) -> N:
+def as_python(x: N) -> N:
     """A NumPy scalar as a Python one, which cannot wrap round or overflow at 3e38."""
     return cast("N", x.item()) if isinstance(x, np.generic) else x
 

@@ -3,23 +3,21 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from math import isfinite, lcm
-from typing import TypeVar
 
 import numpy as np
 
 from bayesfold.arrays.indexing import ascends
 from bayesfold.arrays.lazy import FEW, Numbers, compact
-from bayesfold.arrays.logspace import Weight, unboxed
+from bayesfold.arrays.logspace import Weight, as_python
 from bayesfold.core.dist import Dist, merged, require_comparable
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.likelihood import Likelihood, term_of
 from bayesfold.core.normalising import from_logs, from_weights
 from bayesfold.core.scores import Fractions
 from bayesfold.core.weights import Exact, Weights, equal_weights
-from bayesfold.data.columns import encode, numeric, plain
+from bayesfold.data.columns import encode, numeric_array, python_items
 from bayesfold.errors import InvalidInput, WrongType, whole_number, within_limit
-
-T = TypeVar("T")
+from bayesfold.typevars import T
 
 MAX_OUTCOMES = 50_000_000
 RAISE_LIMIT = "Pass a larger limit= if there is memory for it."
@@ -105,7 +103,7 @@ def grid(low: float, high: float, n: int, *, limit: float = MAX_OUTCOMES) -> Dis
     (0.0, 0.1, 0.2, 0.3)
     """
     n = whole_number("the number of points", n, 1)
-    low, high = unboxed(low), unboxed(high)
+    low, high = as_python(low), as_python(high)
     within_limit("the grid", n, "points", limit, RAISE_LIMIT)
     if not (isfinite(high - low) and (low < high if n > 1 else low == high)):
         raise InvalidInput(f"a grid of {n} points cannot run from {low!r} to {high!r}")
@@ -128,10 +126,10 @@ def as_typed(x: float | Fraction) -> Fraction:
 
 
 def _items(xs: Iterable[T]) -> Sequence[T]:
-    array = numeric(xs)
+    array = numeric_array(xs)
     if array is not None and len(array) > FEW and array.dtype != np.uint64 and ascends(array):
         return Numbers(array.astype(float if array.dtype.kind == "f" else np.int64))
-    return compact(tuple(plain(xs)))
+    return compact(tuple(python_items(xs)))
 
 
 def _pooled(items: Sequence[T], weights: Weights) -> Dist[T]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from math import exp, inf, log, log1p
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 
@@ -19,8 +19,7 @@ from bayesfold.core.distribution import Distribution
 from bayesfold.core.normalising import from_logs
 from bayesfold.core.numeric import Numeric
 from bayesfold.errors import InvalidInput, not_a, within_limit
-
-T = TypeVar("T")
+from bayesfold.typevars import T
 
 _TAILS = (1e-15, 1e-12, 1e-9, 1e-6, 1e-4, 0.003, 0.03, 0.15, 0.3)
 

@@ -17,7 +17,7 @@ from returns.primitives.types import Immutable
 from toolz import concat, peek
 
 from bayesfold.arrays.indexing import chunks
-from bayesfold.arrays.lazy import Brief, Coded, locator, reals, subset, to_array
+from bayesfold.arrays.lazy import Brief, Coded, as_reals, locator, subset, to_array
 from bayesfold.arrays.logspace import Array, Reals, log_sum
 from bayesfold.arrays.sampling import draw_codes
 from bayesfold.core import display
@@ -26,9 +26,8 @@ from bayesfold.core.scores import Scores
 from bayesfold.core.weights import Exact, Weights
 from bayesfold.data.observations import Observations
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, InvalidInput, WrongType, not_a
+from bayesfold.typevars import T, U
 
-T = TypeVar("T")
-U = TypeVar("U")
 Ts = TypeVarTuple("Ts")
 
 _CERTAIN = Exact([1])
@@ -82,7 +81,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         >>> uniform([1, 2]).bind(lambda n: uniform(range(n)))
         weighted({0: 0.75, 1: 0.25})
         """
-        return mixed(self.weights, branches(function, self.outcomes))
+        return average_of(self.weights, branches(function, self.outcomes))
 
     def apply(self, container: Dist[Callable[[T], U]]) -> Dist[U]:  # type: ignore[override]  # a Dist, not a Kind
         """An uncertain function of an uncertain value, as `returns` needs for its folds.
@@ -146,7 +145,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         return total
 
     def log_masses(self, low: Reals, high: Reals) -> Reals:
-        reals(self.outcomes, "an interval")
+        as_reals(self.outcomes, "an interval")
         xs = to_array(self.outcomes)  # as they are, since floats would round large integers
         inside = np.less_equal(low[..., None], xs) & np.less_equal(xs, high[..., None])
         return log_sum(np.where(inside, self.weights.logs(), -inf), axis=-1)
@@ -187,7 +186,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
 
     @property
     def bounds(self) -> tuple[float, float]:
-        xs = reals(self.outcomes, "an interval")
+        xs = as_reals(self.outcomes, "an interval")
         return float(xs.min()), float(xs.max())
 
     @cached_property
@@ -285,7 +284,7 @@ def merged(outcomes: Sequence[T], weights: Weights) -> Dist[T]:
     return Dist(distinct, weights.merge(list(map(index.__getitem__, outcomes)), len(distinct)))
 
 
-def mixed(weights: Weights, parts: Iterator[Dist[T]]) -> Dist[T]:
+def average_of(weights: Weights, parts: Iterator[Dist[T]]) -> Dist[T]:
     """The average of the parts, one for each weight."""
     size = len(weights)
     if size > 64:
@@ -294,8 +293,10 @@ def mixed(weights: Weights, parts: Iterator[Dist[T]]) -> Dist[T]:
             # An average of averages, so that only one block of the parts is in memory.
             step = isqrt(size)
             blocks = [np.arange(block.start, block.stop) for block in chunks(size, step)]
-            averages = (mixed(weights.take(block), islice(parts, len(block))) for block in blocks)
-            return mixed(weights.merge(np.arange(size) // step, len(blocks)), averages)
+            averages = (
+                average_of(weights.take(block), islice(parts, len(block))) for block in blocks
+            )
+            return average_of(weights.merge(np.arange(size) // step, len(blocks)), averages)
     dists = list(parts)
     paths = weights.chain([d.weights for d in dists])
     support = dists[0].outcomes

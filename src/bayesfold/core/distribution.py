@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from math import exp, inf
 from numbers import Real
-from typing import Any, Generic, NoReturn, Self, TypeVar
+from typing import Any, Generic, NoReturn, Self
 
 import numpy as np
 from returns.primitives.types import Immutable
@@ -14,10 +14,7 @@ from returns.primitives.types import Immutable
 from bayesfold.arrays.logspace import Array, Floating, Reals, exp_of, log_product
 from bayesfold.data.observations import Observations, one_observation
 from bayesfold.errors import InvalidDistribution, InvalidInput, WrongType, not_a, way_out
-
-R = TypeVar("R")
-T = TypeVar("T")
-
+from bayesfold.typevars import R, T
 
 EVERYWHERE = -inf, inf
 

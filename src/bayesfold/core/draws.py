@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence, Sized
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 import numpy as np
 
@@ -19,8 +19,8 @@ from bayesfold.errors import (
     whole_number,
     within_limit,
 )
+from bayesfold.typevars import T
 
-T = TypeVar("T")
 Rng: TypeAlias = "int | np.random.Generator"  # quoted, since loading numpy.random takes time
 
 MAX_DRAWS = 250_000_000
@@ -67,7 +67,7 @@ def sample(d: Distribution[T], n: int, rng: Rng, *, limit: float = MAX_DRAWS) ->
     >>> sample(uniform("HT"), 5, rng=0)
     ('T', 'H', 'H', 'H', 'T')
     """
-    n, source = draw_count(n, limit), generator(rng)
+    n, source = checked_draw_count(n, limit), as_generator(rng)
     draws = require_distribution(d).draw(n, source)
     if isinstance(draws, Lazy):
         return draws
@@ -81,14 +81,14 @@ def sample(d: Distribution[T], n: int, rng: Rng, *, limit: float = MAX_DRAWS) ->
     return Numbers(array)
 
 
-def generator(rng: Rng) -> np.random.Generator:
+def as_generator(rng: Rng) -> np.random.Generator:
     """The generator itself, or a new one from a seed."""
     if isinstance(rng, np.random.Generator):
         return rng
     return np.random.default_rng(whole_number("rng, unless it is a NumPy Generator,", rng))
 
 
-def draw_count(n: int, limit: float = MAX_DRAWS, *, each: int = 1) -> int:
+def checked_draw_count(n: int, limit: float = MAX_DRAWS, *, each: int = 1) -> int:
     """The number of draws, checked against the limit."""
     n = whole_number("the number of draws", n)
     within_limit(

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
-from bayesfold.arrays.lazy import Numbers, reals
+from bayesfold.arrays.lazy import Numbers, as_reals
 from bayesfold.arrays.logspace import Codes
 from bayesfold.core.build import as_typed
 from bayesfold.core.density import require_density, tabulated
@@ -16,13 +16,13 @@ from bayesfold.core.dist import require_finite
 from bayesfold.core.distribution import Distribution, require_distribution
 from bayesfold.core.weights import slack
 from bayesfold.errors import InvalidInput, WrongType
+from bayesfold.typevars import T
 
 
 class _Comparable(Protocol):
     def __lt__(self, other: Self, /) -> bool: ...
 
 
-T = TypeVar("T")
 Ordered = TypeVar("Ordered", bound=_Comparable)
 N = TypeVar("N", bound=float | Fraction)
 
@@ -45,7 +45,7 @@ def quantile(d: Distribution[Ordered], q: float | Fraction) -> Ordered:
     >>> quantile(uniform(range(1, 11)), 0.8)
     8
     """
-    return _quantiles(d, [unit_interval("q", q)])[0]
+    return _quantiles(d, [checked_probability("q", q)])[0]
 
 
 def credible_interval(d: Distribution[Ordered], mass: float | Fraction) -> Interval[Ordered]:
@@ -55,7 +55,7 @@ def credible_interval(d: Distribution[Ordered], mass: float | Fraction) -> Inter
     >>> credible_interval(uniform(range(1, 101)), 0.9)
     Interval(low=5, high=95)
     """
-    tail = (1 - unit_interval("mass", mass)) / 2
+    tail = (1 - checked_probability("mass", mass)) / 2
     return Interval(*_quantiles(d, [tail, 1 - tail]))
 
 
@@ -66,17 +66,17 @@ def hdi(d: Distribution[N], mass: float | Fraction) -> Interval[N]:
     >>> hdi(weighted({1: 0.6, 2: 0.3, 3: 0.06, 4: 0.04}), 0.9)
     Interval(low=1, high=2)
     """
-    share = unit_interval("mass", mass)
+    share = checked_probability("mass", mass)
     if share == 1:
         return Interval(*_quantiles(d, [Fraction(0), share]))
     if require_distribution(d).continuous:
         return cast("Interval[N]", Interval(*require_density(d).find_hdi(float(share))))
     table = tabulated(d)
-    values, order = ascending(table.outcomes)
+    values, order = in_ascending_order(table.outcomes)
     sums, needed = table.weights.take(order).running_sums(share)
     ends = np.maximum(np.searchsorted(sums, sums[:-1] + needed), np.arange(1, len(sums)))
     starts = np.flatnonzero(ends < len(sums))
-    points = reals(values, "hdi")
+    points = as_reals(values, "hdi")
     widths = points[ends[starts] - 1] - points[starts]
     # Steps of a grid differ in their last bits, which must not decide between intervals.
     shortest = starts[widths <= widths.min() + 4 * np.spacing(np.abs(points[starts]))]
@@ -85,7 +85,7 @@ def hdi(d: Distribution[N], mass: float | Fraction) -> Interval[N]:
     return Interval(values[int(best)], values[int(ends[best]) - 1])
 
 
-def ascending(support: Sequence[Ordered]) -> tuple[Sequence[Ordered], Codes]:
+def in_ascending_order(support: Sequence[Ordered]) -> tuple[Sequence[Ordered], Codes]:
     """The outcomes in order, and where each stood."""
     if isinstance(support, Numbers):
         return support, np.arange(len(support))
@@ -97,7 +97,7 @@ def ascending(support: Sequence[Ordered]) -> tuple[Sequence[Ordered], Codes]:
     return tuple(map(items.__getitem__, order)), np.array(order)
 
 
-def unit_interval(name: str, value: float | Fraction) -> Fraction:
+def checked_probability(name: str, value: float | Fraction) -> Fraction:
     """The value as it was typed, which must be a probability."""
     if not (isinstance(value, (Real, Decimal)) and 0 <= value <= 1):
         raise InvalidInput(f"{name} must be between 0 and 1, not {value!r}")
@@ -109,6 +109,6 @@ def _quantiles(d: Distribution[Ordered], levels: list[Fraction]) -> list[Ordered
     if outcomes := [x for x in found if x is not None]:
         return outcomes
     table = require_finite(d)
-    values, order = ascending(table.outcomes)
+    values, order = in_ascending_order(table.outcomes)
     weights = table.weights.take(order)
     return [values[weights.reaching(q)] for q in levels]

@@ -17,12 +17,8 @@ from bayesfold.core.dist import Dist, branches, require_finite
 from bayesfold.core.models import Table
 from bayesfold.data.columns import encode
 from bayesfold.errors import InvalidInput, within_limit
+from bayesfold.typevars import A, B, C, D, E
 
-A = TypeVar("A")
-B = TypeVar("B")
-C = TypeVar("C")
-D = TypeVar("D")
-E = TypeVar("E")
 Row = TypeVar("Row", bound=tuple[object, ...])
 
 _ADVICE = "Pass a larger limit=, or avoid the joint: see sum_of, maximum and bayesfold.network."
@@ -109,7 +105,7 @@ def marginals(j: Dist[Any]) -> object:
     >>> marginals(weighted({("a", 0): 1, ("a", 1): 1, ("b", 1): 2}))
     (weighted({'a': 0.5, 'b': 0.5}), weighted({0: 0.25, 1: 0.75}))
     """
-    return tuple(Dist(axis, j.weights.merge(at, len(axis))) for axis, at in places(j))
+    return tuple(Dist(axis, j.weights.merge(at, len(axis))) for axis, at in joint_axes(j))
 
 
 def conditional(j: Dist[tuple[A, B]]) -> Table[A, B]:
@@ -119,7 +115,7 @@ def conditional(j: Dist[tuple[A, B]]) -> Table[A, B]:
     >>> conditional(weighted({("a", 0): 1, ("a", 1): 3, ("b", 1): 4}))("a")
     weighted({0: 0.25, 1: 0.75})
     """
-    if len(places(j)) != 2:
+    if len(joint_axes(j)) != 2:
         raise InvalidInput(f"conditional needs a joint of pairs, not of {j.outcomes[0]!r}")
     pairs = tuple(j.outcomes)
     rows = groupby(lambda i: pairs[i][0], range(len(pairs)))
@@ -135,7 +131,7 @@ def independent(j: Dist[Row]) -> bool:
     >>> independent(product(uniform("ab"), uniform("xy"))), independent(uniform([(0, 0), (1, 1)]))
     (True, False)
     """
-    axes = places(j)
+    axes = joint_axes(j)
     if len(axes) < 2 or prod(len(axis) for axis, _ in axes) != len(j.outcomes):
         return len(axes) < 2
     apart = reduce(lambda a, b: a.cross(b), [j.weights.merge(at, len(axis)) for axis, at in axes])
@@ -143,7 +139,7 @@ def independent(j: Dist[Row]) -> bool:
     return j.weights.matches(apart.take(order))
 
 
-def places(j: Dist[Row]) -> list[tuple[Sequence[object], Codes]]:
+def joint_axes(j: Dist[Row]) -> list[tuple[Sequence[object], Codes]]:
     """For each place in a joint's tuples: its values, and which of them each outcome has."""
     if axes := axes_of(require_finite(j).outcomes):
         return [_in_use(axis, at) for axis, at in axes]

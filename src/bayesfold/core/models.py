@@ -3,17 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Generic, TypeVar, TypeVarTuple
+from typing import Generic, TypeVarTuple
 
 from bayesfold.arrays.logspace import Weight
 from bayesfold.core.build import weighted
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution, not_a_distribution
 from bayesfold.errors import InvalidDistribution, UnknownName, WrongType, nearest, not_a
+from bayesfold.typevars import H, R, T
 
-T = TypeVar("T")
-H = TypeVar("H")
-R = TypeVar("R")
 Ts = TypeVarTuple("Ts")
 
 # How far from 1 a row of probabilities may sum and still be taken as rounded.

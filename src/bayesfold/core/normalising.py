@@ -6,12 +6,12 @@ from fractions import Fraction
 from itertools import compress
 from math import fsum, inf, log
 from numbers import Real
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 
 from bayesfold.arrays.lazy import FEW, subset
-from bayesfold.arrays.logspace import FAINT, Chances, Reals, Weight, log_of, unboxed
+from bayesfold.arrays.logspace import FAINT, Chances, Reals, Weight, as_python, log_of
 from bayesfold.core.dist import Dist
 from bayesfold.core.weights import (
     Exact,
@@ -22,8 +22,7 @@ from bayesfold.core.weights import (
     whole_ratios,
 )
 from bayesfold.errors import InvalidDistribution
-
-T = TypeVar("T")
+from bayesfold.typevars import T
 
 _BUILT_IN = frozenset({float, int})
 
@@ -41,7 +40,7 @@ def from_weights(outcomes: Sequence[T], weights: Sequence[Weight]) -> Dist[T]:
                 return Dist(
                     outcomes, Floats(tuple(probs) if len(probs) <= FEW else as_vector(probs))
                 )
-    weights = list(map(unboxed, weights))
+    weights = list(map(as_python, weights))
     for x, weight in zip(outcomes, weights):
         if not is_weight(weight):
             raise InvalidDistribution(

@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import cached_property
 from itertools import pairwise
 from math import inf, log, nan, prod
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,10 +13,9 @@ from bayesfold.arrays.lazy import Numbers
 from bayesfold.arrays.log_quadrature import log_integrals
 from bayesfold.arrays.logspace import Array, Codes, Reals, exp_of, log_sum
 from bayesfold.core.distribution import Distribution
-from bayesfold.data.observations import measurements
+from bayesfold.data.observations import as_measurements
 from bayesfold.errors import InvalidDistribution
-
-T = TypeVar("T")
+from bayesfold.typevars import T
 
 _LOG_HALF = log(0.5)
 
@@ -71,7 +69,7 @@ class Numeric(Distribution[T], abstract=True):
     @cached_property
     def knots(self) -> tuple[Reals, Reals, Reals]:
         """Points that its own draws mark out, with the log mass up to each, and beyond each."""
-        draws = measurements(self.draw(2000, np.random.default_rng(0)))
+        draws = as_measurements(self.draw(2000, np.random.default_rng(0)))
         ends = self._open_below(-inf, inf)
         knots = np.unique(np.clip(np.append(draws, ends), *ends))
         logs = np.array([-inf, *self._log_integrals(knots[:-1], knots[1:]), -inf])

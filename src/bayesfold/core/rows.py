@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +14,7 @@ from bayesfold.core.dist import Dist
 from bayesfold.core.normalising import from_chances
 from bayesfold.data.labels import abridged, label
 from bayesfold.errors import UnknownName, nearest
-
-T = TypeVar("T")
+from bayesfold.typevars import T
 
 
 class DistRows(Lazy[Dist[T]]):

@@ -9,18 +9,17 @@ from typing import SupportsFloat, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.arrays.lazy import Numbers, reals, to_array
+from bayesfold.arrays.lazy import Numbers, as_reals, to_array
 from bayesfold.arrays.logspace import WIDE, Floating, Reals
 from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist, require_finite
 from bayesfold.core.distribution import Distribution, require_distribution
-from bayesfold.core.joints import places
+from bayesfold.core.joints import joint_axes
 from bayesfold.core.weights import Weights
 from bayesfold.data.observations import Observations
 from bayesfold.errors import InvalidInput
+from bayesfold.typevars import T, U
 
-T = TypeVar("T")
-U = TypeVar("U")
 N = TypeVar("N", bound=SupportsFloat)
 
 
@@ -81,9 +80,9 @@ def entropy(d: Distribution[T], *, base: float = 2) -> float:
     2.0
     """
     if (found := require_distribution(d).find_entropy()) is not None:
-        return found / nats(base)
+        return found / nats_per_unit(base)
     weights = require_finite(d).weights
-    return abs(_average(weights, weights.logs())) / nats(base)
+    return abs(_average(weights, weights.logs())) / nats_per_unit(base)
 
 
 def kl_divergence(p: Distribution[T], q: Distribution[T], *, base: float = 2) -> float:
@@ -99,10 +98,14 @@ def kl_divergence(p: Distribution[T], q: Distribution[T], *, base: float = 2) ->
         (low, high), (least, most) = p.bounds, q.bounds
         if low < least or high > most:  # however faint p is out there
             return inf
-        return max(0.0, expectation(p, lambda x: p.log_prob(x) - q.log_prob(x))) / nats(base)
+        return max(0.0, expectation(p, lambda x: p.log_prob(x) - q.log_prob(x))) / nats_per_unit(
+            base
+        )
     table = require_finite(p)
     gaps = table.weights.logs() - q.log_probs(table.outcomes)
-    return inf if gaps.max() == inf else max(0.0, _average(table.weights, gaps)) / nats(base)
+    return (
+        inf if gaps.max() == inf else max(0.0, _average(table.weights, gaps)) / nats_per_unit(base)
+    )
 
 
 def mutual_information(j: Dist[tuple[T, U]], *, base: float = 2) -> float:
@@ -112,11 +115,11 @@ def mutual_information(j: Dist[tuple[T, U]], *, base: float = 2) -> float:
     >>> mutual_information(uniform([(0, 0), (1, 1)]))
     1.0
     """
-    axes = places(j)
+    axes = joint_axes(j)
     if len(axes) != 2:
         raise InvalidInput(f"mutual_information needs a joint of pairs, not of {j.outcomes[0]!r}")
     apart = sum(j.weights.merge(at, len(axis)).logs()[at] for axis, at in axes)
-    return max(0.0, _average(j.weights, j.weights.logs() - apart)) / nats(base)
+    return max(0.0, _average(j.weights, j.weights.logs() - apart)) / nats_per_unit(base)
 
 
 def to_numpy(d: Dist[T]) -> tuple[NDArray[np.generic], NDArray[np.float64]]:
@@ -154,7 +157,7 @@ def _table_moment(weights: Weights, values: Sequence[object], *, central: bool) 
             return _rounded(Fraction(sum(n * x * x for n, x in pairs), weights.total) - first**2)
         return _rounded(first)
     try:
-        numbers = reals(values, "an average")
+        numbers = as_reals(values, "an average")
     except OverflowError:
         return _wide_moment(weights, values, central)
     if not (largest := np.abs(numbers).max()) < inf:
@@ -185,7 +188,7 @@ def _rounded(x: Fraction) -> float:
     return float(x) if abs(x) < 1.7e308 else inf if x > 0 else -inf
 
 
-def nats(base: float) -> float:
+def nats_per_unit(base: float) -> float:
     """The size of one unit of information."""
     if not (isfinite(base) and base > 1):
         raise InvalidInput(f"base must be above 1, not {base!r}")

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from toolz import concat
 
 from bayesfold.arrays.lazy import columns_of
-from bayesfold.arrays.logspace import FAINT, Reals, Weight, exp_of, log_of, unboxed
+from bayesfold.arrays.logspace import FAINT, Reals, Weight, as_python, exp_of, log_of
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.normalising import is_weight
@@ -91,7 +91,7 @@ class Function(Term):
     f: Callable[..., Weight]
 
     def weight(self, hypothesis: object) -> Weight:
-        weight = unboxed(self.f(hypothesis))
+        weight = as_python(self.f(hypothesis))
         if not is_weight(weight):
             is_model = isinstance(weight, Distribution)
             raise InvalidDistribution(

@@ -24,8 +24,8 @@ from bayesfold.arrays.logspace import FAINT, Reals, decimal_of, exps_of, log_sum
 from bayesfold.core.scores import Fractions, Logs, Scores, in_logs
 from bayesfold.data.labels import abridged
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution
+from bayesfold.typevars import T
 
-T = TypeVar("T")
 N = TypeVar("N", int, float)
 # Few floats are held in a tuple, and many in an array.
 Vector: TypeAlias = tuple[float, ...] | Reals

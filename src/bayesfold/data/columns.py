@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 
@@ -12,14 +12,14 @@ from bayesfold.arrays.codes import encode_numbers, encode_strings, encode_text, 
 from bayesfold.arrays.lazy import Coded, Numbers, as_items, subset
 from bayesfold.arrays.logspace import Array, Codes
 from bayesfold.errors import WrongType
+from bayesfold.typevars import T
 
-T = TypeVar("T")
 # Below this length a dict is quicker than array passes.
 _SHORT = 256
 _NUMERIC = re.compile(r"u?int\d|float|double|bool", re.I)  # as pandas, Polars and Arrow say it
 
 
-def plain(xs: Iterable[T]) -> Iterable[T]:
+def python_items(xs: Iterable[T]) -> Iterable[T]:
     """The items as Python values, where they come in an array or a data frame's column."""
     if isinstance(xs, (list, tuple)):
         return xs
@@ -33,22 +33,22 @@ def plain(xs: Iterable[T]) -> Iterable[T]:
     return listing() if listing else xs
 
 
-def observations(xs: Iterable[T]) -> Iterable[T]:
-    """`plain`, for data. Reading a mapping of counts would silently keep only its keys."""
+def data_items(xs: Iterable[T]) -> Iterable[T]:
+    """`python_items`, for data. Reading a mapping of counts would silently keep only its keys."""
     if type(xs) is not list and isinstance(xs, Mapping):
         raise WrongType("expected the observations, not a mapping; try Counter(...).elements()")
-    return plain(xs)
+    return python_items(xs)
 
 
 def sequence_of(xs: Iterable[T]) -> Sequence[T]:
     """Observations that can be read twice. Numbers in an array stay there, so do not keep them."""
     if isinstance(xs, (Numbers, tuple)):
         return xs
-    array = numeric(xs)
-    return tuple(observations(xs)) if array is None else Numbers(array)
+    array = numeric_array(xs)
+    return tuple(data_items(xs)) if array is None else Numbers(array)
 
 
-def numeric(xs: Iterable[object], *, gaps: bool = False) -> Array | None:
+def numeric_array(xs: Iterable[object], *, gaps: bool = False) -> Array | None:
     """The numbers of an array or a data frame's column, without a pass in Python. Do not write.
 
     Nulls come out as NaN and turn whole numbers into floats, so they give None unless `gaps`.
@@ -74,14 +74,14 @@ def encode(xs: Iterable[T]) -> tuple[Sequence[T], Codes]:
     if isinstance(xs, str) and len(xs) > _SHORT:
         letters, narrow = encode_text(xs)
         return cast("Sequence[T]", letters), np.asarray(narrow, np.intp)
-    if (array := numeric(xs)) is not None and len(array) > _SHORT:
+    if (array := numeric_array(xs)) is not None and len(array) > _SHORT:
         numbers, codes = encode_numbers(array)
         return tuple(numbers.tolist()), codes
     if isinstance(xs, np.ndarray) and xs.dtype.kind == "U" and xs.ndim == 1 and len(xs) > _SHORT:
         words, codes = encode_strings(xs)
         return tuple(words.tolist()), codes
     index: dict[T, int] = defaultdict(count().__next__)
-    items = observations(xs)
+    items = data_items(xs)
     try:
         size = len(items) if isinstance(items, (list, tuple)) else -1
         codes = np.fromiter(map(index.__getitem__, items), np.intp, size)

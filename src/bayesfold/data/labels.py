@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from enum import Enum
-from typing import TypeVar
 
-T = TypeVar("T")
+from bayesfold.typevars import T
 
 
 def label(x: object) -> str:

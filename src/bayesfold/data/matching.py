@@ -10,8 +10,8 @@ from toolz import groupby
 
 from bayesfold.data.labels import label
 from bayesfold.errors import InvalidInput
+from bayesfold.typevars import K
 
-K = TypeVar("K")
 V = TypeVar("V")
 
 
@@ -19,8 +19,10 @@ def by_name(wanted: Collection[K], given: Mapping[K, V]) -> dict[K, V]:
     """What is given under each wanted name, whatever its case, spaces or byte-order mark."""
     found = {name: given[name] for name in wanted if name in given}
     if len(found) < min(len(wanted), len(given)):
-        absent = groupby(folded, (name for name in wanted if name not in given))
-        for key, spare in groupby(folded, (name for name in given if name not in found)).items():
+        absent = groupby(loose_spelling, (name for name in wanted if name not in given))
+        for key, spare in groupby(
+            loose_spelling, (name for name in given if name not in found)
+        ).items():
             if key in absent:
                 if len(spare) > 1 or len(absent[key]) > 1:
                     raise InvalidInput(f"the names {[*spare, *absent[key]]} are too alike to match")
@@ -49,21 +51,21 @@ def same_value(known: object, cell: object) -> bool:
     return trimmed(known.name if isinstance(known, Enum) else known) == trimmed(cell)
 
 
-def folded(value: object) -> str:
+def loose_spelling(value: object) -> str:
     """The value as loosely as a person reads it: `1`, `1.0` and `"1"` are one, as are all cases."""
     text = unicodedata.normalize("NFKC", str(trimmed(label(value)))).casefold()
     return text.removesuffix(".0").removesuffix(".")
 
 
-def spelling(value: object) -> object:
+def strict_spelling(value: object) -> object:
     """`trimmed`, and with a number or a bool as its text. Letter case can be meant, so it stays."""
     return str(value).removesuffix(".0") if type(value) in (bool, int, float) else trimmed(value)
 
 
 def require_distinct(
-    name: str, values: Sequence[object], key: Callable[[object], object] = spelling
+    name: str, values: Sequence[object], key: Callable[[object], object] = strict_spelling
 ) -> None:
     """Refuse values that are probably one value, spelled two ways."""
     for a, b, *_ in (alike for alike in groupby(key, values).values() if len(alike) > 1):
-        advice = ", or pass kinds= if they really differ" if key is folded else ""
+        advice = ", or pass kinds= if they really differ" if key is loose_spelling else ""
         raise InvalidInput(f"column {name!r} holds both {a!r} and {b!r}; spell them alike{advice}")

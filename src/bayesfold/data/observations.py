@@ -8,20 +8,19 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from math import frexp
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 from toolz import concat
 
 from bayesfold.arrays.codes import own_codes
 from bayesfold.arrays.indexing import any_of, chunks
-from bayesfold.arrays.lazy import Lazy, Numbers, compact, reals, subset, to_array
+from bayesfold.arrays.lazy import Lazy, Numbers, as_reals, compact, subset, to_array
 from bayesfold.arrays.logspace import Array, Codes, Reals
 from bayesfold.arrays.moments import Moments
-from bayesfold.data.columns import encode, numeric, observations, sequence_of
+from bayesfold.data.columns import data_items, encode, numeric_array, sequence_of
 from bayesfold.errors import InvalidInput, WrongType
-
-T = TypeVar("T")
+from bayesfold.typevars import T
 
 _BATCH = 1 << 16
 
@@ -120,14 +119,16 @@ class Observations(Lazy[T]):
         """The values as floats, none of them NaN."""
         values = self.values
         few = len(values) <= 2 and all(type(x) in (bool, int, float) for x in values)
-        return _without_gaps(np.array(values, float) if few else reals(values, "a law on numbers"))
+        return _without_gaps(
+            np.array(values, float) if few else as_reals(values, "a law on numbers")
+        )
 
     @cached_property
     def rows(self) -> Reals:
         """The values as the rows of an array of floats, none of them NaN."""
         array = self.values.array if isinstance(self.values, Numbers) else _stacked(self.values)
         if array.dtype.kind not in "biuf":
-            array = reals(array.ravel().tolist(), "a law on vectors").reshape(array.shape)
+            array = as_reals(array.ravel().tolist(), "a law on vectors").reshape(array.shape)
         return _without_gaps(np.asarray(array, float))
 
     @cached_property
@@ -179,12 +180,12 @@ def batches(xs: Iterable[T]) -> Iterator[Observations[T]]:
     xs = _with_rows(xs)
     if isinstance(xs, Numbers) and xs.array.ndim > 1:
         yield from (Observations(Numbers(xs.array[cut].copy())) for cut in chunks(len(xs), _BATCH))
-    elif (array := numeric(xs)) is not None:
+    elif (array := numeric_array(xs)) is not None:
         for cut in chunks(len(array), _BATCH):
             values, times = np.unique(array[cut], return_counts=True)
             yield Observations(compact(Numbers(values)), times.astype(float))
     else:
-        stream = iter(observations(xs))
+        stream = iter(data_items(xs))
         while items := list(islice(stream, _BATCH)):
             try:
                 counts = Counter(items)
@@ -203,7 +204,7 @@ def in_order(xs: Iterable[T], *, continuous: bool, copy: bool = True) -> Observa
         if array.dtype.kind in "biuf":
             values = Numbers(np.array(array, float, copy=copy or None))
         return Observations(values)
-    small = None if copy or (column := numeric(xs)) is None else own_codes(column)
+    small = None if copy or (column := numeric_array(xs)) is None else own_codes(column)
     symbols, codes = cast("tuple[Sequence[T], Codes] | None", small) or encode(xs)
     return Observations(symbols, codes=codes)
 
@@ -229,7 +230,7 @@ def as_observations(xs: Iterable[T]) -> Observations[T]:
     return xs if type(xs) is Observations else Observations(sequence_of(_with_rows(xs)))
 
 
-def measurements(xs: Iterable[T]) -> Reals:
+def as_measurements(xs: Iterable[T]) -> Reals:
     """The values as floats, none of them NaN. An array keeps its shape. Do not write to it."""
     if type(xs) is np.ndarray and xs.dtype.kind in "biuf":
         return _without_gaps(np.asarray(xs, float))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set, Sized
 from itertools import islice
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,23 +12,24 @@ from bayesfold.arrays.codes import encode_text
 from bayesfold.arrays.indexing import ascends
 from bayesfold.arrays.lazy import Numbers
 from bayesfold.arrays.logspace import Codes
-from bayesfold.data.columns import encode, numeric, observations
-from bayesfold.data.matching import folded
+from bayesfold.data.columns import data_items, encode, numeric_array
+from bayesfold.data.matching import loose_spelling
 from bayesfold.errors import UnknownName, WrongType, nearest, within_limit
-
-T = TypeVar("T")
+from bayesfold.typevars import T
 
 _LONGEST_ITERATOR = 30_000_000
 
 
-def corpus_of(sequences: Iterable[Iterable[T]]) -> tuple[Sequence[T], NDArray[np.integer], Codes]:
+def encode_sequences(
+    sequences: Iterable[Iterable[T]],
+) -> tuple[Sequence[T], NDArray[np.integer], Codes]:
     """The symbols in order of first appearance, all their codes, and each sequence's bounds."""
-    flat, bounds = joined(sequences)
+    flat, bounds = end_to_end(sequences)
     symbols, codes = encode_text(flat) if isinstance(flat, str) else encode(flat)
     return cast("Sequence[T]", symbols), codes, bounds
 
 
-def joined(sequences: Iterable[Iterable[T]]) -> tuple[Iterable[T], Codes]:
+def end_to_end(sequences: Iterable[Iterable[T]]) -> tuple[Iterable[T], Codes]:
     """All the items, and the bounds of the sequences. A bare string is one sequence."""
     parts = [sequences] if isinstance(sequences, (str, bytes)) else _listed(sequences)
     sized = [one_sequence(cast("Iterable[T]", part)) for part in parts]
@@ -39,11 +40,11 @@ def joined(sequences: Iterable[Iterable[T]]) -> tuple[Iterable[T], Codes]:
         raise WrongType("every sequence has one item; for one sequence among many, write [xs]")
     if len(texts := [part for part in sized if isinstance(part, str)]) == len(sized):
         return cast("Iterable[T]", "".join(texts)), bounds
-    found = [] if isinstance(sized[0], list) else map(numeric, sized)
+    found = [] if isinstance(sized[0], list) else map(numeric_array, sized)
     arrays = [array for array in found if array is not None]
     if len(arrays) == len(sized) and len({array.dtype for array in arrays}) == 1:
         return Numbers(np.concatenate(arrays)), bounds
-    return list(concat(map(observations, sized))), bounds
+    return list(concat(map(data_items, sized))), bounds
 
 
 def one_sequence(xs: Iterable[T]) -> Collection[T]:
@@ -66,13 +67,15 @@ def one_sequence(xs: Iterable[T]) -> Collection[T]:
 
 def require_no_slip(symbols: Iterable[T], known: Collection[T]) -> None:
     """Refuse a symbol that is impossible only because of how it was passed."""
-    alike = {folded(x): x for x in known}
+    alike = {loose_spelling(x): x for x in known}
     for x in symbols:
-        if x not in known and folded(x) in alike:
-            raise UnknownName(f"{x!r:.60} is not a symbol; {nearest(x, [alike[folded(x)]])}")
+        if x not in known and loose_spelling(x) in alike:
+            raise UnknownName(
+                f"{x!r:.60} is not a symbol; {nearest(x, [alike[loose_spelling(x)]])}"
+            )
         if x not in known and isinstance(x, str) and len(x) > 8 and all(c in known for c in x[:99]):
             raise WrongType(f"expected one sequence, not several; {x!r:.40} is no single symbol")
 
 
 def _listed(sequences: Iterable[Iterable[T]]) -> list[Iterable[T]]:
-    return list(sequences if isinstance(sequences, np.ndarray) else observations(sequences))
+    return list(sequences if isinstance(sequences, np.ndarray) else data_items(sequences))

@@ -13,7 +13,7 @@ from toolz import concat
 from bayesfold.arrays.codes import first_appearances, own_codes
 from bayesfold.arrays.lazy import Coded
 from bayesfold.arrays.logspace import Array, Codes, Reals
-from bayesfold.data.columns import encode, numeric
+from bayesfold.data.columns import encode, numeric_array
 from bayesfold.data.matching import is_missing, require_distinct
 from bayesfold.data.native import coded_natively
 from bayesfold.errors import InvalidInput, WrongType
@@ -45,7 +45,7 @@ class Column:
     @cached_property
     def array(self) -> Array | None:
         """The cells, if their dtype is numeric."""
-        return numeric(self.cells)
+        return numeric_array(self.cells)
 
     def declared_categories(self) -> bool:
         """Whether the dtype itself says that these are categories."""
@@ -81,7 +81,7 @@ class Column:
 
     def numbers(self) -> Reals:
         """The cells as floats, with NaN where missing."""
-        array = numeric(self.cells, gaps=True) if self.array is None else self.array
+        array = numeric_array(self.cells, gaps=True) if self.array is None else self.array
         if array is None and isinstance(self.cells, list) and set(map(type, self.cells)) == {float}:
             array = np.array(self.cells)
         if array is None:
@@ -99,7 +99,7 @@ class Columns(dict[str, Column]):
     rows = 0  # there may be rows without any column
 
 
-def columns(table: TableLike) -> Columns:
+def read_table(table: TableLike) -> Columns:
     """Read the table."""
     rows: list[Mapping[str, object]] = []
     if isinstance(table, Mapping):

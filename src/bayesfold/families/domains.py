@@ -16,7 +16,7 @@ import numpy as np
 
 from bayesfold.arrays.indexing import any_of
 from bayesfold.arrays.lazy import Numbers
-from bayesfold.arrays.logspace import Reals, unboxed
+from bayesfold.arrays.logspace import Reals, as_python
 from bayesfold.errors import InvalidDistribution, WrongType
 
 
@@ -58,7 +58,7 @@ class Domain:
                 if shaped and self.holds(array := array.astype(float)):
                     return tuple(Numbers[object](array))
         elif isinstance(value, (numbers.Real, np.bool_)):
-            number = cast("float", unboxed(value))
+            number = cast("float", as_python(value))
             if self.ends[0] <= number <= self.ends[1] and not (self.whole and number % 1):
                 rounded = isinstance(number, Fraction) and not self.fractions
                 return float(number) if rounded else number

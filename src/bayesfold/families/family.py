@@ -1,7 +1,7 @@
 """`Family`: parameters, and a formula in them. Built-in families and users' own are written alike.
 
 A family's methods are arithmetic on its parameters. So an instance whose parameters are arrays
-is a whole batch of laws, and the same lines score one hypothesis or a million.
+is a whole stack of laws, and the same lines score one hypothesis or a million.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass
 from functools import reduce
 from math import inf
-from typing import ClassVar, Self, TypeVar, cast, dataclass_transform
+from typing import ClassVar, Self, cast, dataclass_transform
 
 import numpy as np
 
@@ -21,12 +21,11 @@ from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import EVERYWHERE, Distribution
 from bayesfold.core.numeric import Numeric
-from bayesfold.data.observations import Observations, measurements
+from bayesfold.data.observations import Observations, as_measurements
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, InvalidInput, WrongType
 from bayesfold.families.coordinates import Coordinates
 from bayesfold.families.domains import Domain, declared_domains
-
-T = TypeVar("T")
+from bayesfold.typevars import T
 
 
 @dataclass_transform(frozen_default=True)
@@ -109,19 +108,19 @@ class Family(Numeric[T], abstract=True):
 
     @classmethod
     def unchecked(cls, parameters: Mapping[str, object]) -> Self:
-        """An instance without validation, which is how a batch is made."""
+        """An instance without validation, which is how a stack is made."""
         law = cls.__new__(cls)
         law.__dict__.update(parameters)
         return law
 
     def members(self, positions: Codes | slice) -> Self:
-        """Of a batch: the batch of the laws at these positions."""
+        """Of a stack: the stack of the laws at these positions."""
         given = self.parameters.items()
         return self.unchecked({n: p[positions] if type(p) is np.ndarray else p for n, p in given})
 
     def log_probs(self, xs: Reals) -> Reals:
         """The log probability or log density of each. Any other sequence is read as an array."""
-        return self._within_bounds(measurements(xs))
+        return self._within_bounds(as_measurements(xs))
 
     def log_prob(self, x: T) -> float:
         if self.built_in and (type(x) is float or type(x) is int) and x == x:
@@ -132,7 +131,7 @@ class Family(Numeric[T], abstract=True):
         return float(np.asarray(self.log_likelihoods(seen)).item())
 
     def log_likelihoods(self, seen: Observations[T]) -> Floating:
-        """`log_likelihood` under each law of a batch."""
+        """`log_likelihood` under each law of a stack."""
         if len(seen.values) <= 2:
             xs = seen.numbers if self.built_in else seen.numbers[:, None]
             pairs = zip(map(self._within_bounds, xs), seen.counts)

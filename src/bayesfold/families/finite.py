@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import cached_property
 from itertools import accumulate
 from math import inf
-from typing import Annotated, Self, TypeAlias, TypeVar, cast
+from typing import Annotated, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -22,8 +22,7 @@ from bayesfold.data.observations import Observations
 from bayesfold.errors import within_limit
 from bayesfold.families.domains import Count, Domain
 from bayesfold.families.family import Family
-
-T = TypeVar("T")
+from bayesfold.typevars import T
 
 ExactProbability: TypeAlias = Annotated[
     float | Fraction, Domain(at_least=0, at_most=1, fractions=True)
@@ -47,7 +46,7 @@ class Finite(Family[T], Dist[T], abstract=True):
         return Fraction in map(type, vars(self).values())
 
     def possible(self) -> Sequence[T]:
-        """Every outcome of this law, or of any law in a batch."""
+        """Every outcome of this law, or of any law in a stack."""
         low, high = int(np.min(self.bounds[0])), int(np.max(self.bounds[1]))
         advice = "Its probabilities, moments and draws need no table."
         what = f"the table of {type(self).__name__}"

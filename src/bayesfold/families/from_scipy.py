@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesfold.arrays.logspace import Array, Reals
 from bayesfold.core.density import Density
-from bayesfold.data.observations import measurements
+from bayesfold.data.observations import as_measurements
 from bayesfold.errors import InvalidDistribution, InvalidInput, WrongType
 
 
@@ -61,7 +61,7 @@ class from_scipy(Density[float]):
         return not kinds & {"rv_discrete", "DiscreteDistribution"}
 
     def log_probs(self, xs: Iterable[float]) -> Reals:
-        logs = self._ask("logpdf" if self.continuous else "logpmf", measurements(xs))
+        logs = self._ask("logpdf" if self.continuous else "logpmf", as_measurements(xs))
         return np.where(np.isnan(logs), -np.inf, logs)  # SciPy's answer at some infinite points
 
     @cached_property

@@ -14,7 +14,7 @@ from bayesfold.arrays.lazy import Numbers
 from bayesfold.arrays.logspace import Array, Reals, logs_of
 from bayesfold.arrays.sampling import draw_codes
 from bayesfold.core.density import Density
-from bayesfold.data.observations import as_observations, measurements
+from bayesfold.data.observations import as_measurements, as_observations
 from bayesfold.errors import InvalidDistribution, InvalidInput, whole_number, within_limit
 
 
@@ -50,7 +50,7 @@ class Histogram(Density[float]):
         return np.concatenate([[-inf], logs_of(probs / np.diff(edges)), [-inf]])
 
     def log_probs(self, xs: Iterable[float]) -> Reals:
-        edges, numbers = self._bins[0], measurements(xs)
+        edges, numbers = self._bins[0], as_measurements(xs)
         bins = np.searchsorted(edges, numbers, "right") - (numbers == edges[-1])
         return np.asarray(self._log_heights[bins])
 

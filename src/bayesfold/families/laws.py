@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import Any, Generic, TypeGuard, TypeVar
+from typing import Any, Generic, TypeGuard
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
 from toolz import concat
 
-from bayesfold.arrays.codes import grouped
+from bayesfold.arrays.codes import positions_by_code
 from bayesfold.arrays.indexing import CHUNK, chunks
 from bayesfold.arrays.lazy import Coded, Lazy, Numbers, columns_of, to_array
-from bayesfold.arrays.logspace import Array, Codes, Floating, Reals, unboxed
+from bayesfold.arrays.logspace import Array, Codes, Floating, Reals, as_python
 from bayesfold.core.density import Density
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.draws import sample
@@ -26,9 +26,7 @@ from bayesfold.data.columns import encode
 from bayesfold.data.observations import Observations
 from bayesfold.errors import BayesfoldError
 from bayesfold.families.family import Family
-
-H = TypeVar("H")
-T = TypeVar("T")
+from bayesfold.typevars import H, T
 
 # Up to this many laws are asked one by one.
 SOME = 8
@@ -65,14 +63,14 @@ class Laws(Generic[T]):
         counts = np.bincount(picks, minlength=1).tolist()
         parts = [sample(law, n, rng) for law, n in zip(self.members, counts) if n or not len(picks)]
         place = np.empty(len(picks), np.intp)
-        place[grouped(picks)] = np.arange(len(picks))
+        place[positions_by_code(picks)] = np.arange(len(picks))
         if arrays := [part for part in parts if isinstance(part, Numbers)]:
             return type(arrays[0])(np.concatenate(list(map(to_array, parts)))[place])
         symbols, codes = encode(concat(parts))
         return Coded(symbols, codes[place])
 
 
-class Batch(Laws[T], Lazy[Distribution[T]]):
+class Stack(Laws[T], Lazy[Distribution[T]]):
     """Laws of one family, held as one instance whose parameters are arrays."""
 
     def __init__(self, law: Family[T], size: int) -> None:
@@ -147,38 +145,38 @@ class Batch(Laws[T], Lazy[Distribution[T]]):
         return array.T
 
 
-def batch_over(model: Callable[[H], Distribution[T]], hypotheses: Sequence[H]) -> Batch[T] | None:
+def stack_over(model: Callable[[H], Distribution[T]], hypotheses: Sequence[H]) -> Stack[T] | None:
     """The model at every hypothesis, or None where it must be called on each.
 
     Only a family itself qualifies, under `star` and `partial`: never a user's function.
     """
     function = model.function if isinstance(model, Star) else model
     if type(hypotheses) is Numbers and function is model:
-        return batch_of(function, [hypotheses.array], {}, len(hypotheses))
+        return stack_of(function, [hypotheses.array], {}, len(hypotheses))
     if is_family(_unwrapped(function)[0]) and isinstance(hypotheses[0], tuple) != (
         function is model
     ):
-        return batch_of(function, columns_of(hypotheses), {}, len(hypotheses))
+        return stack_of(function, columns_of(hypotheses), {}, len(hypotheses))
     return None
 
 
 def stacked(laws: Sequence[Distribution[T]]) -> Laws[T]:
-    """The laws, as a batch if they are many and of one family."""
-    if isinstance(laws, Batch):
+    """The laws, as a stack if they are many and of one family."""
+    if isinstance(laws, Stack):
         return laws
     family = type(laws[0])
     if len(laws) <= SOME or not is_family(family) or len(set(map(type, laws))) > 1:
         return Laws(laws)
     columns = {name: np.array(list(map(attrgetter(name), laws))) for name in family.domains}
-    return batch_of(family, [], columns, len(laws)) or Laws(laws)
+    return stack_of(family, [], columns, len(laws)) or Laws(laws)
 
 
-def batch_of(
+def stack_of(
     function: Callable[..., Distribution[T]],
     columns: Sequence[Array],
     named: Mapping[str, Array],
     size: int,
-) -> Batch[T] | None:
+) -> Stack[T] | None:
     """A family, or a `partial` of one, called with arrays.
 
     Whatever is amiss gives None, so that the ordinary call raises the ordinary error.
@@ -195,15 +193,15 @@ def batch_of(
         if type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind in "iuf":
             parameters[name] = array = np.asarray(value, float)
         elif isinstance(value, (int, float, np.number)):
-            parameters[name], array = unboxed(value), np.array(value, float)
+            parameters[name], array = as_python(value), np.array(value, float)
         else:
             return None
         if domain.ndim or not domain.holds(array):
             return None
-    batch = Batch(family.unchecked(parameters), size)
-    if given or not (family.built_in or _takes_arrays(batch)):
+    stack = Stack(family.unchecked(parameters), size)
+    if given or not (family.built_in or _takes_arrays(stack)):
         return None
-    return batch if all(map(np.all, batch.law.constraints().values())) else None
+    return stack if all(map(np.all, stack.law.constraints().values())) else None
 
 
 def is_family(function: object) -> TypeGuard[type[Family[Any]]]:
@@ -217,12 +215,12 @@ def _unwrapped(function: object) -> tuple[object, Sequence[object], Mapping[str,
     return function, (), {}
 
 
-def _takes_arrays(batch: Batch[T]) -> bool:
+def _takes_arrays(stack: Stack[T]) -> bool:
     """Whether a user's methods give, for arrays of parameters, what they give for each law."""
-    verdicts = _VERDICTS.setdefault(type(batch.law), {})
-    which = tuple(type(p) is np.ndarray for p in batch.law.parameters.values())
+    verdicts = _VERDICTS.setdefault(type(stack.law), {})
+    which = tuple(type(p) is np.ndarray for p in stack.law.parameters.values())
     if which not in verdicts:
-        few = Batch(batch.law.members(np.linspace(0, batch.size - 1, 3).astype(np.intp)), 3)
+        few = Stack(stack.law.members(np.linspace(0, stack.size - 1, 3).astype(np.intp)), 3)
         try:
             seen = Observations(Laws(few).draw(np.arange(7) % 3, np.random.default_rng(0)))
             answers = zip(_answers(few, few, seen), _answers(Laws(tuple(few)), few, seen))
@@ -234,12 +232,12 @@ def _takes_arrays(batch: Batch[T]) -> bool:
     return verdicts[which]
 
 
-def _answers(laws: Laws[T], batch: Batch[T], seen: Observations[T]) -> Iterator[ArrayLike]:
-    batch.law.constraints()
+def _answers(laws: Laws[T], stack: Stack[T], seen: Observations[T]) -> Iterator[ArrayLike]:
+    stack.law.constraints()
     yield from (laws.log_probs(seen), laws.log_likelihoods(seen), laws.bounds())
-    if batch.has_formulas("find_log_cdf", "find_log_sf"):
+    if stack.has_formulas("find_log_cdf", "find_log_sf"):
         yield from (laws.log_tail(seen.numbers, upper) for upper in (False, True))
-    if batch.has_formulas("find_mean"):
+    if stack.has_formulas("find_mean"):
         yield laws.moments(central=False)
-    if batch.has_formulas("find_variance"):
+    if stack.has_formulas("find_variance"):
         yield laws.moments(central=True)

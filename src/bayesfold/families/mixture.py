@@ -23,9 +23,9 @@ from bayesfold.core.normalising import from_logs, from_weights
 from bayesfold.core.summaries import expectation
 from bayesfold.data.observations import Observations, as_observations, one_observation
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, WrongType
-from bayesfold.families.laws import Batch, Laws, stacked
+from bayesfold.families.laws import Laws, Stack, stacked
+from bayesfold.typevars import T
 
-T = TypeVar("T")
 C_co = TypeVar("C_co", covariant=True)
 
 # Up to this many components are integrated or tabulated one by one.
@@ -46,7 +46,7 @@ class Mixture(Density[T], Generic[T, C_co]):
     laws: Sequence[Distribution[T]]
 
     def __post_init__(self) -> None:
-        if not isinstance(self.laws, Batch):
+        if not isinstance(self.laws, Stack):
             require_one_kind(self.laws)
             positions, size = list(self.choice.outcomes), len(self.laws)
             if positions != sorted(set(positions).intersection(range(size))):
@@ -155,11 +155,11 @@ class Mixture(Density[T], Generic[T, C_co]):
 
     @property
     def _apart(self) -> bool:
-        return len(self._probs) <= _APART or not isinstance(self._live, Batch)
+        return len(self._probs) <= _APART or not isinstance(self._live, Stack)
 
     @property
     def _values_per_pass(self) -> int:
-        return max(1, (CHUNK if isinstance(self._live, Batch) else 64 * CHUNK) // len(self._probs))
+        return max(1, (CHUNK if isinstance(self._live, Stack) else 64 * CHUNK) // len(self._probs))
 
     def _tallest(self) -> Iterable[Distribution[T]]:
         heights = self._probs**2 / self._live.moments(central=True)
@@ -197,10 +197,10 @@ def mixture(parts: Iterable[tuple[Weight, Distribution[T]]]) -> Distribution[T]:
         ):
             raise WrongType(f"a mixture is made of (weight, distribution) pairs, not {pair!r:.80}")
     choice = from_weights(tuple(range(len(pairs))), [weight for weight, _ in pairs])
-    return average(choice, tuple(law for _, law in pairs))
+    return mixture_by(choice, tuple(law for _, law in pairs))
 
 
-def average(choice: Dist[int], laws: Sequence[Distribution[T]]) -> Distribution[T]:
+def mixture_by(choice: Dist[int], laws: Sequence[Distribution[T]]) -> Distribution[T]:
     """The mixture of the laws by the chance of each position: a `Dist` if all of them are."""
     tables = [law for law in laws if isinstance(law, Dist)]
     return choice.bind(tables.__getitem__) if len(tables) == len(laws) else Mixture(choice, laws)

@@ -10,7 +10,7 @@ from bayesfold.arrays.logspace import FAINT, logs_of
 from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist
 from bayesfold.core.normalising import from_logs, from_probs
-from bayesfold.data.observations import measurements
+from bayesfold.data.observations import as_measurements
 from bayesfold.errors import InvalidInput, not_a
 
 
@@ -25,7 +25,7 @@ def on_grid(d: Density[float], points: Iterable[float] | Dist[float]) -> Dist[fl
     """
     if not (isinstance(d, Density) and d.continuous):
         raise not_a("a continuous law (weighted_by cuts one on counts)", d)
-    xs = np.unique(measurements(points.outcomes if isinstance(points, Dist) else points))
+    xs = np.unique(as_measurements(points.outcomes if isinstance(points, Dist) else points))
     if not len(xs) or not np.isfinite(xs).all():
         raise InvalidInput("on_grid needs at least one point, and every point finite")
     edges = np.concatenate([[-inf], xs[:-1] / 2 + xs[1:] / 2, [inf]])

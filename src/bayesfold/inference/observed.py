@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from math import inf
-from typing import Generic, Self, TypeVar
+from typing import Generic, Self
 
 import numpy as np
 from toolz import partition_all, peek
@@ -19,9 +19,8 @@ from bayesfold.core.terms import Term
 from bayesfold.data.observations import Observations, one_observation, together
 from bayesfold.errors import ImpossibleEvidence, not_a
 from bayesfold.families.family import Family
-from bayesfold.families.laws import SOME, Laws, batch_over, stacked
-
-X = TypeVar("X")
+from bayesfold.families.laws import SOME, Laws, stack_over, stacked
+from bayesfold.typevars import X
 
 # The model's results are scored this many at a time, where they are of one family.
 _GROUP = 4096
@@ -45,8 +44,8 @@ class UnderModel(Term, Generic[X]):
 
     def scores(self, hypotheses: Sequence[object], exact: bool) -> Scores:
         many = len(hypotheses) > SOME
-        if many and (batch := batch_over(self.model, hypotheses)):
-            return self.logs(batch)
+        if many and (stack := stack_over(self.model, hypotheses)):
+            return self.logs(stack)
         laws: Iterable[Distribution[X]] = laws_over(self.model, hypotheses)
         if exact:
             laws = list(laws)

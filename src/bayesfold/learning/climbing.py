@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from operator import itemgetter
-from typing import TypeVar
 
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.likelihood import Likelihood
-from bayesfold.data.columns import plain
+from bayesfold.data.columns import python_items
 from bayesfold.errors import InvalidInput
-from bayesfold.learning.fit import Fit, Step, ascent, run
-
-T = TypeVar("T")
+from bayesfold.learning.fit import Fit, Step, ascent, run_to_end
+from bayesfold.typevars import T
 
 
 def argmax(f: Callable[[T], float], xs: Iterable[T]) -> T:
@@ -45,7 +43,10 @@ def hill_climb(
     >>> hill_climb(two_hills.get, 0, nearby, restarts=[3]).model
     4
     """
-    climbs = (run(_climb(score, x, neighbours), max_steps) for x in [start, *plain(restarts)])
+    climbs = (
+        run_to_end(_climb(score, x, neighbours), max_steps)
+        for x in [start, *python_items(restarts)]
+    )
     return _reported(score, max(climbs, key=lambda fit: fit.score))
 
 
@@ -85,7 +86,7 @@ def _in_logs(f: Callable[[T], float]) -> Callable[[T], float]:
 
 
 def _best(f: Callable[[T], float], xs: Iterable[T]) -> tuple[T, float] | None:
-    return max((_scored(f, x) for x in plain(xs)), key=itemgetter(1), default=None)
+    return max((_scored(f, x) for x in python_items(xs)), key=itemgetter(1), default=None)
 
 
 def _scored(f: Callable[[T], float], x: T) -> tuple[T, float]:

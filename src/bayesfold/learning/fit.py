@@ -75,12 +75,12 @@ def ascent(step: Callable[[M], Step[M]], model: M, tolerance: float | None) -> I
         model, before = better, objective
 
 
-def growing(before: Reals, after: Reals) -> bool:
+def faint_and_gaining(before: Reals, after: Reals) -> bool:
     """Whether one of these probabilities is faint but gaining, which the score cannot yet show."""
     return bool(((before < 1e-6) & (after > 1.001 * before)).any())
 
 
-def run(fits: Iterator[Fit[M]], max_steps: int) -> Fit[M]:
+def run_to_end(fits: Iterator[Fit[M]], max_steps: int) -> Fit[M]:
     """The last of the fits, or the one after `max_steps` steps."""
     max_steps = whole_number("max_steps", max_steps)
     started = monotonic()

@@ -12,9 +12,9 @@ from bayesfold.core.distribution import Distribution
 from bayesfold.core.models import law_of
 from bayesfold.data.observations import batches, together
 from bayesfold.errors import InvalidDistribution, InvalidInput
-from bayesfold.learning.fit import TOLERANCE, Fit, Step, ascent, run
+from bayesfold.learning.fit import TOLERANCE, Fit, Step, ascent, run_to_end
+from bayesfold.typevars import X
 
-X = TypeVar("X")
 P = TypeVar("P", bound=float | tuple[float, ...])
 Bound: TypeAlias = tuple[float | None, float | None]
 
@@ -39,7 +39,7 @@ def maximum_likelihood(
     [3.0, 2.1602]
     """
     steps = maximum_likelihood_steps(model, data, start, bounds=bounds, tolerance=tolerance)
-    return run(steps, max_steps)
+    return run_to_end(steps, max_steps)
 
 
 def maximum_likelihood_steps(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from math import inf
-from typing import TypeVar, overload
+from typing import overload
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from bayesfold.arrays.logspace import Codes, Reals, Weight, exps_of
 from bayesfold.arrays.sampling import draw_codes
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
-from bayesfold.core.draws import Rng, generator
+from bayesfold.core.draws import Rng, as_generator
 from bayesfold.core.normalising import from_weights
-from bayesfold.data.columns import plain
+from bayesfold.data.columns import python_items
 from bayesfold.data.observations import Observations, in_order
 from bayesfold.errors import (
     BayesfoldError,
@@ -27,11 +27,17 @@ from bayesfold.errors import (
 )
 from bayesfold.families.family import Family
 from bayesfold.families.mixture import Mixture
-from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, growing, run
+from bayesfold.learning.fit import (
+    MAX_STEPS,
+    TOLERANCE,
+    Fit,
+    Step,
+    ascent,
+    faint_and_gaining,
+    run_to_end,
+)
 from bayesfold.learning.refitting import Refitter
-
-T = TypeVar("T")
-C = TypeVar("C")
+from bayesfold.typevars import C, T
 
 _STARTS = 8
 _TRIAL_STEPS = 20
@@ -71,7 +77,7 @@ def fit_mixture(
     >>> [round(c.rate) for c in fit_mixture(poisson(1), counts, k=2, rng=0).model.components]
     [1, 30]
     """
-    return run(_fits(components, data, fixed_weights, k, rng, tolerance), max_steps)
+    return run_to_end(_fits(components, data, fixed_weights, k, rng, tolerance), max_steps)
 
 
 # fmt: off
@@ -123,7 +129,7 @@ def _fits(
     if not len(seen):
         raise InvalidInput("there are no data to fit")
     size, refit = len(laws) if k is None else whole_number("k", k, 1), Refitter(seen)
-    weights = [1] * size if fixed_weights is None else list(plain(fixed_weights))
+    weights = [1] * size if fixed_weights is None else list(python_items(fixed_weights))
     if len(weights) != size:
         raise InvalidInput(f"there are {size} components but {len(weights)} fixed weights")
     choice = from_weights(integers(size), weights)
@@ -141,16 +147,16 @@ def _fits(
         return ascent(step, model, tolerance)
 
     if k is not None:
-        source = generator(rng)
+        source = as_generator(rng)
         ranks = None if fixed_weights is None else np.argsort(np.argsort(np.array(weights, float)))
         starts = [_spread_out(laws[0], size, refit, source, ranks) for _ in range(_STARTS)]
-        laws = max(starts, key=lambda start: run(fits(start), _TRIAL_STEPS).score)
+        laws = max(starts, key=lambda start: run_to_end(fits(start), _TRIAL_STEPS).score)
     return fits(laws)
 
 
 def _faint_one_moves(before: Mixture[T, C], after: Mixture[T, C]) -> bool:
     """Whether a faint component is gaining weight, or is still on its way to where it may."""
-    return growing(np.array(before.weights), np.array(after.weights)) or any(
+    return faint_and_gaining(np.array(before.weights), np.array(after.weights)) or any(
         weight < 1e-6 and not np.allclose(_parameters(old), _parameters(new), 1e-6, 0)
         for weight, old, new in zip(after.weights, before.laws, after.laws)
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, reduce
 from math import log
-from typing import Generic, TypeVar, cast
+from typing import Generic, cast
 
 import numpy as np
 
@@ -17,8 +17,7 @@ from bayesfold.core.normalising import from_weights
 from bayesfold.data.observations import Observations
 from bayesfold.errors import InvalidDistribution, InvalidInput
 from bayesfold.families.family import Family
-
-T = TypeVar("T")
+from bayesfold.typevars import T
 
 
 class Refitter(Generic[T]):

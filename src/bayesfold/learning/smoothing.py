@@ -5,18 +5,18 @@ from math import inf
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfold.arrays.logspace import Floating, Reals, unboxed
+from bayesfold.arrays.logspace import Floating, Reals, as_python
 from bayesfold.errors import InvalidInput
 
 
-def pseudo_count(smoothing: float) -> float:
+def checked_smoothing(smoothing: float) -> float:
     """The smoothing, checked."""
-    if not (smoothing == 0 or 1e-100 <= unboxed(smoothing) < 1e100):
+    if not (smoothing == 0 or 1e-100 <= as_python(smoothing) < 1e100):
         raise InvalidInput(f"smoothing must be 0 or a positive count such as 1, not {smoothing!r}")
     return float(smoothing)
 
 
-def smoothed(counts: ArrayLike, totals: ArrayLike, choices: float, smoothing: float) -> Reals:
+def smoothed_probs(counts: ArrayLike, totals: ArrayLike, choices: float, smoothing: float) -> Reals:
     """(count + smoothing) / (total + smoothing * choices); zero where that is 0 / 0."""
     whole = np.add(totals, smoothing * choices)
     return np.asarray(
@@ -27,5 +27,5 @@ def smoothed(counts: ArrayLike, totals: ArrayLike, choices: float, smoothing: fl
 def smoothed_rows(counts: Reals, smoothing: float, unseen: Floating) -> Reals:
     """Each row of counts as probabilities. A row with nothing to go on becomes `unseen`."""
     totals = counts.sum(axis=-1, keepdims=True)
-    probs = smoothed(counts, totals, counts.shape[-1], smoothing)
+    probs = smoothed_probs(counts, totals, counts.shape[-1], smoothing)
     return probs if smoothing else np.where(totals > 0, probs, unseen)

@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
-from typing import TypeVar
 
 from bayesfold.errors import InvalidInput
 from bayesfold.network.engine.solve import Factor
 from bayesfold.network.networks import Network
 from bayesfold.network.nodes import Variable
 from bayesfold.network.variables import RV
-
-S = TypeVar("S")
+from bayesfold.typevars import S
 
 
 def parents_first(parents: Mapping[str, Sequence[str]]) -> list[str]:

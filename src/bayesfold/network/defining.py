@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from math import inf
-from typing import TypeVar, cast, overload
+from typing import cast, overload
 
 import numpy as np
 from toolz import concat
@@ -16,13 +16,7 @@ from bayesfold.errors import InvalidInput, WrongType, within_limit
 from bayesfold.network.engine.solve import Factor
 from bayesfold.network.nodes import Variable
 from bayesfold.network.variables import MAX_CALLS, RV, combinations, crossed
-
-T = TypeVar("T")
-A = TypeVar("A")
-B = TypeVar("B")
-C = TypeVar("C")
-D = TypeVar("D")
-E = TypeVar("E")
+from bayesfold.typevars import A, B, C, D, E, T
 
 
 # fmt: off

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from math import inf
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -19,8 +19,7 @@ from bayesfold.network.evidence import Evidence, Intervention
 from bayesfold.network.graph import Graph, graph_of, require_distinct_names
 from bayesfold.network.nodes import Node, Variable, ancestry, nodes_above
 from bayesfold.network.variables import RV
-
-K = TypeVar("K")
+from bayesfold.typevars import K
 
 
 class Reading(NamedTuple):
@@ -51,7 +50,7 @@ class Question(NamedTuple):
     log_scale: float  # what the readings were divided by
 
 
-def list_of(items: Iterable[K], kind: type[K], example: str) -> list[K]:
+def checked_list(items: Iterable[K], kind: type[K], example: str) -> list[K]:
     """The items, which must be a collection of the right kind."""
     many = type(items) is list or (isinstance(items, Iterable) and not isinstance(items, Mapping))
     found = list(items) if many else [None]
@@ -110,7 +109,7 @@ def intervened(
     target: Variable, given: list[Evidence], do: Iterable[Intervention]
 ) -> tuple[Node, Facts]:
     """The target and the facts, in the world that the interventions make."""
-    acts = list_of(do, Intervention, "do=[x.set_to(value)]")
+    acts = checked_list(do, Intervention, "do=[x.set_to(value)]")
     for act in acts:  # the list grows as it is read
         if act.variable.is_cross:
             parts = zip(act.variable.parents, cast("tuple[object, ...]", act.value))
@@ -132,7 +131,7 @@ def intervened(
     return new.get(target, target).node, facts_of(again)
 
 
-def impossible(given: Sequence[Evidence]) -> ImpossibleEvidence:
+def zero_probability_error(given: Sequence[Evidence]) -> ImpossibleEvidence:
     """The error for evidence of probability zero."""
     shown = abridged(given, 8, lambda evidence: repr(evidence)[11:-1])
     return ImpossibleEvidence(f"the evidence has probability zero: {shown}")

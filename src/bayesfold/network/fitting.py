@@ -11,16 +11,16 @@ from bayesfold.arrays.indexing import ravelled
 from bayesfold.arrays.logspace import Codes, Reals
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.data.matching import by_name
-from bayesfold.data.tables import TableLike, columns
+from bayesfold.data.tables import TableLike, read_table
 from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest, within_limit
-from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, run
-from bayesfold.learning.smoothing import pseudo_count, smoothed_rows
+from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, run_to_end
+from bayesfold.learning.smoothing import checked_smoothing, smoothed_rows
 from bayesfold.network.building import assembled, parents_first
 from bayesfold.network.engine.contract import FAMILIES
 from bayesfold.network.engine.plan import EVERYTHING
 from bayesfold.network.engine.solve import MAX_ENTRIES, Engine, Factor
 from bayesfold.network.networks import Network
-from bayesfold.network.rows import batched, distinct_columns, with_sensors
+from bayesfold.network.rows import distinct_columns, planned_rows, with_sensors
 
 
 def fit_network(
@@ -43,7 +43,7 @@ def fit_network(
     0.5
     """
     fits, build = _prepared(parents, table, smoothing, tolerance, limit)
-    return build(run(fits, max_steps))
+    return build(run_to_end(fits, max_steps))
 
 
 def fit_network_steps(
@@ -70,7 +70,7 @@ def _prepared(
     tolerance: float,
     limit: float,
 ) -> tuple[Iterator[Fit[list[Reals]]], Callable[[Fit[list[Reals]]], Fit[Network[object]]]]:
-    smoothing, parents = pseudo_count(smoothing), _parents(structure)
+    smoothing, parents = checked_smoothing(smoothing), _parents(structure)
     names = parents_first(parents)
     states, codes = _read(names, table)
     number = {name: i for i, name in enumerate(names)}
@@ -125,15 +125,17 @@ def _expecter(
     first, which = distinct_columns(codes)
     weights = np.bincount(which).astype(float)
     engine = Engine(parents, list(map(Factor, start)))
-    _, sensed, batches = batched(engine, range(len(parents)), codes[:, first], EVERYTHING, limit)
+    _, sensed, groups = planned_rows(
+        engine, range(len(parents)), codes[:, first], EVERYTHING, limit
+    )
 
     def expect(tables: list[Reals]) -> tuple[float, list[Reals]]:
         engine = with_sensors(Engine(parents, list(map(Factor, tables))), sensed)
         score, counts = 0.0, np.zeros(len(engine.probs))
-        for batch in batches:
-            for rows, states in batch.parts(limit):
+        for group in groups:
+            for rows, states in group.parts(limit):
                 logs, totals = engine.posteriors(
-                    batch.plan, batch.roles, states, limit, FAMILIES, weights[rows]
+                    group.plan, group.roles, states, limit, FAMILIES, weights[rows]
                 )
                 score += float(logs @ weights[rows])
                 counts += totals.probs()
@@ -160,7 +162,7 @@ def _parents(structure: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
 
 def _read(names: Sequence[str], table: TableLike) -> tuple[dict[str, Sequence[object]], Codes]:
     """Each variable's states, and `codes[variable, row]` with -1 for a missing cell."""
-    given = columns(table)
+    given = read_table(table)
     if not given.rows:
         raise InvalidInput("there are no rows to fit")
     found, states = by_name(names, given), {}

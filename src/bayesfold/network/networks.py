@@ -16,9 +16,8 @@ from bayesfold.network.graph import Graph, require_distinct_names
 from bayesfold.network.nodes import Node, Variable, ancestry, require_variable
 from bayesfold.network.pickling import Record, flattened, restored
 from bayesfold.network.variables import RV
+from bayesfold.typevars import S, T
 
-S = TypeVar("S")
-T = TypeVar("T")
 V = TypeVar("V")
 
 

@@ -27,8 +27,8 @@ from bayesfold.errors import (
     within_limit,
 )
 from bayesfold.network.engine.solve import Factor
+from bayesfold.typevars import T
 
-T = TypeVar("T")
 V = TypeVar("V", bound="Variable")
 
 _LARGE_TABLE = 250_000

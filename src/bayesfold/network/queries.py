@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import Generic, TypeVar, cast
+from typing import Generic, cast
 
 import numpy as np
 
@@ -17,13 +17,19 @@ from bayesfold.network.engine.contract import LOG_MAX, MARGINALS, Task
 from bayesfold.network.engine.plan import CONDITIONAL, EVERYTHING, JOINT, KEPT
 from bayesfold.network.engine.solve import MAX_ENTRIES
 from bayesfold.network.evidence import Evidence, Intervention
-from bayesfold.network.facts import Facts, Question, facts_of, impossible, intervened, list_of, pose
+from bayesfold.network.facts import (
+    Facts,
+    Question,
+    checked_list,
+    facts_of,
+    intervened,
+    pose,
+    zero_probability_error,
+)
 from bayesfold.network.networks import Assignment, Network, Posteriors, require_network
 from bayesfold.network.nodes import Node, require_variable
 from bayesfold.network.variables import RV
-
-S = TypeVar("S")
-T = TypeVar("T")
+from bayesfold.typevars import S, T
 
 GIVEN = "given=[x.eq(value)]"
 
@@ -58,7 +64,7 @@ def query(
     >>> round(query(ill, given=[test.eq(True)])(True), 4)
     0.1538
     """
-    evidence = list_of(given, Evidence, GIVEN)
+    evidence = checked_list(given, Evidence, GIVEN)
     require_variable(x)
     target, facts = (x.node, facts_of(evidence)) if do == () else intervened(x, evidence, do)
     return cast("Dist[T]", _posterior(target, facts, evidence, limit))
@@ -72,7 +78,7 @@ def log_prob(given: Iterable[Evidence], *, limit: float = MAX_ENTRIES) -> float:
     >>> round(log_prob([rv(bernoulli(0.5)).eq(True) for _ in range(3)]), 4)
     -2.0794
     """
-    evidence = list_of(given, Evidence, GIVEN)
+    evidence = checked_list(given, Evidence, GIVEN)
     if not evidence:
         return 0.0
     engine, roles, states, _, log_scale = pose(facts_of(evidence))
@@ -91,7 +97,7 @@ def posteriors(
     >>> posteriors(network(wet), given=[wet.eq(True)])
     {'rain': weighted({False: 0.25, True: 0.75}), 'wet': weighted({True: 1.0})}
     """
-    evidence = list_of(given, Evidence, GIVEN)
+    evidence = checked_list(given, Evidence, GIVEN)
     facts = facts_of(evidence)
     engine, roles, states, numbers, _ = pose(facts, graph=require_network(net).graph)
     plan = engine.plan(roles, EVERYTHING, runs=3)
@@ -101,7 +107,7 @@ def posteriors(
         return Posteriors(net, each.__getitem__)
     (log_evidence,), (totals, logged) = engine.posteriors(plan, roles, states, limit, MARGINALS)
     if log_evidence == -inf:
-        raise impossible(evidence)
+        raise zero_probability_error(evidence)
     starts = engine.net.state_starts
 
     def marginal(x: Node) -> Dist[object]:
@@ -122,14 +128,14 @@ def most_probable(
     >>> most_probable(network(rv(lambda x: bernoulli(0.5 * x), a, name="b"))).values
     {'a': False, 'b': False}
     """
-    evidence = list_of(given, Evidence, GIVEN)
+    evidence = checked_list(given, Evidence, GIVEN)
     facts = facts_of(evidence)
     engine, roles, states, numbers, _ = pose(facts, graph=require_network(net).graph)
     (best,) = engine.run(
         engine.plan(roles, EVERYTHING, runs=3), Task(roles, states, LOG_MAX), limit
     )
     if best == -inf:
-        raise impossible(evidence)
+        raise zero_probability_error(evidence)
     for inputs, logs in facts.readings:  # they steer the choice, but are no part of the world
         places = [states[numbers[x.serial]] for x in inputs]
         best += logs.max() - logs[ravelled(places, [len(x.states) for x in inputs])[0]]
@@ -143,7 +149,7 @@ def _posterior(x: Node, facts: Facts, evidence: list[Evidence], limit: float) ->
     engine, roles, states, numbers, _ = question
     chances = engine.sums(engine.plan(roles, CONDITIONAL), roles, states, limit)
     if not (chances.values.max() > -inf if chances.logged else np.count_nonzero(chances.values)):
-        raise impossible(evidence)
+        raise zero_probability_error(evidence)
     if x.is_view or roles[numbers[x.serial]] != KEPT:
         chances = _by_state(x, inputs, question, chances)
     return from_chances(x.states, chances)

@@ -5,27 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import cache
 from math import inf
-from typing import NamedTuple, TypeVar, overload
+from typing import NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.arrays.codes import grouped
+from bayesfold.arrays.codes import positions_by_code
 from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.logspace import Chances, Codes, log_sum, logs_of
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.core.rows import DistRows
 from bayesfold.data.matching import by_name, is_missing, same_value
-from bayesfold.data.tables import Column, TableLike, columns
+from bayesfold.data.tables import Column, TableLike, read_table
 from bayesfold.errors import ImpossibleEvidence, UnknownName, nearest, within_limit
 from bayesfold.network.engine.plan import CONDITIONAL, KEPT, OBSERVED, RISKY, Plan, Roles
 from bayesfold.network.engine.solve import MAX_ENTRIES, Engine, Factor
 from bayesfold.network.networks import Network, require_network
 from bayesfold.network.nodes import Node, Variable
 from bayesfold.network.variables import RV
-
-S = TypeVar("S")
-T = TypeVar("T")
+from bayesfold.typevars import S, T
 
 _PLANNED_ROWS = 64
 _PLANNING = 1000  # what a plan costs for each variable, in multiplications
@@ -73,7 +71,7 @@ def query_rows(
     >>> query_rows(network(wet), rain, {"wet": [True, None]}).column(True)
     array([0.75, 0.5 ])
     """
-    x, graph, given = require_network(net).node(target), net.graph, columns(table)
+    x, graph, given = require_network(net).node(target), net.graph, read_table(table)
     found = by_name(net, given)
     for name in given.keys() - {column.name for column in found.values()}:
         raise UnknownName(f"the column {name!r} is no variable; {nearest(name, net)}")
@@ -82,11 +80,11 @@ def query_rows(
         _encode_into(row, net.node(name), column)
     variables = [graph.numbers[net.node(name).serial] for name in found]
     kept = graph.numbers[x.serial]
-    engine, _, batches = batched(graph.engine, variables, codes, CONDITIONAL, limit, kept)
+    engine, _, groups = planned_rows(graph.engine, variables, codes, CONDITIONAL, limit, kept)
     weights, faint = np.empty((len(x.states), codes.shape[1])), np.zeros(codes.shape[1], bool)
-    for batch in batches:
-        for rows, states in batch.parts(limit):
-            result, faint[rows] = engine.sums(batch.plan, batch.roles, states, limit)
+    for group in groups:
+        for rows, states in group.parts(limit):
+            result, faint[rows] = engine.sums(group.plan, group.roles, states, limit)
             weights[:, rows] = result.reshape(len(weights), -1)
     logged = bool(faint.any())
     if logged:
@@ -97,7 +95,7 @@ def query_rows(
     return DistRows(x.states, Chances((weights - totals if logged else weights / totals).T, logged))
 
 
-def batched(
+def planned_rows(
     engine: Engine, variables: Sequence[int], codes: Codes, goal: int, limit: float, kept: int = -1
 ) -> tuple[Engine, Codes, list[RowGroup]]:
     """For `codes[variable, row]`, with -1 for a gap: an engine, its sensed variables, and plans.
@@ -109,9 +107,9 @@ def batched(
     gaps = codes.min(axis=1, initial=0) < 0
 
     def planned(
-        sensed: NDArray[np.bool_], groups: list[Codes]
+        sensed: NDArray[np.bool_], members: list[Codes]
     ) -> tuple[Engine, Codes, list[RowGroup]]:
-        whole, batches = with_sensors(engine, observed[sensed]), []
+        whole, groups = with_sensors(engine, observed[sensed]), []
         seen = np.where(sensed, engine.size + np.cumsum(sensed) - 1, observed)
         states = (
             np.where(codes < 0, engine.net.sizes[observed, None], codes) if gaps.any() else codes
@@ -119,16 +117,16 @@ def batched(
         seen_as = np.array(
             [_role(whole.seen_roles(v), row) for v, row in zip(seen.tolist(), states)]
         )
-        for rows in groups:
+        for rows in members:
             present, width = sensed | (codes[:, rows[0]] >= 0), min(len(rows), _PLANNED_ROWS)
             roles = np.zeros(whole.size, np.uint8)
             roles[seen[present]] = seen_as[present]
             if kept >= 0:
                 roles[kept] = KEPT
             plan = whole.plan(roles, goal, width, len(rows) / width)
-            own = states if len(groups) == 1 and present.all() else states[np.ix_(present, rows)]
-            batches.append(RowGroup(rows, roles, plan, seen[present], own))
-        return whole, observed[sensed], batches
+            own = states if len(members) == 1 and present.all() else states[np.ix_(present, rows)]
+            groups.append(RowGroup(rows, roles, plan, seen[present], own))
+        return whole, observed[sensed], groups
 
     @cache
     def patterns() -> Codes:
@@ -143,8 +141,8 @@ def batched(
         work = plan.work * size / min(size, _PLANNED_ROWS) if fits else inf
         if work < 20 * price or work < price * patterns().max():
             return shared
-    groups = np.split(grouped(patterns()), np.cumsum(np.bincount(patterns()))[:-1])
-    return planned(observed == kept, groups)
+    members = np.split(positions_by_code(patterns()), np.cumsum(np.bincount(patterns()))[:-1])
+    return planned(observed == kept, members)
 
 
 def _role(seen_roles: list[int], codes: Codes) -> int:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from bayesfold.network.facts import list_of
+from bayesfold.network.facts import checked_list
 from bayesfold.network.nodes import Variable, ancestry, require_variable
 
 
@@ -17,7 +17,7 @@ def d_separated(a: Variable, b: Variable, given: Iterable[Variable] = ()) -> boo
     >>> d_separated(burglar, quake), d_separated(burglar, quake, given=[alarm])
     (True, False)
     """
-    known = list_of(given, Variable, "given=[x, y], of variables")
+    known = checked_list(given, Variable, "given=[x, y], of variables")
     for x in known:  # the list grows as it is read: to know a tuple is to know its parts
         known += x.parents if x.is_cross else ()
     # Separation in the moral graph of the ancestors, where each family is one meeting place.

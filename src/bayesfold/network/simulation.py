@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import exp, inf
-from typing import Generic, TypeVar, cast
+from typing import Generic, cast
 
 import numpy as np
 
@@ -14,19 +14,17 @@ from bayesfold.arrays.lazy import Coded
 from bayesfold.arrays.logspace import Codes, log_sum, log_sum_by
 from bayesfold.arrays.sampling import RowSampler
 from bayesfold.core.dist import Dist
-from bayesfold.core.draws import MAX_DRAWS, Rng, draw_count, generator
+from bayesfold.core.draws import MAX_DRAWS, Rng, as_generator, checked_draw_count
 from bayesfold.core.normalising import from_logs
 from bayesfold.errors import ImpossibleEvidence, whole_number
 from bayesfold.network.evidence import Evidence, Intervention
-from bayesfold.network.facts import intervened, list_of
+from bayesfold.network.facts import checked_list, intervened
 from bayesfold.network.graph import require_distinct_names
 from bayesfold.network.networks import Network, Worlds, require_network
 from bayesfold.network.nodes import Node, nodes_above, require_variable, row_numbers
 from bayesfold.network.queries import GIVEN
 from bayesfold.network.variables import RV
-
-S = TypeVar("S")
-T = TypeVar("T")
+from bayesfold.typevars import S, T
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ def simulate(net: Network[S], n: int, rng: Rng, *, limit: float = 8 * MAX_DRAWS)
     >>> simulate(network(rain.map(int, name="drops")), 3, rng=0)
     {'rain': (True, False, False), 'drops': (1, 0, 0)}
     """
-    n, source = draw_count(n, limit, each=len(require_network(net))), generator(rng)
+    n, source = checked_draw_count(n, limit, each=len(require_network(net))), as_generator(rng)
     worlds: dict[Node, Codes] = {}
     for x in net.nodes:
         worlds[x] = _drawn(x, worlds, n, source, _sampler(x))
@@ -71,8 +69,8 @@ def estimate(
     >>> round(estimate(rain, [wet.eq(True)], 100_000, rng=0).dist(True), 2)
     0.9
     """
-    target, facts = intervened(require_variable(x), list_of(given, Evidence, GIVEN), do)
-    n, source = whole_number("the number of worlds", n, 1), generator(rng)
+    target, facts = intervened(require_variable(x), checked_list(given, Evidence, GIVEN), do)
+    n, source = whole_number("the number of worlds", n, 1), as_generator(rng)
     needed = nodes_above([target, *facts.nodes()])
     require_distinct_names(needed)
     known = facts.observed | facts.forced
@@ -102,11 +100,7 @@ def _sampler(x: Node) -> RowSampler | None:
 
 
 def _drawn(
-    x: Node,
-    worlds: dict[Node, Codes],
-    n: int,
-    rng: np.random.Generator,
-    sampler: RowSampler | None,
+    x: Node, worlds: dict[Node, Codes], n: int, rng: np.random.Generator, sampler: RowSampler | None
 ) -> Codes:
     """Its state in each world, in the narrowest integers that hold it."""
     codes = np.empty(n, np.min_scalar_type(-len(x.states)))

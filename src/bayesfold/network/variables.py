@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from itertools import product
 from math import inf, prod
-from typing import Generic, TypeVar, cast
+from typing import Generic, cast
 
 import numpy as np
 
 from bayesfold.arrays.indexing import unravelled
 from bayesfold.arrays.lazy import Brief, Coded, Crossed, compact
-from bayesfold.arrays.logspace import Weight, unboxed
+from bayesfold.arrays.logspace import Weight, as_python
 from bayesfold.core.build import MAX_OUTCOMES, RAISE_LIMIT
 from bayesfold.core.dist import require_comparable, require_event
 from bayesfold.core.likelihood import term_of
@@ -21,9 +21,7 @@ from bayesfold.data.columns import encode
 from bayesfold.errors import InvalidDistribution, within_limit
 from bayesfold.network.evidence import Evidence, Intervention
 from bayesfold.network.nodes import Variable, inputs_of
-
-T = TypeVar("T")
-U = TypeVar("U")
+from bayesfold.typevars import T, U
 
 MAX_CALLS = 5_000_000
 
@@ -117,7 +115,7 @@ class RV(Variable, Generic[T]):
         >>> query(rain, do=[wet.set_to(True)])(True)
         0.25
         """
-        value = unboxed(value)
+        value = as_python(value)
         # A number may be forced outside the range that it takes by itself.
         numbers = type(value) in (int, float) and type(self._states[0]) in (int, float)
         new = numbers and value == value and self.node.locate(value) is None

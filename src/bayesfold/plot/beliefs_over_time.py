@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 from toolz import concat, unique
@@ -13,8 +13,7 @@ from bayesfold.core.rows import DistRows
 from bayesfold.errors import InvalidInput, within_limit
 from bayesfold.plot.canvas import Axes, axes, captions, legend
 from bayesfold.plot.shapes import on_numbers
-
-T = TypeVar("T")
+from bayesfold.typevars import T
 
 _LINES, _BANDS, _LONGEST = 8, 500, 100_000
 

@@ -1,7 +1,7 @@
 """One distribution, a prior beside its posterior, and a mixture over its data."""
 
 from collections.abc import Iterable
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 from toolz import concat, unique
@@ -12,15 +12,13 @@ from bayesfold.core.dist import Dist, require_finite
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.intervals import credible_interval
 from bayesfold.data.columns import sequence_of
-from bayesfold.data.observations import measurements
+from bayesfold.data.observations import as_measurements
 from bayesfold.errors import not_a
 from bayesfold.families.histogram import histogram
 from bayesfold.families.mixture import Mixture
 from bayesfold.plot.canvas import PLAIN, Artist, Axes, axes, captions, legend
 from bayesfold.plot.shapes import Shape, as_table, on_numbers, shape_of
-
-T = TypeVar("T")
-C = TypeVar("C")
+from bayesfold.typevars import C, T
 
 _ROWS = 25
 _GREY = "0.72"
@@ -73,7 +71,7 @@ def mixture_fit(model: Mixture[T, C], data: Iterable[T], *, ax: Axes | None = No
         ax, marks = _drawn([empirical(seen), table], [_GREY, "C0"], ax)
         legend(ax, list(zip(marks, ["data", "mixture"])))
         return ax
-    ax, xs, continuous = axes(ax, (7.4, 4)), measurements(seen), model.continuous
+    ax, xs, continuous = axes(ax, (7.4, 4)), as_measurements(seen), model.continuous
     bins = int(np.clip(3 * len(xs) ** (1 / 3), 8, 100))
     if continuous or not len(xs):
         fitted = histogram(xs, bins)

@@ -1,20 +1,18 @@
 """A joint of pairs as a heat map."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from bayesfold.arrays.lazy import reals, subset
+from bayesfold.arrays.lazy import as_reals, subset
 from bayesfold.arrays.logspace import Codes, Reals
 from bayesfold.core.dist import Dist
-from bayesfold.core.joints import places
+from bayesfold.core.joints import joint_axes
 from bayesfold.errors import InvalidInput
 from bayesfold.plot.canvas import PLAIN, Axes, axes, captions
 from bayesfold.plot.shapes import on_numbers
-
-A = TypeVar("A")
-B = TypeVar("B")
+from bayesfold.typevars import A, B
 
 _NAMED, _CELLS = 24, 400
 
@@ -33,7 +31,7 @@ def heatmap(j: Dist[tuple[A, B]], *, ax: Axes | None = None) -> Axes:
     >>> [t.get_text() for t in heatmap(product(uniform("ab"), uniform("xy"))).get_xticklabels()]
     ['a', 'b']
     """
-    if len(found := places(j)) != 2:
+    if len(found := joint_axes(j)) != 2:
         raise InvalidInput(f"a heat map needs a joint of pairs, not of {j.outcomes[0]!r}")
     ax, probs = axes(ax, (6.4, 4.8)), j.weights.probs()
     across, up = (_axis(values, at, probs) for values, at in found)
@@ -57,7 +55,7 @@ def heatmap(j: Dist[tuple[A, B]], *, ax: Axes | None = None) -> Axes:
 def _axis(values: Sequence[object], at: Codes, probs: Reals) -> _Axis:
     place = np.full(len(values), min(len(values), _NAMED))
     if on_numbers(values) and len(values) > 12:
-        xs = reals(values, "an axis")
+        xs = as_reals(values, "an axis")
         order, step = np.argsort(xs), -(-len(values) // _CELLS)
         place[order], xs = np.arange(len(xs)) // step, xs[order]
         edges = np.concatenate(
@@ -67,7 +65,7 @@ def _axis(values: Sequence[object], at: Codes, probs: Reals) -> _Axis:
             place[at], np.append(edges[:-1:step], edges[-1]), None, np.bincount(place).astype(float)
         )
     if on_numbers(values):
-        shown = np.argsort(reals(values, "an axis"))
+        shown = np.argsort(as_reals(values, "an axis"))
     else:
         shown = np.sort(np.argsort(-np.bincount(at, probs), kind="stable")[:_NAMED])
     place[shown] = np.arange(len(shown))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from heapq import nlargest
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from unicodedata import east_asian_width
 
 import numpy as np
@@ -11,13 +11,12 @@ from bayesfold.arrays.logspace import Reals
 from bayesfold.core.dist import Dist
 from bayesfold.errors import within_limit
 from bayesfold.network.evidence import Evidence
-from bayesfold.network.facts import list_of
+from bayesfold.network.facts import checked_list
 from bayesfold.network.networks import Network, require_network
 from bayesfold.network.queries import GIVEN, posteriors
 from bayesfold.plot.canvas import PLAIN, Axes, axes, captions
 from bayesfold.plot.layout import laid_out
-
-S = TypeVar("S")
+from bayesfold.typevars import S
 
 # Lengths are in points, at the picture's natural size.
 _FONT, _LETTER, _LINE, _BAR = 8.0, 4.9, 12.0, 34.0
@@ -46,7 +45,7 @@ def graph(
     """
     advice = "Draw a part, network(net[name], ...), or pass a larger limit=."
     within_limit("the picture", len(require_network(net)), "variables", limit, advice)
-    evidence = list_of(given, Evidence, GIVEN)
+    evidence = checked_list(given, Evidence, GIVEN)
     result, seen = posteriors(net, evidence), {e.variable for e in evidence}
     for _ in range(len(net)):  # evidence on a function of members marks those members
         seen = {y for x in seen for y in ((x,) if net.holds(x) else x.parents)}

@@ -5,17 +5,16 @@ from enum import Enum
 from itertools import pairwise
 from math import isfinite
 from numbers import Real
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from bayesfold.arrays.lazy import Numbers, reals
+from bayesfold.arrays.lazy import Numbers, as_reals
 from bayesfold.arrays.logspace import Reals
 from bayesfold.core.density import Density
 from bayesfold.core.dist import require_finite
 from bayesfold.core.distribution import Distribution
-
-T = TypeVar("T")
+from bayesfold.typevars import T
 
 BARS = 60
 _POINTS = 2000
@@ -56,7 +55,7 @@ def shape_of(d: Distribution[T]) -> Shape:
         xs = np.unique([np.linspace(a, b, 60) for a, b in pairwise(marks)])
         return Shape(xs, np.exp(d.log_probs(Numbers(xs))), "density", bars=False)
     table = require_finite(d)
-    xs = reals(table.outcomes, "a curve")
+    xs = as_reals(table.outcomes, "a curve")
     order = np.argsort(xs, kind="stable")
     xs, probs = xs[order], table.weights.probs()[order]
     if len(xs) <= BARS:

@@ -1,15 +1,13 @@
 """Repeating a step a fixed number of times."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from toolz import valmap
 
 from bayesfold.core.dist import Dist, branches, require_finite
 from bayesfold.errors import whole_number
-from bayesfold.processes.sums import power
-
-S = TypeVar("S")
+from bayesfold.processes.sums import power_by_doubling
+from bayesfold.typevars import S
 
 
 def after(start: Dist[S], model: Callable[[S], Dist[S]], n: int) -> Dist[S]:
@@ -25,7 +23,9 @@ def after(start: Dist[S], model: Callable[[S], Dist[S]], n: int) -> Dist[S]:
         new = [state for state in d.outcomes if state not in rows]
         if not new and left > 32 * len(rows) ** 2:
             # No state will ever be new again, so the remaining steps can be doubled up.
-            leap = power(rows, left, lambda a, b: valmap(lambda row: row.bind(b.__getitem__), a))
+            leap = power_by_doubling(
+                rows, left, lambda a, b: valmap(lambda row: row.bind(b.__getitem__), a)
+            )
             return d.bind(leap.__getitem__)
         rows.update(zip(new, branches(model, new)))
         d, left = d.bind(rows.__getitem__), left - 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from math import inf, lcm
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from toolz import concat
@@ -10,13 +10,11 @@ from toolz import concat
 from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.logspace import Reals
 from bayesfold.core.dist import Dist, require_finite
-from bayesfold.core.intervals import Ordered, ascending
+from bayesfold.core.intervals import Ordered, in_ascending_order
 from bayesfold.core.normalising import from_logs
 from bayesfold.core.weights import proportional_to_counts
 from bayesfold.errors import InvalidDistribution, WrongType
-
-K = TypeVar("K")
-T = TypeVar("T")
+from bayesfold.typevars import K, T
 
 
 class _Aligned(NamedTuple):
@@ -104,7 +102,7 @@ def _most_tied(p: _Aligned) -> int:
 
 def _align(dists: list[Dist[Ordered]]) -> tuple[Sequence[Ordered], _Aligned]:
     distinct = tuple(dict.fromkeys(concat(require_finite(d).outcomes for d in dists)))
-    values, _ = ascending(distinct)
+    values, _ = in_ascending_order(distinct)
     position = {value: i for i, value in enumerate(values, 1)}
     exact = all(d.weights.exact for d in dists)
     at = np.full((len(dists), len(values) + 1), 0 if exact else -inf, object if exact else float)

@@ -14,9 +14,9 @@ from bayesfold.core.dist import Dist, require_finite
 from bayesfold.core.normalising import from_logs, from_probs
 from bayesfold.core.weights import proportional_to_counts
 from bayesfold.errors import WrongType, whole_number, within_limit
+from bayesfold.typevars import T
 
 N = TypeVar("N", bound=float | Fraction)
-T = TypeVar("T")
 
 # The product of two weights that each lie within this many nats of their band's top is a float.
 _BAND = 300.0
@@ -54,7 +54,7 @@ def sum_of(d: Dist[Any], n: int, *, limit: float = 1_000_000) -> object:
     return total.map(lambda k: n * low + k * unit)
 
 
-def power(x: T, n: int, times: Callable[[T, T], T]) -> T:
+def power_by_doubling(x: T, n: int, times: Callable[[T, T], T]) -> T:
     """`x` combined with itself `n` times, by doubling."""
     result = x
     for bit in bin(n)[3:]:
@@ -84,8 +84,10 @@ def _sum_of_steps(d: Dist[int], n: int, limit: float) -> Dist[int]:
     probs, logs = np.zeros(span + 1), np.full(span + 1, -inf)
     probs[list(d.outcomes)], logs[list(d.outcomes)] = d.weights.probs(), d.weights.logs()
     if n * logs[logs > -inf].min() < LOG_FAINT:
-        return from_logs(sums, power(logs, n, _convolve_logs))
-    return from_probs(sums, power(probs, n, lambda a, b: np.asarray(np.convolve(a, b), float)))
+        return from_logs(sums, power_by_doubling(logs, n, _convolve_logs))
+    return from_probs(
+        sums, power_by_doubling(probs, n, lambda a, b: np.asarray(np.convolve(a, b), float))
+    )
 
 
 def _sum_of_sparse(d: Dist[int], n: int, limit: float) -> Dist[int]:

@@ -4,15 +4,13 @@ from collections.abc import Callable
 from decimal import localcontext
 from functools import cache
 from sys import getsizeof
-from typing import TypeVar
 
 from bayesfold.arrays.logspace import WIDE
 from bayesfold.core.dist import Dist, branches, merged, require_finite
 from bayesfold.core.normalising import from_weights
 from bayesfold.errors import InvalidDistribution, TooLarge
 from bayesfold.processes.absorption import absorbed
-
-S = TypeVar("S")
+from bayesfold.typevars import S
 
 
 def until(

@@ -15,14 +15,14 @@ from typing import ClassVar, Self, TypeAlias
 import numpy as np
 from toolz import concat, groupby
 
-from bayesfold.arrays.codes import grouped
+from bayesfold.arrays.codes import positions_by_code
 from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.lazy import subset
 from bayesfold.arrays.logspace import Codes, Reals, logs_of
 from bayesfold.arrays.moments import Moments
-from bayesfold.data.columns import encode, plain
+from bayesfold.data.columns import encode, python_items
 from bayesfold.data.labels import label, shortened
-from bayesfold.data.matching import folded, is_missing, require_distinct, same_value
+from bayesfold.data.matching import is_missing, loose_spelling, require_distinct, same_value
 from bayesfold.data.tables import Column
 from bayesfold.errors import InvalidInput
 from bayesfold.families.continuous import normal
@@ -40,7 +40,7 @@ class Labels:
     @cached_property
     def order(self) -> Codes:
         """The rows of each label in turn."""
-        return grouped(self.codes)
+        return positions_by_code(self.codes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +126,7 @@ class Categories(_Counted):
         if place is not None or is_missing(cell):
             return -1 if place is None else place
         # An unseen value says nothing, but a known one in another spelling must not pass for that.
-        alike = self._alike.get(folded(cell), [])
+        alike = self._alike.get(loose_spelling(cell), [])
         for known in alike:
             if same_value(known, cell):
                 return self.index[known]
@@ -143,7 +143,7 @@ class Categories(_Counted):
 
     @cached_property
     def _alike(self) -> dict[str, list[object]]:
-        return groupby(folded, self.symbols)
+        return groupby(loose_spelling, self.symbols)
 
 
 class Words(_Counted):
@@ -153,7 +153,7 @@ class Words(_Counted):
 
     @staticmethod
     def of(column: Column, labels: Labels) -> Words:
-        texts = list(map(words_in, _texts(column.name, plain(column.cells))))
+        texts = list(map(words_in, _texts(column.name, python_items(column.cells))))
         (vocabulary, words), size = encode(concat(texts)), len(labels.counts)
         pairs = np.repeat(labels.codes, list(map(len, texts))) * len(vocabulary) + words
         counts = np.bincount(pairs, None, size * len(vocabulary)).reshape(size, -1)
@@ -165,7 +165,7 @@ class Words(_Counted):
         return list(self.logs.take(places, axis=1).sum(axis=1).tolist())
 
     def add_logs(self, column: Column, total: Reals) -> None:
-        texts = list(map(words_in, _texts(self.name, plain(column.cells))))
+        texts = list(map(words_in, _texts(self.name, python_items(column.cells))))
         places = np.fromiter(map(self.index.get, concat(texts), repeat(-1)), np.intp)
         rows = np.repeat(np.arange(len(texts)), list(map(len, texts)))
         for sums, logs in zip(total, self.logs):

@@ -10,12 +10,12 @@ from bayesfold.arrays.frozen import Frozen
 from bayesfold.arrays.lazy import Coded
 from bayesfold.arrays.logspace import Codes
 from bayesfold.core.dist import Dist
-from bayesfold.data.columns import plain
+from bayesfold.data.columns import python_items
 from bayesfold.data.matching import by_name, is_missing
-from bayesfold.data.tables import Column, TableLike, columns
+from bayesfold.data.tables import Column, TableLike, read_table
 from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest
 from bayesfold.learning.naive_bayes.features import Categories, Feature, Labels, Measurements, Words
-from bayesfold.learning.naive_bayes.kinds import Kind, guess
+from bayesfold.learning.naive_bayes.kinds import Kind, guess_kind
 from bayesfold.learning.naive_bayes.model import NaiveBayes
 
 L = TypeVar("L")
@@ -54,7 +54,7 @@ def fit_naive_bayes(
     >>> round(fit_naive_bayes(days, "go")({"sky": "sun"})("y"), 3)
     0.818
     """
-    table = columns(features)
+    table = read_table(features)
     if isinstance(labels, str):
         if not (found := by_name([labels], table)):
             raise UnknownName(f"the table has no column {labels!r}; {nearest(labels, table)}")
@@ -62,7 +62,7 @@ def fit_naive_bayes(
     else:
         target = Column("labels", labels)
         twin = table.get(str(getattr(labels, "name", None)))
-        if twin and list(plain(twin.cells)) == list(plain(target.cells)):
+        if twin and list(python_items(twin.cells)) == list(python_items(target.cells)):
             del table[twin.name]  # the labels' own column would be a perfect feature
     if not target.size or not table:
         raise InvalidInput(f"there are no {'features' if target.size else 'rows'} to fit")
@@ -92,7 +92,7 @@ def _kinds(
     for name in asked.keys() - matched.keys() - {target}:
         raise UnknownName(f"kinds names {name!r}, which is no column; {nearest(name, table)}")
     told = {column.name: asked[name] for name, column in matched.items()}
-    found = {name: told.get(name) or guess(column) for name, column in table.items()}
+    found = {name: told.get(name) or guess_kind(column) for name, column in table.items()}
     doubts = groupby(found.get, (name for name, kind in found.items() if isinstance(kind, str)))
     if doubts:
         listed = "; ".join(f"{names} with {why}" for why, names in doubts.items())

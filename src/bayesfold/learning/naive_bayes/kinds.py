@@ -7,7 +7,7 @@ from numbers import Number
 import numpy as np
 
 from bayesfold.arrays.logspace import Array
-from bayesfold.data.matching import folded, is_missing, require_distinct
+from bayesfold.data.matching import is_missing, loose_spelling, require_distinct
 from bayesfold.data.tables import Column
 
 
@@ -23,7 +23,7 @@ class Kind(Enum):
     WORDS = "words"
 
 
-def guess(column: Column) -> Kind | str | None:
+def guess_kind(column: Column) -> Kind | str | None:
     """The column's kind; or the reason to ask for it; or None if it has no cells to go by."""
     whole = "whole numbers (Kind.CATEGORY or Kind.NUMBER)"
     if column.declared_categories():
@@ -43,7 +43,7 @@ def guess(column: Column) -> Kind | str | None:
         return "text that reads as numbers (Kind.CATEGORY or Kind.NUMBER)"
     if _mostly_unique(values, cells):
         return "mostly unique values (Kind.WORDS for text, or Kind.CATEGORY; drop an identifier)"
-    require_distinct(column.name, values, folded)
+    require_distinct(column.name, values, loose_spelling)
     return Kind.CATEGORY
 
 

@@ -16,12 +16,12 @@ from bayesfold.core.display import html_table
 from bayesfold.core.dist import Dist, require_finite
 from bayesfold.core.normalising import from_logs, from_weights
 from bayesfold.core.rows import DistRows
-from bayesfold.core.summaries import nats
+from bayesfold.core.summaries import nats_per_unit
 from bayesfold.core.weights import Floats
 from bayesfold.data.columns import encode
 from bayesfold.data.labels import label
 from bayesfold.data.matching import by_name, require_distinct
-from bayesfold.data.tables import TableLike, columns, number_in
+from bayesfold.data.tables import TableLike, number_in, read_table
 from bayesfold.errors import ImpossibleEvidence, InvalidInput, UnknownName, WrongType, nearest
 from bayesfold.learning.naive_bayes.features import (
     Categories,
@@ -31,9 +31,9 @@ from bayesfold.learning.naive_bayes.features import (
     normal_logs,
 )
 from bayesfold.learning.naive_bayes.kinds import Kind
-from bayesfold.learning.smoothing import pseudo_count
+from bayesfold.learning.smoothing import checked_smoothing
+from bayesfold.typevars import K
 
-K = TypeVar("K")
 L = TypeVar("L")
 V = TypeVar("V")
 
@@ -81,7 +81,7 @@ class NaiveBayes(Generic[L]):
     given_prior: Dist[L] | None
 
     def __post_init__(self) -> None:
-        self.__dict__["smoothing"] = pseudo_count(self.smoothing)
+        self.__dict__["smoothing"] = checked_smoothing(self.smoothing)
         if len(set(self.labels)) != len(self.counts) or len(self.labels) != len(self.counts):
             raise InvalidInput(f"the model was fitted to {len(self.counts):,} distinct labels")
         for x in self.labels:
@@ -130,7 +130,7 @@ class NaiveBayes(Generic[L]):
         >>> model.predict_rows({"sky": ["rain", "sun"]}).modes()
         ('in', 'out')
         """
-        given = columns(table)
+        given = read_table(table)
         logs = np.repeat(np.array(self._log_prior)[:, None], given.rows, axis=1)
         for name, column in self._matched(given).items() if logs.size else ():
             if feature := self._numeric.get(name) or self._counted.get(name):
@@ -168,7 +168,7 @@ class NaiveBayes(Generic[L]):
         i, j = self.labels.index(first), self.labels.index(second)
 
         def weight(logs: Sequence[float]) -> float:
-            return 0.0 if logs[i] == logs[j] else (logs[i] - logs[j]) / nats(base)
+            return 0.0 if logs[i] == logs[j] else (logs[i] - logs[j]) / nats_per_unit(base)
 
         counted, normals = self._row_logs(row)
         counted |= zip(self._numeric, normals.T.tolist())

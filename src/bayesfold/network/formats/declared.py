@@ -67,7 +67,7 @@ def states_of(
     return [states[name] for name in (*parents, child)]
 
 
-def build(
+def build_network(
     states: dict[str, tuple[str, ...]], tables: Iterable[Declared], limit: float
 ) -> Network[str]:
     """The network, whose tables may hold `limit` entries in all."""

@@ -11,13 +11,13 @@ from typing import TypeVar
 from bayesfold.data.files import read_bytes
 from bayesfold.errors import FormatError
 from bayesfold.network.formats.bif import read_bif, write_bif
-from bayesfold.network.formats.declared import build
+from bayesfold.network.formats.declared import build_network
 from bayesfold.network.formats.hugin import read_net
 from bayesfold.network.formats.markup import read_xml, write_xmlbif
 from bayesfold.network.formats.spelled import spelled
 from bayesfold.network.networks import Network, require_network
+from bayesfold.typevars import S
 
-S = TypeVar("S")
 F = TypeVar("F")
 
 _XMLBIF = (".xml", ".xmlbif", ".bifxml")
@@ -40,7 +40,7 @@ def read_network(path: str | os.PathLike[str], *, limit: float = 20_000_000) -> 
     file = Path(path)
     try:
         read, zipped = _format(file, _READERS)
-        return build(*read(read_bytes(file, 5 * limit, zipped=zipped)), limit)
+        return build_network(*read(read_bytes(file, 5 * limit, zipped=zipped)), limit)
     except FormatError as error:
         raise type(error)(f"{file.name}: {error}") from None
 

@@ -3,7 +3,7 @@
 import re
 from enum import Enum
 from math import inf
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from bayesfold.arrays.logspace import FAINT, decimal_of
 from bayesfold.errors import FormatError
 from bayesfold.network.engine.solve import Factor
 from bayesfold.network.networks import Network
+from bayesfold.typevars import S
 
-S = TypeVar("S")
 _UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 

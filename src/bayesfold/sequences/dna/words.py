@@ -9,11 +9,11 @@ from typing import cast
 
 import numpy as np
 
-from bayesfold.arrays.grams import Grams, at_positions, counted
+from bayesfold.arrays.grams import Grams, at_positions, count_grams
 from bayesfold.arrays.indexing import chunks, unravelled
 from bayesfold.arrays.lazy import Lazy
 from bayesfold.arrays.logspace import Codes, Reals, log_sum
-from bayesfold.data.columns import observations
+from bayesfold.data.columns import data_items
 from bayesfold.errors import InvalidInput, WrongType, whole_number, within_limit
 from bayesfold.families.discrete import poisson
 from bayesfold.families.finite import binomial
@@ -143,7 +143,7 @@ def _scored(
 def _counts(
     sequences: Iterable[str], length: int, order: int, both_strands: bool
 ) -> tuple[Grams, Background]:
-    texts = [sequences] if isinstance(sequences, str) else list(observations(sequences))
+    texts = [sequences] if isinstance(sequences, str) else list(data_items(sequences))
     if not all(isinstance(text, str) for text in texts):
         raise WrongType("DNA sequences are strings, as read_fasta gives them")
     runs = [run for text in texts for run in stretches(text)]
@@ -162,11 +162,11 @@ def _counts(
             np.bincount(np.asarray(grams.keys, np.intp), grams.counts, 4**grams.length), float
         )
 
-    steps = dense(counted(codes, bounds, 4, order + 1))
+    steps = dense(count_grams(codes, bounds, 4, order + 1))
     followed = steps.reshape(-1, 4).sum(axis=1)
     endings = at_positions(codes, bounds[1:][np.diff(bounds) >= order] - order, 4, order)
     chain = Background(order, length, steps, followed, followed + dense(endings) * (order > 0))
-    return counted(codes, bounds, 4, length), chain
+    return count_grams(codes, bounds, 4, length), chain
 
 
 def _columns(chain: Background, found: Grams, words: Codes, both_strands: bool) -> list[Reals]:

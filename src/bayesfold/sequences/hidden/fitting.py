@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,16 +10,22 @@ from bayesfold.arrays.logspace import exps_of, logs_of
 from bayesfold.core.models import Table
 from bayesfold.core.normalising import from_logs
 from bayesfold.data.observations import in_order
-from bayesfold.data.sequences import joined
+from bayesfold.data.sequences import end_to_end
 from bayesfold.errors import InvalidInput
-from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, growing, run
+from bayesfold.learning.fit import (
+    MAX_STEPS,
+    TOLERANCE,
+    Fit,
+    Step,
+    ascent,
+    faint_and_gaining,
+    run_to_end,
+)
 from bayesfold.learning.refitting import Refitter
 from bayesfold.learning.smoothing import smoothed_rows
 from bayesfold.sequences.hidden.model import HiddenMarkov, require_hidden_markov
 from bayesfold.sequences.hidden.trellis import MAX_CELLS, Numbered, Trellis
-
-S = TypeVar("S")
-X = TypeVar("X")
+from bayesfold.typevars import S, X
 
 
 def fit_hidden_markov(
@@ -40,7 +45,8 @@ def fit_hidden_markov(
     0.25
     """
     return _named(
-        require_hidden_markov(hmm).states, run(_fits(hmm, sequences, tolerance, limit), max_steps)
+        require_hidden_markov(hmm).states,
+        run_to_end(_fits(hmm, sequences, tolerance, limit), max_steps),
     )
 
 
@@ -65,7 +71,7 @@ def fit_hidden_markov_steps(
 def _fits(
     hmm: HiddenMarkov[S, X], sequences: Iterable[Iterable[X]], tolerance: float, limit: float
 ) -> Iterator[Fit[Numbered[X]]]:
-    xs, bounds = joined(sequences)
+    xs, bounds = end_to_end(sequences)
     data, bounds = (
         in_order(xs, continuous=require_hidden_markov(hmm).arrays.laws[0].continuous),
         np.unique(bounds),
@@ -85,7 +91,7 @@ def _fits(
         return Step(
             found.log_prob,
             Numbered(logs_of(start), logs_of(moves), laws),
-            still_moving=growing(earlier, moves),
+            still_moving=faint_and_gaining(earlier, moves),
         )
 
     return ascent(step, hmm.arrays, tolerance)

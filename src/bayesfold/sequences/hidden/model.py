@@ -8,7 +8,7 @@ from functools import cached_property
 from heapq import nlargest
 from math import inf
 from operator import itemgetter
-from typing import Generic, TypeVar
+from typing import Generic
 
 import numpy as np
 from toolz import concat
@@ -22,10 +22,10 @@ from bayesfold.core.build import RAISE_LIMIT
 from bayesfold.core.display import html_table
 from bayesfold.core.dist import Dist, branches, require_finite
 from bayesfold.core.distribution import Distribution
-from bayesfold.core.draws import Rng, draw_count, generator
+from bayesfold.core.draws import Rng, as_generator, checked_draw_count
 from bayesfold.core.models import Table, laws_over, require_one_kind
 from bayesfold.core.rows import DistRows
-from bayesfold.data.columns import observations
+from bayesfold.data.columns import data_items
 from bayesfold.data.labels import label, shortened
 from bayesfold.data.observations import in_order
 from bayesfold.data.sequences import one_sequence, require_no_slip
@@ -33,9 +33,7 @@ from bayesfold.errors import InvalidInput, UnknownName, nearest, not_a, within_l
 from bayesfold.families.laws import Laws
 from bayesfold.sequences.hidden.sweeps import walk
 from bayesfold.sequences.hidden.trellis import MAX_CELLS, Numbered, Trellis
-
-S = TypeVar("S")
-X = TypeVar("X")
+from bayesfold.typevars import S, X
 
 
 @dataclass(frozen=True)
@@ -115,7 +113,11 @@ class HiddenMarkov(Generic[S, X]):
 
     def simulate(self, n: int, rng: Rng) -> Run[S, X]:
         """`n` random states, and what each emits."""
-        n, source, (start, moves, laws) = draw_count(n, each=4), generator(rng), self.arrays
+        n, source, (start, moves, laws) = (
+            checked_draw_count(n, each=4),
+            as_generator(rng),
+            self.arrays,
+        )
         ends, path = np.cumsum(exps_of(np.vstack([moves, start])), axis=1), np.empty(n, np.intp)
         kernel(walk).suited_to(n * (2 + len(laws) / 8))(ends / ends[:, -1:], source.random(n), path)
         return Run(Coded(self.states, path), Laws(laws).draw(path, source))
@@ -196,7 +198,7 @@ def filtered_stream(hmm: HiddenMarkov[S, X], stream: Iterable[X]) -> Iterator[Di
     """
     start = require_hidden_markov(hmm).start
     prior = Dist(start.outcomes, start.weights.floats())  # fractions would grow without end
-    for x in observations(stream):
+    for x in data_items(stream):
         belief = posterior(prior, likelihood(hmm.emission, x))
         yield belief
         prior = belief.bind(hmm.transition)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from math import inf, isnan, log
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple
 
 import numpy as np
 
@@ -26,8 +26,7 @@ from bayesfold.sequences.hidden.sweeps import (
     sweep,
     sweep_logs,
 )
-
-X = TypeVar("X")
+from bayesfold.typevars import X
 
 MAX_CELLS = 100_000_000  # times by states; a pass holds up to four such arrays
 _UNROLLED = 32

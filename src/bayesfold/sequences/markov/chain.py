@@ -8,27 +8,26 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from math import inf, log
-from typing import Generic, Literal, TypeVar
+from typing import Generic, Literal
 
 import numpy as np
 
-from bayesfold.arrays.grams import Grams, Keys, counted, packed, windows
+from bayesfold.arrays.grams import Grams, Keys, count_grams, pack_keys, windows
 from bayesfold.arrays.lazy import Coded
 from bayesfold.arrays.logspace import Codes, Reals, exp_of, log_of, logs_of
 from bayesfold.arrays.sampling import draw_codes
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.core.display import html_table
 from bayesfold.core.dist import Dist
-from bayesfold.core.draws import Rng, draw_count, generator
+from bayesfold.core.draws import Rng, as_generator, checked_draw_count
 from bayesfold.core.normalising import from_probs
-from bayesfold.data.columns import encode, plain
+from bayesfold.data.columns import encode, python_items
 from bayesfold.data.labels import abridged, label
-from bayesfold.data.sequences import corpus_of, one_sequence, require_no_slip
+from bayesfold.data.sequences import encode_sequences, one_sequence, require_no_slip
 from bayesfold.errors import ImpossibleEvidence, InvalidInput, UnknownName, WrongType, nearest
-from bayesfold.learning.smoothing import pseudo_count, smoothed
+from bayesfold.learning.smoothing import checked_smoothing, smoothed_probs
 from bayesfold.sequences.markov.stationary import long_run_shares
-
-S = TypeVar("S")
+from bayesfold.typevars import S
 
 _SHORT = 300
 
@@ -52,7 +51,7 @@ class MarkovChain(Generic[S]):
     endings: Grams  # the last context of each sequence, which no symbol follows
 
     def __post_init__(self) -> None:
-        self.__dict__["smoothing"] = pseudo_count(self.smoothing)
+        self.__dict__["smoothing"] = checked_smoothing(self.smoothing)
         if not len(self._index) == len(self.alphabet) == self.steps.base == self.endings.base:
             raise InvalidInput(f"the chain was fitted to {self.steps.base:,} distinct symbols")
 
@@ -66,7 +65,7 @@ class MarkovChain(Generic[S]):
         row, counts = self._following(self._recent(context)), np.zeros(len(self.alphabet))
         counts[row.letters()[-1]] = row.counts
         return from_probs(
-            self.alphabet, smoothed(counts, counts.sum(), len(counts), self.smoothing)
+            self.alphabet, smoothed_probs(counts, counts.sum(), len(counts), self.smoothing)
         )
 
     def log_prob(self, sequence: Iterable[S]) -> float:
@@ -104,7 +103,7 @@ class MarkovChain(Generic[S]):
         >>> "".join(fit_markov(["abcabca"], 1, smoothing=0).simulate(5, rng=0, after="a"))
         'bcabc'
         """
-        n, source, base = draw_count(n, MAX_OUTCOMES), generator(rng), len(self.alphabet)
+        n, source, base = checked_draw_count(n, MAX_OUTCOMES), as_generator(rng), len(self.alphabet)
         context = tuple(self._opening(source) if after is None else self._recent(after))
         codes = list(context[:n]) if after is None else []
 
@@ -226,7 +225,9 @@ class MarkovChain(Generic[S]):
 
     def _recent(self, context: Iterable[S]) -> list[int]:
         self._require_no_bare_word(context)
-        symbols = context if isinstance(context, Sequence) else list(plain(one_sequence(context)))
+        symbols = (
+            context if isinstance(context, Sequence) else list(python_items(one_sequence(context)))
+        )
         if len(symbols) < self.order:
             raise InvalidInput(
                 f"order {self.order} needs that many symbols of context: {symbols!r}"
@@ -246,7 +247,7 @@ class MarkovChain(Generic[S]):
 
     def _score(self, sequences: Iterable[Iterable[S]]) -> tuple[float, int]:
         """The total log probability, and the number of symbols."""
-        symbols, codes, bounds = corpus_of(sequences)
+        symbols, codes, bounds = encode_sequences(sequences)
         base, order = len(self.alphabet), self.order
         try:
             ours = np.array(self._codes(symbols), np.intp)
@@ -255,13 +256,13 @@ class MarkovChain(Generic[S]):
             if self.smoothing:  # without it, a new symbol is simply impossible
                 raise
             return -inf, len(codes)
-        steps = counted(codes, bounds, len(symbols), order + 1)
+        steps = count_grams(codes, bounds, len(symbols), order + 1)
         letters, size = [ours[place] for place in steps.letters()], len(steps.keys)
-        logs = self._log_steps(packed(letters, base, size), packed(letters[:-1], base, size))
+        logs = self._log_steps(pack_keys(letters, base, size), pack_keys(letters[:-1], base, size))
         score = logs @ steps.counts
         starts, lengths = bounds[:-1], np.diff(bounds)
         whole = starts[lengths >= order]
-        keys = packed([ours[codes[whole + i]] for i in range(order)], base, len(whole))
+        keys = pack_keys([ours[codes[whole + i]] for i in range(order)], base, len(whole))
         score += self._log_openings(self._openings.lookup(keys), order).sum()
         for start, length in zip(starts[lengths < order], lengths[lengths < order].tolist()):
             found = self._openings.starting_with(ours[codes[start : start + length]].tolist())
@@ -271,14 +272,14 @@ class MarkovChain(Generic[S]):
     def _score_short(self, codes: Codes) -> float:
         """Look each run up. Counting the runs first pays only in a long sequence."""
         base, size = len(self.alphabet), len(codes) - self.order
-        runs = packed(windows(codes, self.order + 1), base, size)
-        contexts = packed(windows(codes[:-1], self.order), base, size)
+        runs = pack_keys(windows(codes, self.order + 1), base, size)
+        contexts = pack_keys(windows(codes[:-1], self.order), base, size)
         opening = self._log_openings(self._openings.lookup(contexts[:1]), self.order)
         return float(opening[0] + self._log_steps(runs, contexts).sum())
 
     def _log_steps(self, runs: Keys, contexts: Keys) -> Reals:
         counts, totals = self.steps.lookup(runs), self._contexts.lookup(contexts)
-        return logs_of(smoothed(counts, totals, len(self.alphabet), self.smoothing))
+        return logs_of(smoothed_probs(counts, totals, len(self.alphabet), self.smoothing))
 
     def _log_openings(self, counts: Codes, length: int) -> Reals:
         """The log probability that a sequence opens with `length` symbols that were counted so."""

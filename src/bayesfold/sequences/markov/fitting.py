@@ -3,19 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import inf, log
-from typing import TypeVar
 
 import numpy as np
 
-from bayesfold.arrays.grams import Grams, at_positions, counted
+from bayesfold.arrays.grams import Grams, at_positions, count_grams
 from bayesfold.core.dist import require_comparable
 from bayesfold.data.columns import encode
 from bayesfold.data.matching import is_missing
-from bayesfold.data.sequences import corpus_of
+from bayesfold.data.sequences import encode_sequences
 from bayesfold.errors import InvalidInput, UnknownName, nearest, whole_number, within_limit
 from bayesfold.sequences.markov.chain import MarkovChain
-
-S = TypeVar("S")
+from bayesfold.typevars import S
 
 
 @dataclass(frozen=True)
@@ -43,14 +41,14 @@ def fit_markov(
     0.1667
     """
     order = _order(order)
-    symbols, codes, bounds = corpus_of(sequences)
+    symbols, codes, bounds = encode_sequences(sequences)
     for symbol in symbols:
         if not (symbol is None or isinstance(symbol, str)) and is_missing(symbol):
             raise InvalidInput(f"a sequence holds the missing value {symbol!r}; split it there")
     known = symbols if alphabet is None else encode(alphabet)[0]
     if not known:
         raise InvalidInput("there are no symbols to count")
-    steps = counted(codes, bounds, len(symbols), order + 1)
+    steps = count_grams(codes, bounds, len(symbols), order + 1)
     endings = at_positions(codes, bounds[1:][np.diff(bounds) >= order] - order, len(symbols), order)
     if alphabet is None:
         return MarkovChain(tuple(symbols), smoothing, False, steps, endings)
@@ -69,13 +67,13 @@ def choose_order(sequences: Iterable[Iterable[S]], max_order: int) -> OrderChoic
     >>> choose_order(["aab" * 50], 4).order
     2
     """
-    max_order, (symbols, codes, bounds) = _order(max_order), corpus_of(sequences)
+    max_order, (symbols, codes, bounds) = _order(max_order), encode_sequences(sequences)
     size = int(np.maximum(np.diff(bounds) - max_order, 0).sum())
     if not size:
         raise InvalidInput(f"no sequence is longer than {max_order} symbols")
 
     def bic(order: int) -> float:
-        steps = counted(codes, bounds, len(symbols), order + 1, skip=max_order - order)
+        steps = count_grams(codes, bounds, len(symbols), order + 1, skip=max_order - order)
         fit = _n_log_n(steps) - _n_log_n(steps.shortened())
         parameters = (len(symbols) - 1) * len(symbols) ** order
         return parameters * log(size) - 2 * fit if parameters < 1e300 else inf

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesfold.arrays.grams import Grams, packed
+from bayesfold.arrays.grams import Grams, pack_keys
 from bayesfold.arrays.logspace import Codes, Reals
 from bayesfold.errors import BayesfoldError, InvalidInput, within_limit
 from bayesfold.processes.absorption import bypass_first
@@ -23,7 +23,7 @@ def long_run_shares(
     from scipy.sparse import csr_array
 
     letters, base, size = steps.letters(), steps.base, len(steps.keys)
-    before, after = packed(letters[:-1], base, size), packed(letters[1:], base, size)
+    before, after = pack_keys(letters[:-1], base, size), pack_keys(letters[1:], base, size)
     if smoothing:
         contexts = base ** (steps.length - 1)
         within_limit("the long run", contexts, "contexts", 2_000_000, "Use a lower order.")
