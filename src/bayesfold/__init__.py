@@ -8,6 +8,7 @@ from bayesfold.arrays.logspace import Reals
 from bayesfold.bayes import (
     attempt,
     beliefs,
+    censored,
     likelihood,
     likelihoods,
     log_evidence,
@@ -48,14 +49,18 @@ from bayesfold.errors import (
     WrongType,
 )
 from bayesfold.families.continuous import beta, continuous_uniform, exponential, gamma, normal
-from bayesfold.families.discrete import geometric, poisson
+from bayesfold.families.discrete import geometric, negative_binomial, poisson
 from bayesfold.families.domains import Count, Domain, NonNegative, Positive, Probability, Real
+from bayesfold.families.each import each
 from bayesfold.families.family import Continuous, Discrete, Family
-from bayesfold.families.finite import bernoulli, binomial, hypergeometric
+from bayesfold.families.finite import bernoulli, beta_binomial, binomial, hypergeometric
 from bayesfold.families.from_scipy import from_scipy
+from bayesfold.families.heavy_tailed import lognormal, student_t, weibull
 from bayesfold.families.histogram import Histogram, histogram
 from bayesfold.families.mixture import Mixture, mixture
+from bayesfold.families.multivariate import dirichlet, multinomial, multivariate_normal
 from bayesfold.families.on_grid import on_grid
+from bayesfold.families.truncated import truncated
 from bayesfold.processes.after import after
 from bayesfold.processes.extremes import best_of, maximum
 from bayesfold.processes.sums import sum_of
@@ -95,12 +100,16 @@ __all__ = [
     "bernoulli",
     "best_of",
     "beta",
+    "beta_binomial",
     "binomial",
+    "censored",
     "certainly",
     "collect",
     "conditional",
     "continuous_uniform",
     "credible_interval",
+    "dirichlet",
+    "each",
     "empirical",
     "entropy",
     "expectation",
@@ -119,12 +128,16 @@ __all__ = [
     "likelihood",
     "likelihoods",
     "log_evidence",
+    "lognormal",
     "marginals",
     "maximum",
     "mean",
     "mixture",
     "mode",
+    "multinomial",
+    "multivariate_normal",
     "mutual_information",
+    "negative_binomial",
     "normal",
     "observe",
     "on_grid",
@@ -137,13 +150,16 @@ __all__ = [
     "quantile",
     "sample",
     "star",
+    "student_t",
     "sum_of",
     "table",
     "to_numpy",
+    "truncated",
     "uniform",
     "unnormalized_posterior",
     "until",
     "variance",
+    "weibull",
     "weighted",
     "weighted_by",
 ]

@@ -17,7 +17,7 @@ from bayesfold.core.scores import in_logs
 from bayesfold.data.columns import data_items
 from bayesfold.data.observations import Observations, batches, one_observation
 from bayesfold.errors import BayesfoldError, ImpossibleEvidence
-from bayesfold.inference.observed import Observed, impossible_evidence
+from bayesfold.inference.observed import Censored, Observed, impossible_evidence
 from bayesfold.inference.predictive import averaged
 from bayesfold.typevars import A, B, X
 
@@ -45,6 +45,16 @@ def likelihoods(model: Callable[[H], Distribution[X]], xs: Iterable[X]) -> Likel
 
     one: Likelihood[H] = ONE
     return reduce(compose, batches(xs), one)
+
+
+def censored(model: Callable[[H], Distribution[X]], low: float, high: float) -> Likelihood[H]:
+    """The likelihood of an observation that is known only to lie from `low` to `high`.
+
+    >>> from bayesfold import exponential
+    >>> censored(exponential, 1000, float("inf")).log(2)
+    -2000.0
+    """
+    return Likelihood(Censored(model, low, high))
 
 
 def unnormalized_posterior(

@@ -24,6 +24,14 @@ PAIRS = [
     (bf.exponential(2), stats.expon(scale=0.5)),
     (bf.beta(2.5, 0.5), stats.beta(2.5, 0.5)),
     (bf.gamma(3, rate=2), stats.gamma(3, scale=0.5)),
+    (bf.lognormal(0.5, 0.7), stats.lognorm(0.7, scale=math.exp(0.5))),
+    (bf.weibull(1.7, 3), stats.weibull_min(1.7, scale=3)),
+    (bf.weibull(0.6, 3), stats.weibull_min(0.6, scale=3)),
+    (bf.student_t(6.5, 1, 2), stats.t(6.5, 1, 2)),
+    (bf.negative_binomial(2.5, 0.3), stats.nbinom(2.5, 0.3)),
+    (bf.beta_binomial(45, 2.5, 0.7), stats.betabinom(45, 2.5, 0.7)),
+    (bf.truncated(bf.normal(1, 2), 0, 5), stats.truncnorm(-0.5, 2, 1, 2)),
+    (bf.truncated(bf.normal(-3, 1), 0, 4), stats.truncnorm(3, 7, -3, 1)),
     (bf.histogram([0.5, 2, 3, 4], HEIGHTS[1]), stats.rv_histogram(HEIGHTS, density=False)()),
     (bf.from_scipy(stats.t(9)), stats.t(9)),
     (bf.from_scipy(stats.nbinom(3, 0.4)), stats.nbinom(3, 0.4)),
@@ -42,9 +50,9 @@ def test_values_and_summaries_match_scipy(law, twin):
     assert bf.entropy(law, base=math.e) == approx(twin.entropy(), rel=1e-6)
     for q in (0.01, 0.2, 0.5, 0.93):
         assert bf.quantile(law, q) == approx(twin.ppf(q))
+    assert law.between(0.5, 3) == approx(twin.cdf(3) - twin.cdf(0.5))
+    assert law.between(-math.inf, math.inf) == approx(1, rel=1e-13)
     if isinstance(law, bf.Density):
-        assert law.between(0.5, 3) == approx(twin.cdf(3) - twin.cdf(0.5))
-        assert law.between(-math.inf, math.inf) == 1
         low, high = bf.hdi(law, 0.8)
         assert law.between(low, high) >= 0.8 - 1e-9
         assert high - low <= twin.ppf(0.9) - twin.ppf(0.1) + 1e-9
@@ -59,7 +67,7 @@ def test_draws_follow_the_law(law, twin):
     assert law(bf.pick_one(law, np.random.default_rng(0))) > 0
 
 
-@pytest.mark.parametrize("law", [law for law, _ in PAIRS[:12]], ids=repr)
+@pytest.mark.parametrize("law", [law for law, _ in PAIRS[:-3]], ids=repr)
 def test_a_family_is_a_frozen_value(law):
     assert {law, pickle.loads(pickle.dumps(law))} == {law}
     with pytest.raises(AttributeError):

@@ -27,6 +27,15 @@ CASES = [
     ),
     (bf.star(bf.beta), bf.product(positive, positive), rng.beta(2, 3, 30)),
     (partial(bf.gamma, rate=2), bf.grid(0.2, 5, 25), rng.gamma(2, size=30)),
+    (
+        bf.star(bf.lognormal),
+        bf.product(bf.grid(-1, 0, 5), bf.grid(0.2, 0.6, 5)),
+        rng.gamma(2, size=30),
+    ),
+    (bf.star(bf.weibull), bf.product(bf.grid(1, 4, 7), positive), rng.gamma(2, size=30)),
+    (bf.star(partial(bf.student_t, 9)), bf.product(positive, positive), rng.normal(size=30)),
+    (bf.star(bf.negative_binomial), bf.product(positive, bf.grid(0.2, 1, 5)), [0, 4, 4, 11]),
+    (bf.star(partial(bf.beta_binomial, 12)), bf.product(positive, positive), [0, 4, 4, 11]),
     (partial(bf.continuous_uniform, 0), bf.grid(1, 9, 17), [0.0, 2.0, 4.5]),
     (
         bf.star(bf.hypergeometric),

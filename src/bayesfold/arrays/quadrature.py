@@ -1,36 +1,122 @@
-"""Integration that says so when it cannot be trusted."""
+"""Integrals and long sums, in logarithms, however small they are.
 
-from collections.abc import Callable, Sequence
-from itertools import pairwise
-from math import inf, nan
+Each interval is cut into pieces until two nested Clenshaw-Curtis rules agree on every piece that
+matters. Their nodes include the ends, so a steep tail always shows as a disagreement.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from math import inf, log, pi
+from typing import TypeAlias
 
 import numpy as np
 
+from bayesfold.arrays.indexing import chunks
+from bayesfold.arrays.logspace import FAINT, Codes, Floating, Reals, log_sum_by
+from bayesfold.errors import within_limit
 
-def integral(
-    f: Callable[[float], float], breaks: Sequence[float], low: float, high: float
-) -> float:
-    """The integral from the first break to the last, or NaN if it does not settle.
+# At `x[piece, node]`, given the interval that each piece belongs to: the log size, and the sign.
+Integrand: TypeAlias = Callable[[Reals, Codes], tuple[Reals, Floating]]
 
-    Whatever lies outside `low` to `high` must add next to nothing, or it may be endless. A step in
-    `f` can hide beside a cut, so the cuts are moved until two answers agree.
+_NODES = (1 - np.cos(np.linspace(0, pi, 33))) / 2
+NEAREST_ZERO = 1e-300  # closer than this, formulas overflow
+_LOG_TOLERANCE = log(1e-11)
+_MAX_PIECES = 1_000_000
+
+
+def log_integrals(f: Integrand, low: Reals, high: Reals, *, whole: bool) -> Reals:
+    """Of a positive `f`: each integral from `low` to `high`, or if `whole`, sum from `low + 1`."""
+    ends = np.array([low, high], float)
+    # An endless interval is cut so far out that little but a formula's overflow lies beyond.
+    reach = 1e150 * np.clip(np.abs(ends).min(axis=0), 1, 8e157)
+    pieces = np.vstack([np.where(np.isinf(ends), np.sign(ends) * reach, ends), range(len(low))])
+    parts = [_refined(f, pieces[:, part], whole)[0] for part in chunks(len(low), 512)]
+    return np.concatenate([np.empty(0), *parts])
+
+
+def signed_integral(
+    f: Integrand, cuts: Reals, log_floor: float, *, whole: bool
+) -> tuple[float, float]:
+    """The log integral of `abs(f)` across the cuts, and that of `f` as a share of it.
+
+    The error is small beside that integral, or beside the floor.
     """
-    from scipy.integrate import quad
+    pieces = np.array([cuts[:-1], cuts[1:], np.zeros(len(cuts) - 1)])
+    (log_size,), pieces = _refined(f, pieces, whole, log_floor)
+    return log_size, float(np.exp(pieces[3] - log_size) @ pieces[5]) if log_size > -inf else 0.0
 
-    answers: list[float] = []
-    for parts in (2, 3, 7, 19):
-        shares = np.append([0, 1e-3, 1 - 1e-3], (np.arange(parts) + 0.382) / parts)
-        inner = [a + (b - a) * shares for a, b in pairwise(breaks) if b - a < inf]
-        spans = list(pairwise(np.unique(np.concatenate([breaks, *inner])).tolist()))
-        found = [quad(f, a, b, epsabs=0, epsrel=1e-10, full_output=1)[:2] for a, b in spans]
-        values, errors = np.array(found).T
-        total, sizes = float(sum(values.tolist())), np.abs(values)
-        if not abs(total) < inf:
-            return total
-        doubt = errors.sum() + sizes[[b <= low or a >= high for a, b in spans]].sum() / 10
-        if not doubt <= 1e-5 * sizes.sum() + 1e-11:
-            return nan
-        if any(abs(total - earlier) <= 1e-8 * sizes.sum() + 1e-13 for earlier in answers):
-            return total
-        answers.append(total)
-    return nan
+
+def rank_of(x: Reals) -> Codes:
+    """Each float's place in the order of all floats."""
+    return np.abs(x).view(np.int64) * np.where(x < 0, -1, 1)
+
+
+def float_at(rank: Codes) -> Reals:
+    """The inverse of `rank_of`."""
+    return np.asarray(np.abs(rank).view(float) * np.where(rank < 0, -1, 1))
+
+
+@np.errstate(all="ignore")
+def _refined(f: Integrand, new: Reals, whole: bool, log_floor: float = -inf) -> tuple[Reals, Reals]:
+    """Each interval's log size, and all the pieces.
+
+    A piece is a column: its two ends, its interval, its log size, its log error, and its sign.
+    """
+    (first, last), pieces = new[2, [0, -1]].astype(np.intp), np.empty((6, 0))
+    while True:
+        new = new[:, new[0] < new[1]]
+        found = [_measured(f, new[:, cut], whole) for cut in chunks(len(new[0]), 2048)]
+        pieces = np.hstack([pieces, *found])
+        owners = pieces[2].astype(np.intp) - first
+        sizes = log_sum_by(owners, pieces[3], last - first + 1)
+        rough = pieces[4] > np.maximum(sizes, log_floor)[owners] + _LOG_TOLERANCE
+        if not rough.any():
+            return sizes, pieces
+        new, pieces = _split(pieces[:, rough], whole), pieces[:, ~rough]
+        advice = "The law is too wide, or what is integrated is too rough."
+        within_limit("the integral", len(new[0]) + len(pieces[0]), "pieces", _MAX_PIECES, advice)
+
+
+def _measured(f: Integrand, pieces: Reals, whole: bool) -> Reals:
+    low, high, owners = pieces[:, :, None]
+    width = high - low
+    x, short = low + width * _NODES, np.zeros(len(low), bool)
+    if whole:
+        short, steps = width[:, 0] <= len(_NODES), np.arange(1, len(_NODES) + 1)
+        x = np.clip(np.where(short[:, None], low + steps, np.ceil(x)), low + 1, high)
+    else:  # a node on an end would see a pole, or the next bin of a histogram
+        nudge = np.minimum(NEAREST_ZERO, width / 2)
+        first, last = np.nextafter(low, high), np.nextafter(high, low)
+        x = np.clip(x, np.maximum(first, low + nudge), np.minimum(last, high - nudge))
+    logs, signs = f(x, owners.astype(np.intp))
+    logs = np.where(logs < inf, logs, -inf)  # a formula may overflow at the ends of the floats
+    top = logs.max(axis=1, initial=-1e308)
+    sizes, rule = np.exp(logs - top[:, None]), _weights(32)
+    if whole:
+        rule = np.where(short[:, None], (steps <= width) / width, rule)
+    values = sizes * signs
+    size, fine = np.vecdot(sizes, rule), np.vecdot(values, rule)
+    error = np.abs(fine - values[:, ::2] @ _weights(16))
+    # No cut can help with what comes from rounding the nodes, or their logarithms.
+    noise = 32 * np.spacing(np.maximum(-low, high)[:, 0]) / width[:, 0] + 4e-15 * np.abs(top)
+    error[short | ~(error > noise * size)] = 0
+    scaled = np.log([size, error]) + (top + np.log(width[:, 0]))
+    return np.vstack([pieces, scaled, fine / np.maximum(size, FAINT)])
+
+
+def _split(pieces: Reals, whole: bool) -> Reals:
+    """Cut in quarters both by length and by order of magnitude, which soon finds any scale."""
+    (low, high, owners), quarters = pieces[:3], np.arange(1, 4)[:, None]
+    by_rank = float_at(rank_of(low) // 4 * (4 - quarters) + rank_of(high) // 4 * quarters)
+    cuts = np.sort([low, *(low + (high - low) / 4 * quarters), *by_rank, high], axis=0)
+    cuts = np.clip(np.floor(cuts) if whole else cuts, low, high)
+    return np.array([cuts[:-1].ravel(), cuts[1:].ravel(), np.tile(owners, len(cuts) - 1)])
+
+
+@cache
+def _weights(gaps: int) -> Reals:
+    waves = np.arange(1, gaps // 2 + 1)[:, None]
+    terms = np.cos(2 * pi * waves * np.arange(gaps + 1) / gaps) / (4 * waves**2 - 1)
+    weights: Reals = (1 - 2 * terms.sum(axis=0) + terms[-1]) / gaps
+    weights[[0, -1]] /= 2
+    return weights

@@ -42,6 +42,11 @@ def log_binomial(wins: Floating, losses: Floating, p: Floating, q: Floating) -> 
     return log_poisson(wins, n * p) + log_poisson(losses, n * q) - log_poisson(n, n)
 
 
+def log_negative_binomial(x: Floating, r: Floating, p: Floating, q: Floating) -> Reals:
+    """The log probability of `x` failures before the `r`th success. `q` is 1 - p."""
+    return np.asarray(log_binomial(r, x, p, q) + np.log(r / (r + x)))
+
+
 def gamma_tail(shape: Floating, x: Floating, *, upper: bool) -> Reals:
     """The regularised incomplete gamma function.
 

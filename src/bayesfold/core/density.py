@@ -9,13 +9,13 @@ from typing import cast
 import numpy as np
 
 from bayesfold.arrays.lazy import Numbers
-from bayesfold.arrays.log_quadrature import float_at, rank_of
-from bayesfold.arrays.logspace import Floating, Reals, exp_of
-from bayesfold.arrays.quadrature import integral
+from bayesfold.arrays.logspace import Floating, Reals
+from bayesfold.arrays.quadrature import float_at, rank_of
 from bayesfold.arrays.search import least_among
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.core.dist import Dist, require_finite
 from bayesfold.core.distribution import Distribution
+from bayesfold.core.integration import integrated
 from bayesfold.core.normalising import from_logs
 from bayesfold.core.numeric import Numeric
 from bayesfold.errors import InvalidInput, not_a, within_limit
@@ -34,16 +34,27 @@ class Density(Numeric[T], abstract=True):
 
     def find_mean(self) -> Floating:
         """The mean, or NaN if it has none."""
-        return self._average(float)
+        return self.average(lambda xs: xs)
 
     def find_variance(self) -> Floating:
         """The variance, or NaN if it has none."""
         centre = float(self.find_mean())
-        return self._average(lambda x: (x - centre) * (x - centre))
+        return self.average(lambda xs: (xs - centre) ** 2)
 
     def find_entropy(self) -> float:
         """The entropy, in nats."""
-        return self.find_expectation(lambda x: -self.log_prob(x))
+        return -self.average(self.log_probs, floor=1e-3)
+
+    def find_divergence(self, q: Distribution[T]) -> float:
+        """`kl_divergence` in nats, from a law whose bounds hold these."""
+
+        def gaps(xs: Reals) -> Reals:
+            return self.log_probs(xs) - q.log_probs(xs)
+
+        try:
+            return self.average(gaps, floor=1e-3)
+        except InvalidInput:  # a pole of this law's own may be out of reach, but not its entropy
+            return -self.find_entropy() - self.average(q.log_probs, floor=1e-3)
 
     def find_mode(self) -> T:
         """The likeliest outcome."""
@@ -99,8 +110,16 @@ class Density(Numeric[T], abstract=True):
         return ends(least_among(width, np.unique(np.clip(tails, 0, 1 - mass).round(14)).tolist()))
 
     def find_expectation(self, f: Callable[[T], float]) -> float:
-        """The average of `f(x)`."""
-        return self._integral(f) if self.continuous else self._series(f)
+        """The average of `f(x)`. It looks closely, since `f` may hide a narrow window."""
+
+        def at_each(xs: Reals) -> Reals:
+            return np.fromiter(map(f, map(self._outcome, xs.tolist())), float, len(xs))
+
+        return self.average(at_each, pieces=2000)
+
+    def average(self, f: Callable[[Reals], Reals], pieces: int = 0, floor: float = 0) -> float:
+        """The average of a function of arrays."""
+        return integrated(self, f, np.array(self.breaks()), pieces, floor)
 
     def outcome_at(self, q: float) -> T:
         """`quantile`, which is an `int` where the law is on whole numbers."""
@@ -125,9 +144,6 @@ class Density(Numeric[T], abstract=True):
     def _outcome(self, x: float) -> T:
         return cast("T", x if self.continuous or not abs(x) < inf or x % 1 else int(x))
 
-    def _average(self, f: Callable[[float], float]) -> float:
-        return self.find_expectation(cast("Callable[[T], float]", f))
-
     def _around(self, q: float) -> tuple[float, float]:
         """Two points that the quantile lies between."""
         if "knots" not in vars(self):
@@ -141,43 +157,6 @@ class Density(Numeric[T], abstract=True):
         within_limit("the sum", high - low, "terms", MAX_OUTCOMES, "The law is too wide for it.")
         counts = Numbers[T](np.arange(int(low), int(high) + 1))
         return counts, self.log_probs(counts)
-
-    def _integral(self, f: Callable[[T], float]) -> float:
-        """Integrate between the breaks; over the quantiles if the density has a pole."""
-        low, high = self.bounds
-        if any(abs(end) < inf and self._log_at(end) == inf for end in (low, high)):
-            breaks = [0, *_TAILS[1:], 0.5, *(1 - t for t in _TAILS[:0:-1]), 1]
-            low, high = 1e-12, 1 - 1e-12
-            found = integral(lambda q: f(self.outcome_at(q)) if 0 < q < 1 else 0, breaks, low, high)
-        else:
-            low = self.point_at(1e-12) if low == -inf else -inf
-            high = self.point_at(1 - 1e-12) if high == inf else inf
-
-            def term(x: float) -> float:
-                return f(self._outcome(x)) * density if (density := exp_of(self._log_at(x))) else 0
-
-            found = integral(term, self.breaks(), low, high)
-        if found != found:
-            raise InvalidInput(f"the average under {self!r} does not converge; try on_grid")
-        return found
-
-    def _series(self, f: Callable[[T], float]) -> float:
-        """Sum over the bulk, and then outwards until the terms no longer count."""
-
-        def terms(low: float, high: float) -> Reals:
-            counts, logs = self._counts(max(low, first), min(high, last))
-            return np.array([p * f(x) for x, p in zip(counts, np.exp(logs).tolist()) if p])
-
-        first, last = self.bounds
-        low, high = self.point_at(1e-15), self.point_at(1 - 1e-15)
-        parts = [terms(low, high)]
-        while True:
-            step = (high - low) // 4 + 8
-            parts.append(np.append(terms(low - step, low - 1), terms(high + 1, high + step)))
-            low, high = low - step, high + step
-            size = sum(np.abs(part).sum() for part in parts)
-            if not len(parts[-1]) or (size and not np.abs(parts[-1]).sum() > 1e-15 * size):
-                return float(sum(part.sum() for part in parts))
 
 
 def require_density(d: Distribution[T]) -> Density[T]:

@@ -24,6 +24,7 @@ from bayesfold.core import display
 from bayesfold.core.distribution import Distribution, not_a_distribution
 from bayesfold.core.scores import Scores
 from bayesfold.core.weights import Exact, Weights
+from bayesfold.data.columns import python_items
 from bayesfold.data.observations import Observations
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, InvalidInput, WrongType, not_a
 from bayesfold.typevars import T, U
@@ -134,7 +135,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
     def log_probs(self, xs: Iterable[T]) -> Reals:
         if xs is self.outcomes:
             return self.weights.logs().copy()
-        return np.fromiter(map(self.log_prob, xs), float)
+        return np.fromiter(map(self.log_prob, python_items(xs)), float)
 
     def log_likelihood(self, seen: Observations[T]) -> float:
         total = 0.0

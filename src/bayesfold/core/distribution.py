@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from math import exp, inf
 from numbers import Real
-from typing import Any, Generic, NoReturn, Self
+from typing import Any, Generic, NoReturn, Self, cast
 
 import numpy as np
 from returns.primitives.types import Immutable
@@ -166,3 +167,10 @@ def require_distribution(d: Distribution[T]) -> Distribution[T]:
 
 def _is_abstract(kind: type, name: str) -> bool:
     return getattr(getattr(kind, name), "__isabstractmethod__", False)
+
+
+def within(low: float, high: float, x: object) -> bool:
+    """Whether an outcome, which must be a number, lies in the interval."""
+    if not isinstance(x, (Real, Decimal)):
+        raise WrongType(f"an interval needs numbers, not {x!r:.80}")
+    return bool(low <= cast("float", x) <= high)

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesfold.arrays.lazy import Numbers
-from bayesfold.arrays.log_quadrature import log_integrals
 from bayesfold.arrays.logspace import Array, Codes, Reals, exp_of, log_sum
+from bayesfold.arrays.quadrature import log_integrals
 from bayesfold.core.distribution import Distribution
 from bayesfold.data.observations import as_measurements
 from bayesfold.errors import InvalidDistribution
@@ -58,11 +58,11 @@ class Numeric(Distribution[T], abstract=True):
             logs[doubtful] = self._log_integrals(low, high, doubtful)
         return logs
 
-    def log_masses_by_thirds(self, low: Reals, high: Reals) -> Reals:
-        """`log_masses` without tails or draws. NaN unless it and the rest add up to 1."""
+    def log_masses_by_thirds(self, low: Reals, high: Reals, laws: int) -> Reals:
+        """`log_masses` of a stack with no tails. NaN unless it and the rest add up to 1."""
         (first, last), (low, high) = self._open_below(-inf, inf), self._open_below(low, high)
         cuts = [first, np.minimum(low, last), np.clip(high, low, last), last]
-        cuts = [np.broadcast_to(cut, self.log_probs(np.zeros(1)).shape) for cut in cuts]
+        cuts = [np.broadcast_to(cut, laws) for cut in cuts]
         logs = np.array([self._log_integrals(a, b) for a, b in pairwise(cuts)])
         return np.where(np.abs(log_sum(logs)) < 1e-9, logs[1], nan)
 
@@ -90,7 +90,7 @@ class Numeric(Distribution[T], abstract=True):
         places = np.arange(prod(shape)) if chosen is None else np.flatnonzero(chosen)
         low, high = (np.broadcast_to(end, shape).ravel()[places] for end in (low, high))
         logs = log_integrals(
-            lambda x, i: self._integrand(x, places[i]), low, high, whole=not self.continuous
+            lambda x, i: (self._integrand(x, places[i]), 1), low, high, whole=not self.continuous
         )
         return logs.reshape(shape) if chosen is None else logs
 

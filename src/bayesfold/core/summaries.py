@@ -4,30 +4,28 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal, localcontext
 from fractions import Fraction
 from math import inf, isfinite, log
-from typing import SupportsFloat, TypeVar, cast
+from typing import Any, SupportsFloat, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.arrays.lazy import Numbers, as_reals, to_array
+from bayesfold.arrays.lazy import Numbers, as_items, as_reals, to_array
 from bayesfold.arrays.logspace import WIDE, Floating, Reals
 from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist, require_finite
 from bayesfold.core.distribution import Distribution, require_distribution
-from bayesfold.core.joints import joint_axes
+from bayesfold.core.joints import joint_axes, marginals
 from bayesfold.core.weights import Weights
 from bayesfold.data.observations import Observations
-from bayesfold.errors import InvalidInput
+from bayesfold.errors import InvalidDistribution, InvalidInput
 from bayesfold.typevars import T, U
 
 N = TypeVar("N", bound=SupportsFloat)
+Row = TypeVar("Row", bound=tuple[SupportsFloat, ...])
 
 
 def expectation(d: Distribution[T], f: Callable[[T], SupportsFloat]) -> float:
     """The average of `f(x)`.
-
-    Under a continuous law this is numerical integration, which cannot see a very narrow spike in
-    `f`. For the chance of an interval, use `between`.
 
     >>> from bayesfold import uniform
     >>> expectation(uniform([1, 3]), lambda x: x * x)
@@ -39,24 +37,32 @@ def expectation(d: Distribution[T], f: Callable[[T], SupportsFloat]) -> float:
     return _table_moment(table.weights, [f(x) for x in table.outcomes], central=False)
 
 
-def mean(d: Distribution[N]) -> float:
-    """The average outcome.
+@overload
+def mean(d: Distribution[N]) -> float: ...
+@overload
+def mean(d: Distribution[Row]) -> tuple[float, ...]: ...
+def mean(d: Distribution[Any]) -> object:
+    """The average outcome; of tuples, that of each place.
 
     >>> from bayesfold import uniform
     >>> mean(uniform(range(1, 7)))
     3.5
     """
-    return float(moment(d, central=False))
+    return _in_python(moment(d, central=False))
 
 
-def variance(d: Distribution[N]) -> float:
-    """The average squared distance from the mean.
+@overload
+def variance(d: Distribution[N]) -> float: ...
+@overload
+def variance(d: Distribution[Row]) -> tuple[float, ...]: ...
+def variance(d: Distribution[Any]) -> object:
+    """The average squared distance from the mean; of tuples, that of each place.
 
     >>> from bayesfold import uniform
     >>> variance(uniform([1e9 - 1, 1e9 + 1]))
     1.0
     """
-    return float(moment(d, central=True))
+    return _in_python(moment(d, central=True))
 
 
 def mode(d: Distribution[T]) -> T:
@@ -98,9 +104,9 @@ def kl_divergence(p: Distribution[T], q: Distribution[T], *, base: float = 2) ->
         (low, high), (least, most) = p.bounds, q.bounds
         if low < least or high > most:  # however faint p is out there
             return inf
-        return max(0.0, expectation(p, lambda x: p.log_prob(x) - q.log_prob(x))) / nats_per_unit(
-            base
-        )
+        if (found := p.find_divergence(q)) < -1e-7:  # which is more than rounding
+            raise InvalidDistribution(f"the probabilities of {q!r:.200} add up to more than 1")
+        return max(0.0, found) / nats_per_unit(base)
     table = require_finite(p)
     gaps = table.weights.logs() - q.log_probs(table.outcomes)
     return (
@@ -137,10 +143,17 @@ def moment(d: Distribution[T], *, central: bool) -> Floating:
     require_distribution(d)
     if (found := d.find_variance() if central else d.find_mean()) is None:
         table = require_finite(d)
+        if isinstance(table.outcomes[0], tuple):
+            places = marginals(cast("Dist[tuple[object, ...]]", table))
+            return np.array([moment(place, central=central) for place in places])
         return _table_moment(table.weights, table.outcomes, central=central)
     if np.isnan(found).any():
         raise InvalidInput(f"{d!r:.200} has no {'variance' if central else 'mean'}")
     return found
+
+
+def _in_python(found: Floating) -> object:
+    return tuple(as_items(np.asarray(found))) if np.ndim(found) else float(found)
 
 
 def _average(weights: Weights, values: Reals) -> float:

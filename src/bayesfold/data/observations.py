@@ -20,7 +20,7 @@ from bayesfold.arrays.logspace import Array, Codes, Reals
 from bayesfold.arrays.moments import Moments
 from bayesfold.data.columns import data_items, encode, numeric_array, sequence_of
 from bayesfold.errors import InvalidInput, WrongType
-from bayesfold.typevars import T
+from bayesfold.typevars import R, T
 
 _BATCH = 1 << 16
 
@@ -29,9 +29,11 @@ class Observations(Lazy[T]):
     """Some values, each with how often it was seen. What is derived from them is kept.
 
     >>> seen = Observations([1.0, 4.0], counts=[2, 1])
-    >>> seen.size, seen.mean, seen.variance, seen.total(np.square)
+    >>> seen.size, seen.mean, seen.variance, seen.sum(seen.numbers**2)
     (3.0, 2.0, 2.0, 18.0)
     """
+
+    _parts: tuple[int, list[tuple[slice, Observations[T]]]] = 0, []
 
     def __init__(
         self,
@@ -61,12 +63,13 @@ class Observations(Lazy[T]):
         """The same, cut into parts of `step` values, each with its place."""
         if len(self.values) <= step:
             return [(slice(None), self)]
-        if step not in self._parts:
-            self._parts[step] = [
-                (cut, Observations(self.values[cut], None if self.each_once else self.counts[cut]))
-                for cut in chunks(len(self), step)
-            ]
-        return self._parts[step]
+        if self._parts[0] != step:
+            counts = (
+                None if self.each_once else self.counts[cut] for cut in chunks(len(self), step)
+            )
+            cuts = zip(chunks(len(self), step), counts)
+            self._parts = step, [(cut, Observations(self.values[cut], n)) for cut, n in cuts]
+        return self._parts[1]
 
     def reweighted(self, weights: Reals) -> Observations[T]:
         """The values with these weights for counts, less those whose weight is zero."""
@@ -78,17 +81,11 @@ class Observations(Lazy[T]):
         """The sum over the data, of a term for each value."""
         return float(terms.sum() if self.each_once else terms @ self.weights)
 
-    def total(self, statistic: Callable[[Reals], Reals]) -> float:
-        """The sum of a function of the numbers, worked out once."""
-        if statistic not in self._totals:
-            self._totals[statistic] = self.sum(statistic(self.numbers))
-        return self._totals[statistic]
-
-    def total_about_mean(self, statistic: Callable[[Reals, float], Reals]) -> float:
-        """`total`, for a function of the numbers and their mean."""
-        if statistic not in self._totals:
-            self._totals[statistic] = self.sum(statistic(self.numbers, self.mean))
-        return self._totals[statistic]
+    def derived(self, statistic: Callable[[Observations[T]], R]) -> R:
+        """What a function makes of these data. It is worked out once, for all hypotheses."""
+        if statistic not in self._kept:
+            self._kept[statistic] = statistic(self)
+        return cast("R", self._kept[statistic])
 
     @cached_property
     def counts(self) -> Sequence[float] | Reals:
@@ -160,11 +157,7 @@ class Observations(Lazy[T]):
         return unit * variance * unit
 
     @cached_property
-    def _parts(self) -> dict[int, list[tuple[slice, Observations[T]]]]:
-        return {}
-
-    @cached_property
-    def _totals(self) -> dict[object, float]:
+    def _kept(self) -> dict[object, object]:
         return {}
 
 
@@ -267,3 +260,11 @@ def _without_gaps(numbers: Reals) -> Reals:
     if any_of(numbers != numbers):
         raise InvalidInput("the data hold NaN; drop the missing values first")
     return numbers
+
+
+def require_shape(seen: Observations[T], shape: tuple[int, ...], law: object) -> Reals:
+    """The observations as rows, each of which must have the shape of the law's outcomes."""
+    if len(seen) and seen.rows.shape[1:] != shape:
+        wanted, given = (" by ".join(map(str, s)) or "1" for s in (shape, seen.rows.shape[1:]))
+        raise InvalidInput(f"an outcome of {law!r:.80} is {wanted} numbers, not {given}")
+    return seen.rows.reshape(-1, *shape)

@@ -12,6 +12,7 @@ import numpy as np
 from bayesfold.arrays.indexing import any_of
 from bayesfold.arrays.logspace import Array, Floating, Mask, Reals
 from bayesfold.arrays.special import LOG_TWO_PI, gamma_tail, log_binomial, log_poisson, special
+from bayesfold.core.distribution import Distribution
 from bayesfold.data.observations import Observations
 from bayesfold.families.domains import Positive, Real
 from bayesfold.families.family import Continuous
@@ -61,6 +62,12 @@ class normal(Continuous):
 
     def find_entropy(self) -> float:
         return log(self.sd) + (LOG_TWO_PI + 1) / 2
+
+    def find_divergence(self, q: Distribution[float]) -> float:
+        if not isinstance(q, normal):
+            return super().find_divergence(q)
+        gap, ratio = (self.mean - q.mean) / q.sd, self.sd / q.sd
+        return (gap * gap + (ratio - 1) * (ratio + 1)) / 2 - log(ratio)
 
     def find_log_likelihood(self, seen: Observations[float]) -> Floating:
         unit, lost, variance = seen.spread
@@ -216,8 +223,17 @@ class gamma(Continuous):
         shape = special.gammaln(self.shape) + (1 - self.shape) * special.digamma(self.shape)
         return float(self.shape - np.log(self.rate) + shape)
 
+    def find_divergence(self, q: Distribution[float]) -> float:
+        q = gamma(1, rate=q.rate) if isinstance(q, exponential) else q
+        if not isinstance(q, gamma) or max(self.shape, q.shape) > 100 * _VAST:
+            return super().find_divergence(q)
+        shapes = (self.shape - q.shape) * special.digamma(self.shape)
+        sizes = special.gammaln(q.shape) - special.gammaln(self.shape)
+        rates = q.shape * (log(self.rate) - log(q.rate)) + self.shape * (q.rate / self.rate - 1)
+        return float(shapes + sizes + rates)
+
     def find_log_likelihood(self, seen: Observations[float]) -> Floating:
-        spread = (self.shape - 1) * seen.total_about_mean(_log_ratio)
+        spread = (self.shape - 1) * seen.derived(_log_ratio)
         return seen.size * self.formula(np.float64(seen.mean)) + spread
 
 
@@ -270,15 +286,22 @@ class beta(Continuous):
         shapes = sum((n - 1) * (special.digamma(n) - whole) for n in (self.a, self.b))
         return float(special.betaln(self.a, self.b) - shapes)
 
+    def find_divergence(self, q: Distribution[float]) -> float:
+        if not isinstance(q, beta) or max(self.a, self.b, q.a, q.b) > 100 * _VAST:
+            return super().find_divergence(q)
+        mean_logs = special.digamma([self.a, self.b]) - special.digamma(self.a + self.b)
+        sizes = special.betaln(q.a, q.b) - special.betaln(self.a, self.b)
+        return float(sizes + mean_logs @ [self.a - q.a, self.b - q.b])
+
     def find_log_likelihood(self, seen: Observations[float]) -> Floating:
-        wins, losses = map(seen.total_about_mean, (_log_ratio, _log_complement_ratio))
+        wins, losses = seen.derived(_log_ratio), seen.derived(_log_complement_ratio)
         spread = (self.a - 1) * wins + (self.b - 1) * losses
         return seen.size * self.formula(np.float64(seen.mean)) + spread
 
 
-def _log_ratio(xs: Reals, mean: float) -> Reals:
-    return np.log(xs / mean)
+def _log_ratio(seen: Observations[float]) -> float:
+    return seen.sum(np.log(seen.numbers / seen.mean))
 
 
-def _log_complement_ratio(xs: Reals, mean: float) -> Reals:
-    return np.log((1 - xs) / (1 - mean))
+def _log_complement_ratio(seen: Observations[float]) -> float:
+    return seen.sum(np.log((1 - seen.numbers) / (1 - seen.mean)))

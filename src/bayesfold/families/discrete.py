@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from math import ceil, inf
+from math import ceil, inf, log
 from typing import Annotated, Self, TypeAlias
 
 import numpy as np
 
 from bayesfold.arrays.indexing import any_of
 from bayesfold.arrays.logspace import Array, Floating, Reals
-from bayesfold.arrays.special import gamma_tail, log_poisson, special
+from bayesfold.arrays.special import gamma_tail, log_negative_binomial, log_poisson, special
 from bayesfold.data.observations import Observations
 from bayesfold.errors import within_limit
-from bayesfold.families.domains import Domain, NonNegative
+from bayesfold.families.domains import Domain, NonNegative, Positive
 from bayesfold.families.family import Discrete
 
 Chance: TypeAlias = Annotated[float, Domain(above=0, at_most=1)]
@@ -56,7 +56,7 @@ class poisson(Discrete):
     def find_log_likelihood(self, seen: Observations[int]) -> Floating:
         # Score the data under the best rate; any other rate differs only through the mean.
         shortfall = log_poisson(seen.mean, self.rate) - log_poisson(seen.mean, seen.mean)
-        return seen.total_about_mean(log_poisson) + seen.size * shortfall
+        return seen.derived(_best_poisson_fit) + seen.size * shortfall
 
     def find_moment_fit(self, mean: float, variance: float) -> Self:
         return type(self)(max(mean, 0.0))
@@ -97,11 +97,55 @@ class geometric(Discrete):
     def find_mode(self) -> int:
         return 1
 
+    def find_entropy(self) -> float:
+        return float(-special.xlog1py(1 - self.p, -self.p) / self.p - log(self.p))
+
     def find_log_likelihood(self, seen: Observations[int]) -> Floating:
         return seen.size * self.formula(np.float64(seen.mean))
 
     def find_moment_fit(self, mean: float, variance: float) -> Self:
         return type(self)(1 / max(mean, 1.0))
+
+
+class negative_binomial(Discrete):
+    """The number of failures before the `r`th success: counts that vary more than a Poisson's.
+
+    >>> round(negative_binomial(2, 0.5)(1), 9)
+    0.25
+    """
+
+    r: Positive
+    p: Chance
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0, inf if any_of(self.p < 1) else 0
+
+    def log_probs(self, xs: Reals) -> Reals:
+        return log_negative_binomial(xs, self.r, self.p, 1 - self.p)
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        _require_drawable(10 * (self.r + 4) * (1 - self.p) / self.p)
+        return rng.negative_binomial(self.r, self.p, n)
+
+    def find_log_cdf(self, x: Reals) -> Reals:
+        return np.log(special.betainc(self.r, x + 1, self.p))
+
+    def find_log_sf(self, x: Reals) -> Reals:
+        return np.log(special.betaincc(self.r, x + 1, self.p))
+
+    def find_mean(self) -> float:
+        return self.r * (1 - self.p) / self.p
+
+    def find_variance(self) -> float:
+        return self.find_mean() / self.p
+
+    def find_mode(self) -> int:
+        return max(ceil((self.r - 1) * (1 - self.p) / self.p * (1 - 1e-15)) - 1, 0)
+
+
+def _best_poisson_fit(seen: Observations[int]) -> float:
+    return seen.sum(log_poisson(seen.numbers, seen.mean))
 
 
 def _require_drawable(mean: float) -> None:

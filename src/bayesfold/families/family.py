@@ -73,7 +73,7 @@ class Family(Numeric[T], abstract=True):
 
     def find_log_likelihood(self, seen: Observations[T]) -> Floating:
         """The sum of `log_probs` over data within the bounds, as sufficient statistics give it."""
-        total, step = np.zeros(()), max(8, CHUNK // np.size(self.log_probs(np.zeros(1))))
+        total, step = np.zeros(()), max(8, CHUNK // self._stack_size())
         for _, part in seen.parts(step):
             total = log_times(total, part.weights @ self.log_probs(part.numbers[:, None]))
         return total
@@ -156,7 +156,7 @@ class Family(Numeric[T], abstract=True):
                 return -inf
 
         coordinates = Coordinates(self.domains, self.parameters)
-        if not (len(coordinates.start) and abs(score(coordinates.start)) < inf):
+        if not (len(coordinates.start) and abs(whole_law(self).log_likelihood(seen)) < inf):
             return self
         return type(self)(**coordinates.parameters(climbed(score, coordinates.start)))
 
@@ -168,8 +168,10 @@ class Family(Numeric[T], abstract=True):
         return self.unchecked, (self.parameters,)
 
     def _integrand(self, x: Reals, places: Codes) -> Reals:
-        size = max((len(p) for p in self.parameters.values() if type(p) is np.ndarray), default=1)
-        return self.members(places % size).formula(x)
+        return self.members(places % self._stack_size()).formula(x)
+
+    def _stack_size(self) -> int:
+        return max((len(p) for p in self.parameters.values() if type(p) is np.ndarray), default=1)
 
     def formula(self, x: Floating) -> Reals:
         """What the class wrote as `log_probs`, with no check on `x`."""
@@ -195,8 +197,8 @@ class Family(Numeric[T], abstract=True):
         if any_of(culprits := undefined & np.isfinite(x)):
             at = np.broadcast_to(x, np.shape(culprits))[culprits].item(0)
             raise InvalidDistribution(
-                f"log_probs of {self!r:.200} is NaN at {at}; if no outcome lies there, "
-                "give the family bounds"
+                f"log_probs of {type(self).__name__} is NaN at {at}; give the family bounds, or "
+                "mend its formula there"
             )
         return np.where(undefined, -inf, logs)
 

@@ -13,14 +13,14 @@ import numpy as np
 
 from bayesfold.arrays.lazy import integers
 from bayesfold.arrays.logspace import FAINT, Array, Floating, Mask, Reals
-from bayesfold.arrays.special import log_binomial, special
+from bayesfold.arrays.special import log_binomial, log_negative_binomial, special
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.core.dist import Dist
 from bayesfold.core.normalising import from_logs, from_weights
 from bayesfold.core.weights import Exact, Floats, Weights
 from bayesfold.data.observations import Observations
 from bayesfold.errors import within_limit
-from bayesfold.families.domains import Count, Domain
+from bayesfold.families.domains import Count, Domain, Positive
 from bayesfold.families.family import Family
 from bayesfold.typevars import T
 
@@ -229,6 +229,40 @@ class hypergeometric(Finite[int]):
         return (
             self.find_mean() * unmarked * (self.total - self.draws) / _at_least_one(self.total - 1)
         )
+
+
+class beta_binomial(Finite[int]):
+    """The number of successes in `n` trials, when their shared chance is drawn from `beta(a, b)`.
+
+    >>> round(beta_binomial(9, 1, 1)(4), 9)
+    0.1
+    """
+
+    n: Count
+    a: Positive
+    b: Positive
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0, self.n
+
+    def log_probs(self, xs: Reals) -> Reals:  # type: ignore[override]  # written for arrays
+        # Two negative binomial counts, given their total. Log-betas would cancel at large sizes.
+        total = self.a + self.b + self.n
+        chances = (self.a + self.b) / total, self.n / total
+        wins = log_negative_binomial(xs, self.a, *chances)
+        losses = log_negative_binomial(self.n - xs, self.b, *chances)
+        return wins + losses - log_negative_binomial(self.n, self.a + self.b, *chances)
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        return rng.binomial(np.asarray(self.n, np.int64), rng.beta(self.a, self.b, n))
+
+    def find_mean(self) -> float:
+        return self.n * (self.a / (self.a + self.b))
+
+    def find_variance(self) -> float:
+        whole = self.a + self.b
+        return self.find_mean() * (self.b / whole) * (whole + self.n) / (whole + 1)
 
 
 def _rounded(p: float | Fraction) -> float:

@@ -45,6 +45,10 @@ class Laws(Generic[T]):
     def log_probs(self, seen: Observations[T]) -> Reals:
         return np.array([law.log_probs(seen) for law in self.members])
 
+    def log_probs_in_turn(self, rows: Reals) -> Reals:
+        """[row, law]: each law's `log_probs` of its own column."""
+        return np.transpose([law.log_probs(xs) for law, xs in zip(self.members, rows.T)])
+
     def log_masses(self, low: Reals, high: Reals) -> Reals:
         return np.array([law.log_masses(low, high) for law in self.members])
 
@@ -101,12 +105,15 @@ class Stack(Laws[T], Lazy[Distribution[T]]):
     def log_probs(self, seen: Observations[T]) -> Reals:
         return self._by_law(self.law.log_probs(seen.numbers[:, None]))
 
+    def log_probs_in_turn(self, rows: Reals) -> Reals:
+        return self.law.log_probs(rows)
+
     def log_masses(self, low: Reals, high: Reals) -> Reals:
         if self.has_formulas("find_log_cdf", "find_log_sf"):
             return self._by_law(self.law.log_masses(low[..., None], high[..., None]))
         if low.ndim or high.ndim:
             return super().log_masses(low, high)
-        logs = self._by_law(self.law.log_masses_by_thirds(low, high))
+        logs = self._by_law(self.law.log_masses_by_thirds(low, high, self.size))
         doubtful = np.flatnonzero(np.isnan(logs))
         logs[doubtful] = Laws(self.at(doubtful)).log_masses(low, high)
         return logs
@@ -234,6 +241,7 @@ def _takes_arrays(stack: Stack[T]) -> bool:
 
 def _answers(laws: Laws[T], stack: Stack[T], seen: Observations[T]) -> Iterator[ArrayLike]:
     stack.law.constraints()
+    yield laws.log_probs_in_turn(seen.numbers[:6].reshape(2, 3))
     yield from (laws.log_probs(seen), laws.log_likelihoods(seen), laws.bounds())
     if stack.has_formulas("find_log_cdf", "find_log_sf"):
         yield from (laws.log_tail(seen.numbers, upper) for upper in (False, True))

@@ -9,10 +9,11 @@ from math import inf, prod
 from typing import Generic, TypeVar, cast, overload
 
 import numpy as np
+from toolz import concat
 
 from bayesfold.arrays.indexing import CHUNK, chunks
 from bayesfold.arrays.lazy import Brief
-from bayesfold.arrays.logspace import Floating, Reals, Weight, log_sum
+from bayesfold.arrays.logspace import FAINT, Floating, Reals, Weight, log_sum
 from bayesfold.arrays.sampling import draw_codes
 from bayesfold.core.density import Density, require_density, tabulated
 from bayesfold.core.display import html_table
@@ -28,7 +29,7 @@ from bayesfold.typevars import T
 
 C_co = TypeVar("C_co", covariant=True)
 
-# Up to this many components are integrated or tabulated one by one.
+# Up to this many components are searched for their own peaks.
 _APART = 32
 
 
@@ -113,19 +114,19 @@ class Mixture(Density[T], Generic[T, C_co]):
         return np.asarray((self._probs * spreads.T).sum(axis=-1))
 
     def find_expectation(self, f: Callable[[T], float]) -> float:
-        if not self._apart:
+        if not self._holds_tables:
             return super().find_expectation(f)
         return float(self._probs @ [expectation(law, f) for law in self._live.members])
 
     def breaks(self) -> list[float]:
-        if self._apart:
+        if len(self._probs) <= _APART and not self._holds_tables:
             return sorted({x for law in self._live.members for x in require_density(law).breaks()})
         # The tallest components may be peaks too narrow for the quantiles to show.
-        middles = [require_density(law).point_at(0.5) for law in self._tallest()]
-        return sorted({*super().breaks(), *middles})
+        peaks = [require_density(law).breaks() for law in self._tallest() if law.continuous]
+        return sorted({*super().breaks(), *concat(peaks)})
 
     def bulk(self, tail: float = 1e-15) -> Dist[T]:
-        if not self._apart:
+        if not self._holds_tables:
             return super().bulk(tail)
         return self.choice.bind(lambda i: tabulated(self.laws[i]))
 
@@ -153,16 +154,19 @@ class Mixture(Density[T], Generic[T, C_co]):
     def _log_weights(self) -> Reals:
         return self.choice.weights.logs()
 
-    @property
-    def _apart(self) -> bool:
-        return len(self._probs) <= _APART or not isinstance(self._live, Stack)
+    @cached_property
+    def _holds_tables(self) -> bool:
+        """Whether some outcomes may be no whole numbers, or no numbers at all."""
+        return not isinstance(self._live, Stack) and Dist in map(type, self._live.members)
 
     @property
     def _values_per_pass(self) -> int:
         return max(1, (CHUNK if isinstance(self._live, Stack) else 64 * CHUNK) // len(self._probs))
 
     def _tallest(self) -> Iterable[Distribution[T]]:
-        heights = self._probs**2 / self._live.moments(central=True)
+        heights = self._probs**2
+        if isinstance(self._live, Stack) and self._live.has_formulas("find_variance"):
+            heights = heights / (self._live.moments(central=True) + FAINT)
         return (self.laws[self.choice.outcomes[i]] for i in np.argsort(-heights)[:_APART].tolist())
 
     def _averaged(self, logs_at: Callable[..., Reals], *points: Reals) -> Reals:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from math import inf
 from typing import Generic, Self
 
@@ -12,7 +12,7 @@ import numpy as np
 from toolz import partition_all, peek
 
 from bayesfold.core.dist import Dist
-from bayesfold.core.distribution import Distribution
+from bayesfold.core.distribution import Distribution, require_interval, within
 from bayesfold.core.models import law_of, laws_over
 from bayesfold.core.scores import Fractions, Logs, Scores, multiplied, raised
 from bayesfold.core.terms import Term
@@ -94,6 +94,22 @@ class Observed(UnderModel[X]):
         for x in self.seen.at(suspects[:20]):
             if max(Observed(self.model, one_observation(x)).scores(hypotheses, False)) == -inf:
                 yield x
+
+
+class Censored(UnderModel[X]):
+    """One observation, known only to lie in an interval."""
+
+    def __init__(self, model: Callable[..., Distribution[X]], low: float, high: float) -> None:
+        super().__init__(model)
+        require_interval(low, high)
+        self.low, self.high = low, high
+
+    def logs(self, laws: Laws[X]) -> Logs:
+        return np.minimum(laws.log_masses(np.asarray(self.low), np.asarray(self.high)), 0)
+
+    def fractions(self, laws: list[Dist[X]]) -> Scores:
+        inside = partial(within, self.low, self.high)
+        return Fractions(law.map(inside).fraction(True) for law in laws)
 
 
 def impossible_evidence(term: Term, hypotheses: Sequence[object]) -> ImpossibleEvidence:

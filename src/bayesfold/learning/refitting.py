@@ -92,6 +92,10 @@ class Refitter(Generic[T]):
 
 
 def _fitted(law: Distribution[T], seen: Observations[T]) -> Distribution[T]:
-    if (fitted := law.find_fit(seen)) is None:
+    try:
+        fitted = law.find_fit(seen)
+    except InvalidDistribution:  # too few points are left to it, as for a covariance
+        return law
+    if fitted is None:
         raise InvalidInput(f"{law!r:.80} has no parameters to fit; see maximum_likelihood")
     return fitted

@@ -1,0 +1,131 @@
+"""Independent laws, one for each entry of an array."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import fsum, inf, prod
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bayesfold.arrays.indexing import read_only
+from bayesfold.arrays.lazy import Numbers, to_array
+from bayesfold.arrays.logspace import Codes, Floating, Reals
+from bayesfold.core.build import MAX_OUTCOMES
+from bayesfold.core.distribution import Distribution
+from bayesfold.core.draws import checked_draw_count
+from bayesfold.core.models import laws_over
+from bayesfold.core.summaries import entropy, mode
+from bayesfold.data.labels import abridged
+from bayesfold.data.observations import Observations, as_observations, require_shape
+from bayesfold.errors import InvalidInput, within_limit
+from bayesfold.families.laws import Laws, Stack, stack_of, stacked
+from bayesfold.typevars import T
+
+
+class Arrays(Numbers[T]):
+    """The rows of an array, each as a read-only array."""
+
+    __slots__ = ()
+
+    def at(self, positions: Codes) -> Iterable[T]:
+        return iter(read_only(self.array[positions]))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Arrays) and np.array_equal(self.array, other.array)
+
+    def __hash__(self) -> int:
+        return hash(self.array.shape)
+
+
+@dataclass(frozen=True, repr=False)
+class Each(Distribution[T]):
+    """What `each` builds."""
+
+    laws: Sequence[Distribution[float]]  # one for each entry, with the last axis varying fastest
+    shape: tuple[int, ...]
+
+    @property
+    def continuous(self) -> bool:
+        return self.laws.law.continuous if isinstance(self.laws, Stack) else self.laws[0].continuous
+
+    def log_probs(self, xs: Iterable[T]) -> Reals:
+        rows = require_shape(as_observations(xs), self.shape, self).reshape(-1, len(self.laws))
+        with np.errstate(invalid="ignore"):  # zero beats an infinite density
+            return np.asarray(np.fmax(self._laws.log_probs_in_turn(rows).sum(axis=1), -inf))
+
+    def draw(self, n: int, rng: np.random.Generator) -> Sequence[T]:
+        checked_draw_count(n, each=len(self.laws))
+        draws = self._laws.draw(np.tile(np.arange(len(self.laws)), n), rng)
+        return Arrays(to_array(draws).reshape(n, *self.shape))
+
+    def find_mean(self) -> Floating:
+        return self._laws.moments(central=False).reshape(self.shape)
+
+    def find_variance(self) -> Floating:
+        return self._laws.moments(central=True).reshape(self.shape)
+
+    def find_mode(self) -> T:
+        return Arrays[T](np.reshape(list(map(mode, self.laws)), (1, *self.shape)))[0]
+
+    def find_entropy(self) -> float:
+        return fsum(entropy(law, base=math.e) for law in self.laws)
+
+    def find_fit(self, seen: Observations[T]) -> Distribution[T] | None:
+        columns = seen.rows.reshape(len(seen), -1).T
+        parts = (Observations[float](Numbers(column), seen.weights) for column in columns)
+        fits = [
+            fit for law, part in zip(self.laws, parts) if (fit := law.find_fit(part)) is not None
+        ]
+        return Each(tuple(fits), self.shape) if len(fits) == len(self.laws) else None
+
+    def __repr__(self) -> str:
+        return f"<each of {' by '.join(map(str, self.shape))}: {abridged(self.laws, 4, repr)}>"
+
+    @cached_property
+    def _laws(self) -> Laws[float]:
+        return stacked(self.laws)
+
+
+# fmt: off
+@overload
+def each(  # type: ignore[overload-overlap]  # a bool is an int
+        family: Callable[..., Distribution[bool]], /, *parameters: ArrayLike, **named: ArrayLike
+        ) -> Distribution[NDArray[np.bool_]]: ...
+@overload
+def each(family: Callable[..., Distribution[int]], /, *parameters: ArrayLike, **named: ArrayLike
+         ) -> Distribution[NDArray[np.int64]]: ...
+@overload
+def each(family: Callable[..., Distribution[float]], /, *parameters: ArrayLike, **named: ArrayLike
+         ) -> Distribution[NDArray[np.float64]]: ...
+# fmt: on
+def each(
+    family: Callable[..., Distribution[Any]], /, *parameters: ArrayLike, **named: ArrayLike
+) -> object:
+    """Independent laws, one for each entry of the broadcast arrays. An outcome is an array.
+
+    >>> from bayesfold import normal
+    >>> xs = np.array([0.0, 1.0, 2.0])
+    >>> round(each(normal, 1 + 2 * xs, 0.5).log_prob(np.array([1.0, 3.0, 5.5])), 4)
+    -1.1774
+    """
+    arrays = [np.array(given) for given in (*parameters, *named.values())]
+    try:
+        shape = np.broadcast_shapes(*(array.shape for array in arrays))
+    except ValueError:
+        shapes = ", ".join(str(array.shape) for array in arrays)
+        raise InvalidInput(f"the shapes of the parameters do not broadcast: {shapes}") from None
+    if not shape or not (size := prod(shape)):
+        raise InvalidInput("each needs an array among its parameters; for one law, see likelihoods")
+    within_limit("each", size, "laws", MAX_OUTCOMES, "Check the shapes of the parameters.")
+    flat = [np.broadcast_to(a, shape).ravel() if a.ndim else a.item() for a in arrays]
+    split = len(parameters)
+    if stack := stack_of(family, flat[:split], dict(zip(named, flat[split:])), size):
+        return Each(stack, shape)
+    rows = zip(*(np.broadcast_to(column, size).tolist() for column in flat))
+    laws = laws_over(lambda row: family(*row[:split], **dict(zip(named, row[split:]))), rows)
+    return Each(tuple(laws), shape)

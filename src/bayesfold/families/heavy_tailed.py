@@ -1,0 +1,186 @@
+"""Families on the real line for lifetimes, sizes and data with outliers."""
+
+from __future__ import annotations
+
+from math import inf, log, log1p, nan, pi, sqrt
+from typing import Self
+
+import numpy as np
+
+from bayesfold.arrays.indexing import any_of
+from bayesfold.arrays.lazy import Numbers
+from bayesfold.arrays.logspace import Array, Floating, Reals, exp_of
+from bayesfold.arrays.special import special
+from bayesfold.data.observations import Observations
+from bayesfold.families.continuous import normal
+from bayesfold.families.domains import Positive, Real
+from bayesfold.families.family import Continuous
+
+
+class lognormal(Continuous):
+    """A quantity whose logarithm is `normal(mu, sigma)`.
+
+    >>> lognormal(0, 1).between(0, 1)
+    0.5
+    """
+
+    mu: Real
+    sigma: Positive
+    bounds = 0, inf
+
+    def log_probs(self, xs: Reals) -> Reals:
+        logs = np.log(xs)
+        return np.where(xs > 0, self._of_log.formula(logs) - logs, -inf)
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        return rng.lognormal(self.mu, self.sigma, n)
+
+    def find_log_cdf(self, x: Reals) -> Reals:
+        return self._of_log.find_log_cdf(np.log(x))
+
+    def find_log_sf(self, x: Reals) -> Reals:
+        return self._of_log.find_log_sf(np.log(x))
+
+    def find_quantile(self, q: float) -> float:
+        return exp_of(self._of_log.find_quantile(q))
+
+    def find_mean(self) -> Floating:
+        return _vast_exp(self.mu + self.sigma**2 / 2)
+
+    def find_variance(self) -> Floating:
+        square = self.sigma**2
+        return _vast_exp(2 * (self.mu + square) + np.log(-np.expm1(-square)))
+
+    def find_mode(self) -> float:
+        return exp_of(self.mu - self.sigma**2)
+
+    def find_entropy(self) -> float:
+        return self.mu + self._of_log.find_entropy()
+
+    def find_log_likelihood(self, seen: Observations[float]) -> Reals | float:
+        if seen.ends[0] == 0:
+            return -inf
+        logs = seen.derived(_in_logs)
+        return self._of_log.find_log_likelihood(logs) - logs.size * logs.mean
+
+    def find_fit(self, seen: Observations[float]) -> Self:
+        logs = _in_logs(seen)
+        return type(self)(logs.mean, sqrt(logs.variance))
+
+    @property
+    def _of_log(self) -> normal:
+        return normal.unchecked({"mean": self.mu, "sd": self.sigma})
+
+
+class weibull(Continuous):
+    """A lifetime whose risk rises with age if `shape` is above 1, and falls if it is below.
+
+    >>> round(weibull(2, 1000).between(1000, inf), 4)
+    0.3679
+    """
+
+    shape: Positive
+    scale: Positive
+    bounds = 0, inf
+
+    def log_probs(self, xs: Reals) -> Reals:
+        log_x, log_scale = np.log(xs), np.log(self.scale)
+        logs = self.shape * (log_x - log_scale)
+        logs = logs - np.exp(logs) + np.log(self.shape) - log_x
+        if any_of(xs == 0):
+            logs = np.where(xs == 0, special.xlogy(self.shape - 1, xs) - log_scale, logs)
+        return np.asarray(logs)
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        return self.scale * rng.weibull(self.shape, n)
+
+    def find_log_cdf(self, x: Reals) -> Reals:
+        logs = self.shape * (np.log(x) - np.log(self.scale))
+        return np.asarray(np.where(logs < -40, logs, np.log(-np.expm1(-np.exp(logs)))))
+
+    def find_log_sf(self, x: Reals) -> Reals:
+        return np.asarray(-((x / self.scale) ** self.shape))
+
+    def find_quantile(self, q: float) -> float:
+        return self.scale * exp_of(log(-log1p(-q)) / self.shape)
+
+    def find_mean(self) -> Floating:
+        return np.asarray(self.scale * special.gamma(1 + 1 / self.shape))
+
+    def find_variance(self) -> Floating:
+        first, second = special.gammaln(1 + 1 / self.shape), special.gammaln(1 + 2 / self.shape)
+        # At a vast shape the two nearly cancel, and their series takes over.
+        series = (
+            pi**2 / 6 - (2.404113806319188 - 3.788131317988984 / self.shape) / self.shape
+        ) / self.shape**2
+        gap = np.where(self.shape > 1e3, series, second - 2 * first)
+        return _vast_exp(2 * np.log(self.scale) + second + np.log(-np.expm1(-gap)))
+
+    def find_mode(self) -> float:
+        return float(self.scale * max(1 - 1 / self.shape, 0) ** (1 / self.shape))
+
+    def find_entropy(self) -> float:
+        return np.euler_gamma * (1 - 1 / self.shape) + log(self.scale) - log(self.shape) + 1
+
+
+class student_t(Continuous):
+    """A bell whose tails are heavier the fewer its degrees of freedom, `df`.
+
+    >>> round(student_t(1, 0, 1).between(-1, 1), 9)
+    0.5
+    """
+
+    df: Positive
+    location: Real
+    scale: Positive
+
+    def log_probs(self, xs: Reals) -> Reals:
+        far = np.abs(xs - self.location) / (self.scale * np.sqrt(self.df))
+        fall = np.log1p(far * far)
+        if any_of(far > 1e150):
+            fall = np.where(far > 1e150, 2 * np.log(far), fall)
+        peak = np.log(special.poch(self.df / 2, 0.5) / np.sqrt(pi * self.df)) - np.log(self.scale)
+        return np.asarray(peak - (self.df + 1) / 2 * fall)
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        return self.location + self.scale * rng.standard_t(self.df, n)
+
+    def find_log_cdf(self, x: Reals) -> Reals:
+        return np.log(special.stdtr(self.df, (x - self.location) / self.scale))
+
+    def find_log_sf(self, x: Reals) -> Reals:
+        return np.log(special.stdtr(self.df, (self.location - x) / self.scale))
+
+    def find_quantile(self, q: float) -> float:
+        if min(q, 1 - q) < 1e-20:  # SciPy's search gives up out there
+            return super().find_quantile(q)
+        return self.location + self.scale * float(special.stdtrit(self.df, q))
+
+    def find_mean(self) -> Floating:
+        return np.where(self.df > 1, self.location, nan)
+
+    def find_variance(self) -> Floating:
+        with np.errstate(divide="ignore"):
+            spread = np.divide(self.df, np.maximum(self.df - 2, 0)) * self.scale * self.scale
+        return np.where(self.df > 1, spread, nan)
+
+    def find_mode(self) -> float:
+        return float(self.location)
+
+    def find_hdi(self, mass: float) -> tuple[float, float]:
+        return self.point_at((1 - mass) / 2), self.point_at((1 + mass) / 2)
+
+    def find_entropy(self) -> float:
+        if self.df > 1e5:  # the two digammas would cancel
+            return super().find_entropy()
+        rise = special.digamma((self.df + 1) / 2) - special.digamma(self.df / 2)
+        return float((self.df + 1) / 2 * rise) - self.log_prob(self.location)
+
+
+def _in_logs(seen: Observations[float]) -> Observations[float]:
+    return Observations(Numbers(np.log(seen.numbers)), seen.weights)
+
+
+@np.errstate(over="ignore")
+def _vast_exp(log: Floating) -> Reals:
+    return np.asarray(np.exp(log))

@@ -1,0 +1,204 @@
+"""Families whose outcomes are tuples of numbers. Arrays and a table's rows are read as them."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from math import fsum, inf
+from typing import Annotated, Self, TypeAlias
+
+import numpy as np
+
+from bayesfold.arrays.logspace import Array, Floating, Mask, Reals
+from bayesfold.arrays.special import LOG_TWO_PI, log_poisson, special
+from bayesfold.core.distribution import Distribution
+from bayesfold.core.models import ROUNDING
+from bayesfold.data.observations import Observations, as_observations, require_shape
+from bayesfold.errors import InvalidInput
+from bayesfold.families.continuous import beta, gamma
+from bayesfold.families.domains import Count, Domain
+from bayesfold.families.family import Family
+from bayesfold.typevars import T
+
+Point: TypeAlias = tuple[float, ...]
+_Vector: TypeAlias = Sequence[float] | Reals
+
+
+class Multivariate(Family[T], abstract=True):
+    """A family whose `log_probs` is written for an array with one outcome in each row."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """How many numbers make an outcome."""
+
+    @np.errstate(all="ignore")
+    def log_probs(self, xs: Reals) -> Reals:
+        rows = require_shape(as_observations(xs), (self.width,), self)
+        return np.fmax(self.formula(rows), -inf)  # NaN comes only from infinities
+
+    def log_prob(self, x: T) -> float:
+        return Distribution.log_prob(self, x)
+
+    def log_likelihood(self, seen: Observations[T]) -> float:
+        return Distribution.log_likelihood(self, seen)
+
+    def log_masses(self, low: Reals, high: Reals) -> Reals:
+        return Distribution.log_masses(self, low, high)
+
+
+class multivariate_normal(Multivariate[Point]):
+    """The bell in several dimensions.
+
+    >>> round(multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]])((0, 0)), 4)
+    0.1838
+    """
+
+    mean: Annotated[_Vector, Domain(ndim=1)]
+    covariance: Annotated[Sequence[Sequence[float]] | Reals, Domain(ndim=2)]
+    continuous = True
+
+    @property
+    def width(self) -> int:
+        return len(self.mean)
+
+    def constraints(self) -> Mapping[str, Mask]:
+        if np.shape(self.covariance) != (self.width, self.width):
+            return {f"a covariance of {self.width} by {self.width}, to match the mean": False}
+        return {"a symmetric, positive definite covariance": bool(self._root.size)}
+
+    def log_probs(self, xs: Reals) -> Reals:
+        scaled = (xs - self.mean) @ self._whitening
+        return np.asarray(self._log_peak - np.einsum("ij,ij->i", scaled, scaled) / 2)
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        return np.asarray(rng.standard_normal((n, self.width)) @ self._root.T + self.mean)
+
+    def find_mean(self) -> Floating:
+        return np.array(self.mean)
+
+    def find_variance(self) -> Floating:
+        return np.diag(self.covariance).astype(float)
+
+    def find_mode(self) -> Point:
+        return tuple(self.mean)
+
+    def find_entropy(self) -> float:
+        return self.width / 2 - self._log_peak
+
+    def find_fit(self, seen: Observations[Point]) -> Self:
+        shares = seen.weights / seen.size
+        gaps = seen.rows - (mean := shares @ seen.rows)
+        return type(self)(mean, (gaps.T * shares) @ gaps)
+
+    @cached_property
+    def _root(self) -> Reals:
+        """The covariance's Cholesky factor; empty if it has none, or only by rounding."""
+        with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+            sds = np.sqrt(np.diag(self.covariance))
+            correlation = self.covariance / sds / sds[:, None]
+            root = np.linalg.cholesky(correlation)
+            if np.abs(correlation - correlation.T).max() < 1e-8 and root.diagonal().min() > 3e-7:
+                return np.asarray(root * sds[:, None])
+        return np.empty(0)
+
+    @cached_property
+    def _whitening(self) -> Reals:
+        sds = np.sqrt(np.diag(self.covariance))  # taken out, since the units may differ vastly
+        return np.asarray(np.linalg.inv(self._root / sds[:, None]).T / sds[:, None])
+
+    @property
+    def _log_peak(self) -> float:
+        return float(-np.log(self._root.diagonal()).sum() - self.width * LOG_TWO_PI / 2)
+
+
+class dirichlet(Multivariate[Point]):
+    """Belief about shares that sum to 1, as if after `alpha - 1` counts of each kind.
+
+    >>> from bayesfold import mean
+    >>> mean(dirichlet([1, 1, 2]))
+    (0.25, 0.25, 0.5)
+    """
+
+    alphas: Annotated[_Vector, Domain(above=0, ndim=1)]
+    continuous = True
+
+    @property
+    def width(self) -> int:
+        return len(self.alphas)
+
+    def constraints(self) -> Mapping[str, Mask]:
+        return {"two or more alphas": self.width > 1}
+
+    def log_probs(self, xs: Reals) -> Reals:
+        # Gamma waits, given their total. Log-gammas would cancel at large alphas.
+        alphas, totals = np.array(self.alphas), xs.sum(axis=1)
+        waits = gamma.unchecked({"shape": alphas, "rate": alphas.sum()})
+        whole = gamma.unchecked({"shape": alphas.sum(), "rate": alphas.sum()})
+        logs = waits.formula(xs / totals[:, None]).sum(axis=1) - whole.formula(1.0)
+        return np.where((np.abs(totals - 1) < 1e-6) & (xs.min(axis=1) >= 0), logs, -inf)
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        return rng.dirichlet(self.alphas, n)
+
+    def find_mean(self) -> Reals:
+        return np.divide(self.alphas, fsum(self.alphas))
+
+    def find_variance(self) -> Floating:
+        return self.find_mean() * (1 - self.find_mean()) / (fsum(self.alphas) + 1)
+
+    def find_mode(self) -> Point:
+        excess = np.subtract(self.alphas, 1)
+        if excess.min() < 0 or not excess.any():
+            raise InvalidInput(f"{self!r:.200} has no single mode")
+        return tuple((excess / excess.sum()).tolist())
+
+    def find_entropy(self) -> float:
+        # That of the first share, then of the second as a part of the rest, and so on.
+        rests = np.cumsum(self.alphas[::-1])[::-1]
+        parts = (beta(a, rest).find_entropy() for a, rest in zip(self.alphas, rests[1:]))
+        shrinking = special.digamma(rests[1:-1]) - special.digamma(rests[0])
+        return fsum(parts) + float(shrinking.sum())
+
+
+class multinomial(Multivariate[tuple[int, ...]]):
+    """How often each kind turns up in `n` draws.
+
+    >>> round(multinomial(3, [0.5, 0.25, 0.25])((1, 1, 1)), 9)
+    0.1875
+    """
+
+    n: Count
+    ps: Annotated[_Vector, Domain(at_least=0, at_most=1, ndim=1)]
+    continuous = False
+
+    @property
+    def width(self) -> int:
+        return len(self.ps)
+
+    def constraints(self) -> Mapping[str, Mask]:
+        return {"ps that sum to 1": abs(fsum(self.ps) - 1) <= ROUNDING}
+
+    def log_probs(self, xs: Reals) -> Reals:
+        logs = log_poisson(xs, self.find_mean()).sum(axis=1) - log_poisson(self.n, self.n)
+        counts = ((xs >= 0) & (np.floor(xs) == xs)).all(axis=1)
+        return np.where(counts & (xs.sum(axis=1) == self.n), logs, -inf)
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        return rng.multinomial(int(self.n), self._shares, n)
+
+    def find_mean(self) -> Reals:
+        return self.n * self._shares
+
+    def find_variance(self) -> Floating:
+        return self.find_mean() * (1 - self._shares)
+
+    def find_fit(self, seen: Observations[tuple[int, ...]]) -> Self:
+        totals = seen.weights @ seen.rows
+        return type(self)(self.n, totals / totals.sum()) if self.n else self
+
+    @property
+    def _shares(self) -> Reals:
+        return np.divide(self.ps, fsum(self.ps))

@@ -1,0 +1,115 @@
+"""A law, given that its outcome lies in an interval."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from math import exp, inf
+from typing import overload
+
+import numpy as np
+
+from bayesfold.arrays.indexing import chunks
+from bayesfold.arrays.lazy import to_array
+from bayesfold.arrays.logspace import Array, Reals
+from bayesfold.core.density import Density, require_density
+from bayesfold.core.dist import Dist
+from bayesfold.core.distribution import Distribution, require_interval, within
+from bayesfold.core.draws import sample
+from bayesfold.data.observations import Observations, as_observations
+from bayesfold.errors import ImpossibleEvidence
+from bayesfold.families.family import Family
+from bayesfold.typevars import T
+
+
+@dataclass(frozen=True, repr=False)
+class Truncated(Density[T]):
+    """What `truncated` makes of a `Density`."""
+
+    law: Density[T]
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        if self._log_mass == -inf:
+            raise ImpossibleEvidence(f"{self.law!r} has no mass from {self.low} to {self.high}")
+
+    @property
+    def continuous(self) -> bool:
+        return self.law.continuous
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        low, high = max(self.low, self.law.bounds[0]), min(self.high, self.law.bounds[1])
+        return (low, high) if self.continuous else (float(np.ceil(low)), float(np.floor(high)))
+
+    def log_probs(self, xs: Iterable[T]) -> Reals:
+        seen = as_observations(xs)
+        inside = (self.low <= seen.numbers) & (seen.numbers <= self.high)
+        return np.where(inside, self.law.log_probs(seen) - self._log_mass, -inf)
+
+    def log_likelihood(self, seen: Observations[T]) -> float:
+        if not self.low <= seen.ends[0] <= seen.ends[1] <= self.high:
+            return -inf
+        return self.law.log_likelihood(seen) - seen.size * self._log_mass
+
+    def log_masses(self, low: Reals, high: Reals) -> Reals:
+        ends = np.asarray(np.maximum(low, self.low)), np.asarray(np.minimum(high, self.high))
+        return self.law.log_masses(*ends) - self._log_mass
+
+    def log_tail(self, x: Reals, upper: bool) -> Reals:
+        return Distribution.log_tail(self, x, upper)
+
+    def draw(self, n: int, rng: np.random.Generator) -> Sequence[T] | Array:
+        if self._log_mass < -3:
+            return self._by_inversion(n, rng)
+        kept = to_array(sample(self.law, 0, rng))
+        while len(kept) < n:
+            more = int(min((n - len(kept)) * 1.1 / exp(self._log_mass) + 8, n + 1e6))
+            xs = np.asarray(to_array(sample(self.law, more, rng, limit=inf)))
+            kept = np.append(kept, xs[np.less_equal(self.low, xs) & np.less_equal(xs, self.high)])
+        return kept[:n]
+
+    def find_fit(self, seen: Observations[T]) -> Distribution[T] | None:
+        if not isinstance(law := self.law, Family):
+            return None
+        return replace(self, law=law.searched(seen, lambda member: replace(self, law=member)))
+
+    def __repr__(self) -> str:
+        return f"truncated({self.law!r}, {self.low!r}, {self.high!r})"
+
+    @cached_property
+    def _log_mass(self) -> float:
+        return self.law.log_between(self.low, self.high)
+
+    def _by_inversion(self, n: int, rng: np.random.Generator) -> Sequence[T] | Array:
+        """For an interval that the law's own draws seldom hit."""
+        if not self.continuous:
+            return self.bulk().draw(n, rng)
+        from scipy.optimize.elementwise import find_root
+
+        def excess(x: Reals, u: Reals) -> Reals:
+            return np.exp(self.log_tail(x, False)) - u
+
+        u = rng.random(n)
+        ends = self.point_at(u.min(initial=1) / 2), self.point_at((1 + u.max(initial=0)) / 2)
+        parts = [find_root(excess, ends, args=(u[cut],)).x for cut in chunks(n)]
+        return np.concatenate([np.empty(0), *parts])
+
+
+@overload
+def truncated(d: Dist[T], low: float = ..., high: float = ...) -> Dist[T]: ...
+@overload
+def truncated(d: Density[T], low: float = ..., high: float = ...) -> Density[T]: ...
+def truncated(d: Distribution[T], low: float = -inf, high: float = inf) -> Distribution[T]:
+    """The law given `low <= x <= high`.
+
+    >>> from bayesfold import mean, normal
+    >>> round(mean(truncated(normal(0, 1), 0, inf)), 4)
+    0.7979
+    """
+    require_interval(low, high)
+    if isinstance(d, Dist):
+        return d.given(partial(within, low, high))
+    return Truncated(require_density(d), low, high)
