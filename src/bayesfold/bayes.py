@@ -82,7 +82,7 @@ def posterior(prior: Dist[H], lik: Likelihood[H] | Callable[[H], Weight]) -> Dis
     hypotheses, term = require_finite(prior).outcomes, term_of(lik)
     scores = term.scores(hypotheses, prior.exact)
     try:
-        return prior.weighed(scores)
+        return prior.weighed(scores, term)
     except ImpossibleEvidence:
         raise impossible_evidence(term, hypotheses) from None
 

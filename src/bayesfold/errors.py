@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from math import log10
+from numbers import Real
 from operator import index
 from typing import SupportsIndex
 
@@ -114,7 +115,10 @@ def way_out(value: object) -> str:
         return "; wrap it in from_scipy"
     if isinstance(value, dict):
         return "; weighted makes a distribution of a dict, and table a model"
-    return "; to pass several from a list, put * before it" if isinstance(value, list) else ""
+    if isinstance(value, (list, tuple)) and value and not isinstance(value[0], (Real, str)):
+        return "; to pass several from a list, put * before it"
+    is_data = isinstance(value, (list, tuple)) or hasattr(value, "__array__")
+    return "; empirical makes a distribution of data" if is_data else ""
 
 
 def whole_number(name: str, value: SupportsIndex, least: int = 0) -> int:
@@ -126,6 +130,8 @@ def whole_number(name: str, value: SupportsIndex, least: int = 0) -> int:
 
 def within_limit(what: str, size: float, unit: str, limit: float, advice: str) -> None:
     """Refuse a job whose size passes the limit."""
+    if not isinstance(limit, (int, float, Real)) or limit != limit:
+        raise WrongType(f"limit= must be a number, which may be math.inf, not {limit!r}")
     if size > limit:
         shown = f"{size:,.0f}" if size < 1e12 else f"{size:.1e}" if size < 1e300 else None
         needed = shown or f"1e+{min(log10(size), 1e9):.0f}"

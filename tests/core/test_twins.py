@@ -45,9 +45,13 @@ def test_bind(weights, rows):
 
 @pytest.mark.parametrize("exact", [False, True])
 def test_a_bind_too_wide_to_hold_at_once(exact):
-    inner = [bf.uniform(range(k, k + 900), exact=exact) for k in range(3)]
-    result = bf.uniform(range(300), exact=exact).bind(lambda x: inner[x % 3])
-    assert_matches(result, normalised((y, 1) for d in inner for y in d.support))
+    inner = [bf.uniform(range(k, k + 8000), exact=exact) for k in (2, 0, 1)]
+    outer = bf.weighted({x: F(x + 1) if exact else x + 1 for x in range(300)})
+    result = outer.bind(lambda x: inner[x // 100])
+    shares = [sum(range(100 * i + 1, 100 * i + 101)) for i in range(3)]
+    twin = normalised((y, share) for d, share in zip(inner, shares) for y in d.support)
+    assert list(result.support) == list(twin)
+    assert_matches(result, twin)
 
 
 @given(any_size, small)

@@ -231,3 +231,60 @@ def test_a_results_type_does_not_depend_on_its_size(n):
     d = bf.uniform(range(n))
     assert d.support + (n,) == tuple(range(n + 1))  # noqa: RUF005
     assert json.loads(json.dumps(d.items())) == [[x, 1 / n] for x in range(n)]
+
+
+@pytest.mark.parametrize("size", [6, 100])
+@pytest.mark.parametrize(
+    ("outcome", "asked"),
+    [
+        (int, "3"),
+        (str, 3),
+        (str, 3.0),
+        (lambda n: n * 0.1, 0.3),
+        (lambda n: n / 10, np.float32(0.3)),
+        (lambda n: (n, "a"), ("3", "a")),
+        (lambda n: str(n == 3), True),
+        (lambda n: list(Action)[n % 3], "CRY"),
+    ],
+)
+def test_an_outcome_in_another_form_is_an_error_and_not_zero(outcome, asked, size):
+    d = bf.uniform([outcome(n) for n in range(size)])
+    for ask in (d, d.log_prob, lambda x: bf.likelihood(lambda _: d, x).log(0)):
+        with pytest.raises(bf.UnknownName, match="is no outcome, but"):
+            ask(asked)
+    with pytest.raises(bf.UnknownName):
+        bf.product(d, bf.uniform(range(50)))((asked, 7))
+
+
+def test_what_is_simply_impossible_is_zero():
+    assert (
+        bf.uniform(["Aa", "aa"])("AA") == bf.uniform(range(99))("x") == coin(0.5) == coin(None) == 0
+    )
+    assert bf.product(bf.uniform("a"), bf.grid(0, 1, 51))(("A", 0.5)) == 0
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "says"),
+    [
+        (lambda: bf.uniform(Counter("aab")), bf.WrongType, "weighted"),
+        (lambda: bf.table(pd.DataFrame([[0.1, 0.9], [0.9, 0.1]])), bf.WrongType, "to_dict"),
+        (lambda: bf.table([[0.1, 0.9]]), bf.WrongType, "mapping"),
+        (lambda: bf.mean([1, 2]), bf.WrongType, "empirical"),
+        (lambda: bf.uniform(range(99), limit=None), bf.WrongType, "limit="),
+        (lambda: bf.uniform(range(10**10, 0, -1)), bf.TooLarge, "limit="),
+        (lambda: bf.uniform(range(10**30)), bf.TooLarge, "limit="),
+        (lambda: bf.uniform(itertools.count(), limit=999), bf.TooLarge, "limit="),
+        (lambda: bf.weighted_by(float, range(10**10)), bf.TooLarge, "limit="),
+        (lambda: bf.empirical(range(10**10)), bf.TooLarge, "range"),
+        (lambda: bf.sum_of(bf.uniform([0, 1, 1000]), 10**5), bf.TooLarge, "limit="),
+        (lambda: bf.sample(bf.dirichlet([1] * 1000), 10**7, 0), bf.TooLarge, "limit="),
+        (
+            lambda: bf.uniform(range(99)).bind(lambda n: bf.uniform(range(n + 1)), limit=50),
+            bf.TooLarge,
+            "limit=",
+        ),
+    ],
+)
+def test_a_misread_shape_or_a_vast_job_is_refused(call, error, says):
+    with pytest.raises(error, match=says):
+        call()

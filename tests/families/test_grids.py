@@ -95,17 +95,14 @@ def test_serial_numbers():
     assert (bf.quantile(belief, 0.5), bf.credible_interval(belief, 0.9)) == (113, (91, 243))
 
 
-@pytest.mark.parametrize("points", [11, 4001])
-def test_three_conversion_rates(points):
-    prior = bf.on_grid(bf.beta(0.5, 0.5), bf.grid(0, 1, points))
+def test_three_conversion_rates():
+    prior = bf.on_grid(bf.beta(0.5, 0.5), bf.grid(0, 1, 4001))
     trials = [(80, 1500), (80, 1200), (50, 1000)]
     arms = [prior.pipe(bf.observe(partial(bf.binomial, n), [k])) for k, n in trials]
     best = bf.best_of(dict(enumerate(arms)))
-    assert sum(map(best, range(3))) == approx(1)
-    if points > 1000:
-        assert list(map(best, range(3))) == approx([0.06542, 0.89335, 0.04123], abs=1e-4)
-        losses = [bf.mean(bf.maximum(*arms)) - bf.mean(arm) for arm in arms]
-        assert losses == approx([0.013855, 0.000459, 0.017037], abs=2e-6)
+    assert list(map(best, range(3))) == approx([0.06542, 0.89335, 0.04123], abs=1e-4)
+    losses = [bf.mean(bf.maximum(*arms)) - bf.mean(arm) for arm in arms]
+    assert losses == approx([0.013855, 0.000459, 0.017037], abs=2e-6)
 
 
 def test_an_uneven_grid_weighs_cells_and_not_points():

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from bayesfold.arrays.indexing import ascends, chunks, read_only, unravelled
-from bayesfold.arrays.logspace import Array, Codes, Reals
+from bayesfold.arrays.logspace import Array, Codes, Reals, as_python
 from bayesfold.errors import WrongType
 from bayesfold.typevars import T
 
@@ -176,6 +176,14 @@ def integers(stop: int, start: int = 0) -> Sequence[int]:
     return Numbers(np.arange(start, stop)) if stop - start > FEW else tuple(range(start, stop))
 
 
+def concatenated(parts: Sequence[Sequence[T]]) -> Sequence[T]:
+    """The items of all the parts in turn: in one array, if each is in an array of one type."""
+    arrays = [part.array for part in parts if type(part) is Numbers]
+    if len(arrays) == len(parts) and len({(a.dtype, a.shape[1:]) for a in arrays}) == 1:
+        return Numbers(np.concatenate(arrays))
+    return tuple(itertools.chain.from_iterable(parts))
+
+
 def subset(items: Sequence[T], keep: Positions) -> Sequence[T]:
     """The items at these positions, in their quickest form."""
     if not isinstance(items, Lazy):
@@ -268,5 +276,6 @@ def _bisect(ascending: Array, x: object) -> int | None:
     hash(x)  # an array or a list is a mistake, not an outcome of probability zero
     if not isinstance(x, (Number, np.bool_)) or isinstance(x, complex):
         return None
-    i = bisect_left(range(len(ascending)), cast("float", x), key=ascending.item)
-    return i if i < len(ascending) and ascending.item(i) == x else None
+    number = cast("float", as_python(x))
+    i = bisect_left(range(len(ascending)), number, key=ascending.item)
+    return i if i < len(ascending) and ascending.item(i) == number else None

@@ -1,8 +1,10 @@
 """Ways to build a `Dist`."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from fractions import Fraction
+from itertools import islice
 from math import isfinite, lcm
+from numbers import Number
 
 import numpy as np
 
@@ -11,11 +13,12 @@ from bayesfold.arrays.lazy import FEW, Numbers, compact
 from bayesfold.arrays.logspace import Weight, as_python
 from bayesfold.core.dist import Dist, merged, require_comparable
 from bayesfold.core.distribution import Distribution
+from bayesfold.core.grids import Axis, Grid
 from bayesfold.core.likelihood import Likelihood, term_of
 from bayesfold.core.normalising import from_logs, from_weights
 from bayesfold.core.scores import Fractions
 from bayesfold.core.weights import Exact, Weights, equal_weights
-from bayesfold.data.columns import encode, numeric_array, python_items
+from bayesfold.data.columns import encode, numeric_array, python_items, range_size
 from bayesfold.errors import InvalidInput, WrongType, whole_number, within_limit
 from bayesfold.typevars import T
 
@@ -40,16 +43,9 @@ def uniform(xs: Iterable[T], *, exact: bool = False, limit: float = MAX_OUTCOMES
     """
     if (type(xs) is list or type(xs) is tuple) and 0 < len(xs) <= FEW:
         return merged(xs, equal_weights(len(xs), exact))
-    if (
-        isinstance(xs, Mapping)
-        and xs
-        and all(isinstance(w, (float, Fraction)) for w in xs.values())
-    ):
+    if isinstance(xs, Mapping) and xs and all(isinstance(w, Number) for w in xs.values()):
         raise WrongType("uniform would ignore these weights; use weighted, or pass the keys alone")
-    if isinstance(xs, range) and xs.step > 0 and xs[FEW:] and max(-xs[0], xs[-1]) < 2**62:
-        within_limit("uniform", len(xs), "outcomes", limit, RAISE_LIMIT)
-        return Dist(Numbers(np.arange(xs.start, xs.stop, xs.step)), equal_weights(len(xs), exact))
-    items = _items(xs)
+    items = _items(xs, limit)
     return _pooled(items, equal_weights(len(items), exact))
 
 
@@ -68,20 +64,28 @@ def weighted(weights: Mapping[T, Weight]) -> Dist[T]:
     return _pooled(d.outcomes, d.weights)
 
 
-def weighted_by(f: Callable[[T], Weight], xs: Iterable[T]) -> Dist[T]:
+def weighted_by(
+    f: Callable[[T], Weight], xs: Iterable[T] | Dist[T], *, limit: float = MAX_OUTCOMES
+) -> Dist[T]:
     """Belief in each item in proportion to a function, a likelihood or another distribution.
+
+    A `Dist`, such as a `grid`, stands for its support.
 
     >>> weighted_by(lambda n: n, [1, 3])
     weighted({1: 0.25, 3: 0.75})
     """
-    items = _items(xs)
+    items, axes = (
+        (xs.outcomes, xs.grid and xs.grid.axes)
+        if isinstance(xs, Dist)
+        else (_items(xs, limit), None)
+    )
     if isinstance(f, (Likelihood, Distribution)) and items:
         scores = term_of(f).scores(items, True)
         exact = isinstance(scores, Fractions)
         d = from_weights(items, tuple(scores)) if exact else from_logs(items, np.array(scores))
     else:
         d = from_weights(items, [f(x) for x in items])
-    return _pooled(d.outcomes, d.weights)
+    return Dist(d.outcomes, d.weights, Grid(axes)) if axes else _pooled(d.outcomes, d.weights)
 
 
 def empirical(xs: Iterable[T], *, exact: bool = False) -> Dist[T]:
@@ -97,7 +101,7 @@ def empirical(xs: Iterable[T], *, exact: bool = False) -> Dist[T]:
 
 
 def grid(low: float, high: float, n: int, *, limit: float = MAX_OUTCOMES) -> Dist[float]:
-    """Equal belief in `n` evenly spaced points, ends included, each as it would be typed.
+    """Equal belief in a continuous quantity, at `n` evenly spaced points from `low` to `high`.
 
     >>> grid(0, 0.3, 4).support
     (0.0, 0.1, 0.2, 0.3)
@@ -117,7 +121,7 @@ def grid(low: float, high: float, n: int, *, limit: float = MAX_OUTCOMES) -> Dis
         points = np.linspace(float(low), float(high), n)
     if not ascends(points):
         raise InvalidInput(f"there are not {n:,} distinct floats from {low!r} to {high!r}")
-    return Dist(compact(Numbers(points)), equal_weights(n, exact=False))
+    return Dist(compact(Numbers(points)), equal_weights(n, exact=False), Grid((Axis(points),)))
 
 
 def as_typed(x: float | Fraction) -> Fraction:
@@ -125,11 +129,18 @@ def as_typed(x: float | Fraction) -> Fraction:
     return Fraction(str(x)) if isinstance(x, (float, np.floating)) else Fraction(x)
 
 
-def _items(xs: Iterable[T]) -> Sequence[T]:
+def _items(xs: Iterable[T], limit: float) -> Sequence[T]:
+    """The items, in their quickest form."""
+    size = range_size(xs) if isinstance(xs, range) else len(xs) if isinstance(xs, Sized) else 0
+    within_limit("the distribution", size, "outcomes", limit, RAISE_LIMIT)
+    if isinstance(xs, range) and size > FEW and -(2**62) < xs[0] < xs[-1] < 2**62:
+        return Numbers(np.arange(xs.start, xs.stop, xs.step))
     array = numeric_array(xs)
     if array is not None and len(array) > FEW and array.dtype != np.uint64 and ascends(array):
         return Numbers(array.astype(float if array.dtype.kind == "f" else np.int64))
-    return compact(tuple(python_items(xs)))
+    items = tuple(islice(python_items(xs), int(min(limit, 2**62)) + 1))
+    within_limit("the distribution", len(items), "or more outcomes", limit, RAISE_LIMIT)
+    return compact(items)
 
 
 def _pooled(items: Sequence[T], weights: Weights) -> Dist[T]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
-from itertools import count, islice
-from math import inf, isclose, isqrt
+from itertools import count
+from math import inf, isclose
 from operator import ne
 from typing import Any, TypeVar, TypeVarTuple, cast  # noqa: F401  # Any is used in a quoted base
 
@@ -14,25 +14,44 @@ import numpy as np
 from returns.interfaces.container import Container1
 from returns.primitives.hkt import SupportsKind1
 from returns.primitives.types import Immutable
-from toolz import concat, peek
 
-from bayesfold.arrays.indexing import chunks
-from bayesfold.arrays.lazy import Brief, Coded, as_reals, locator, subset, to_array
+from bayesfold.arrays.codes import encode_numbers
+from bayesfold.arrays.indexing import ascends
+from bayesfold.arrays.lazy import (
+    Brief,
+    Coded,
+    Numbers,
+    as_reals,
+    compact,
+    concatenated,
+    locator,
+    subset,
+    to_array,
+)
 from bayesfold.arrays.logspace import Array, Reals, log_sum
 from bayesfold.arrays.sampling import draw_codes
 from bayesfold.core import display
 from bayesfold.core.distribution import Distribution, not_a_distribution
+from bayesfold.core.grids import Grid, LastEvidence
+from bayesfold.core.near_misses import may_be_misspelled, near_miss_guard
 from bayesfold.core.scores import Scores
 from bayesfold.core.weights import Exact, Weights
 from bayesfold.data.columns import python_items
 from bayesfold.data.observations import Observations
-from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, InvalidInput, WrongType, not_a
+from bayesfold.errors import (
+    ImpossibleEvidence,
+    InvalidDistribution,
+    InvalidInput,
+    WrongType,
+    not_a,
+    within_limit,
+)
 from bayesfold.typevars import T, U
 
 Ts = TypeVarTuple("Ts")
 
 _CERTAIN = Exact([1])
-_PATHS_AT_ONCE = 1 << 18
+MAX_BOUND = 5_000_000
 
 
 class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1[T]):
@@ -49,11 +68,15 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
     continuous = False
     outcomes: Sequence[T]  # `support`, which may be held in arrays
     weights: Weights  # one for each outcome, and none of them zero
+    grid: Grid | None = None  # if the outcomes stand for a continuous quantity
 
-    def __init__(self, outcomes: Sequence[T], weights: Weights, /) -> None:
+    def __init__(
+        self, outcomes: Sequence[T], weights: Weights, grid: Grid | None = None, /
+    ) -> None:
         fields = self.__dict__
-        fields["outcomes"] = outcomes
-        fields["weights"] = weights
+        fields["outcomes"], fields["weights"] = outcomes, weights
+        if grid:
+            fields["grid"] = grid
 
     # The monad
 
@@ -73,16 +96,16 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         >>> uniform([1, 2, 3, 4]).map(lambda x: x > 1)
         weighted({False: 0.25, True: 0.75})
         """
-        return merged([function(x) for x in self.outcomes], self.weights)
+        return derived(merged([function(x) for x in self.outcomes], self.weights), self)
 
-    def bind(self, function: Callable[[T], Dist[U]]) -> Dist[U]:  # type: ignore[override]  # a Dist, not a Kind
+    def bind(self, function: Callable[[T], Dist[U]], *, limit: float = MAX_BOUND) -> Dist[U]:  # type: ignore[override]  # a Dist, not a Kind
         """Total probability: P(y) is the sum over x of P(x) P(y | x).
 
         >>> from bayesfold import uniform
         >>> uniform([1, 2]).bind(lambda n: uniform(range(n)))
         weighted({0: 0.75, 1: 0.25})
         """
-        return average_of(self.weights, branches(function, self.outcomes))
+        return average_of(self.weights, branches(function, self.outcomes), limit)
 
     def apply(self, container: Dist[Callable[[T], U]]) -> Dist[U]:  # type: ignore[override]  # a Dist, not a Kind
         """An uncertain function of an uncertain value, as `returns` needs for its folds.
@@ -100,7 +123,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         >>> product(uniform([0, 1]), uniform([0, 1])).starmap(lambda a, b: a + b)
         weighted({0: 0.25, 1: 0.5, 2: 0.25})
         """
-        return merged([function(*x) for x in self.outcomes], self.weights)
+        return derived(merged([function(*x) for x in self.outcomes], self.weights), self)
 
     def given(self, event: Callable[[T], object]) -> Dist[T]:
         """The distribution once the event is known to hold.
@@ -116,11 +139,12 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
             raise ImpossibleEvidence(f"the event holds for none of the {size:,} outcomes")
         if len(keep) == len(self.outcomes):
             return self
-        return Dist(subset(self.outcomes, keep), self.weights.take(keep))
+        return Dist(subset(self.outcomes, keep), self.weights.take(keep), self.grid)
 
-    def weighed(self, scores: Scores) -> Dist[T]:
+    def weighed(self, scores: Scores, evidence: LastEvidence | None = None) -> Dist[T]:
         """Each outcome's probability times its score, divided by the sum. See `posterior`."""
-        return Dist(*self.weights.times(scores, self.outcomes))
+        grid = self.grid and Grid(self.grid.axes, evidence, self.grid.flaw)
+        return Dist(*self.weights.times(scores, self.outcomes), grid)
 
     # Questions
 
@@ -146,7 +170,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         return total
 
     def log_masses(self, low: Reals, high: Reals) -> Reals:
-        as_reals(self.outcomes, "an interval")
+        as_reals(require_resolved(self, "an interval").outcomes, "an interval")
         xs = to_array(self.outcomes)  # as they are, since floats would round large integers
         inside = np.less_equal(low[..., None], xs) & np.less_equal(xs, high[..., None])
         return log_sum(np.where(inside, self.weights.logs(), -inf), axis=-1)
@@ -162,7 +186,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         0.75
         """
         require_event(event)
-        return self.map(lambda x: bool(event(x)))(True)
+        return merged([bool(event(x)) for x in self.outcomes], self.weights)(True)
 
     def fraction(self, x: T) -> Fraction:
         """The exact probability of `x`, where no float went into the distribution.
@@ -233,7 +257,11 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         return self._hash
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Dist, (self.outcomes, self.weights)
+        return Dist, (
+            self.outcomes,
+            self.weights,
+            self.grid and self.grid.settled(self.outcomes, self.weights),
+        )
 
     def __repr__(self) -> str:
         return display.as_call(self.outcomes, self.weights)
@@ -247,16 +275,23 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
     def _find(self, x: T) -> int | None:
         outcomes = self.outcomes
         if type(outcomes) is tuple and len(outcomes) <= 8:  # scanning beats hashing an enum
-            for i, outcome in enumerate(outcomes):
+            for place, outcome in enumerate(outcomes):
                 if outcome is x:
-                    return i
+                    return place
         try:
-            return self._locate(x)
+            i = self._locate(x)
         except TypeError:
             raise WrongType(f"an outcome is one hashable value, not {x!r:.80}") from None
+        if i is None and may_be_misspelled(x, outcomes[0]):
+            self._refuse_near_miss(x)
+        return i
 
     def _table(self) -> dict[T, object]:
         return dict(zip(self.outcomes, self.weights.keys()))
+
+    @cached_property
+    def _refuse_near_miss(self) -> Callable[[object], None]:
+        return near_miss_guard(self.outcomes)
 
     @cached_property
     def _locate(self) -> Callable[[T], int | None]:
@@ -274,6 +309,11 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
 
 def merged(outcomes: Sequence[T], weights: Weights) -> Dist[T]:
     """The `Dist` in which equal outcomes pool their weights."""
+    if type(outcomes) is Numbers:
+        numbers, codes = encode_numbers(outcomes.array)
+        in_order = Numbers[T](numbers)
+        support = compact(in_order) if ascends(numbers) else tuple(in_order)
+        return Dist(support, weights.merge(codes, len(numbers)))
     try:
         index = dict.fromkeys(outcomes, 0)
     except TypeError as error:
@@ -285,25 +325,33 @@ def merged(outcomes: Sequence[T], weights: Weights) -> Dist[T]:
     return Dist(distinct, weights.merge(list(map(index.__getitem__, outcomes)), len(distinct)))
 
 
-def average_of(weights: Weights, parts: Iterator[Dist[T]]) -> Dist[T]:
-    """The average of the parts, one for each weight."""
-    size = len(weights)
-    if size > 64:
-        first, parts = peek(parts)
-        if size * (len(first.outcomes) + 8) > _PATHS_AT_ONCE:
-            # An average of averages, so that only one block of the parts is in memory.
-            step = isqrt(size)
-            blocks = [np.arange(block.start, block.stop) for block in chunks(size, step)]
-            averages = (
-                average_of(weights.take(block), islice(parts, len(block))) for block in blocks
-            )
-            return average_of(weights.merge(np.arange(size) // step, len(blocks)), averages)
-    dists = list(parts)
-    paths = weights.chain([d.weights for d in dists])
-    support = dists[0].outcomes
-    if all(d.outcomes is support for d in dists):
-        return Dist(support, paths.merge(list(range(len(support))) * size, len(support)))
-    return merged(list(concat(d.outcomes for d in dists)), paths)
+def average_of(weights: Weights, parts: Iterator[Dist[T]], limit: float = MAX_BOUND) -> Dist[T]:
+    """The average of the parts, one for each weight. Only so many are in memory at once."""
+    held: list[Dist[T]] = []
+    paths = done = 0
+    for read, part in enumerate(parts, 1):
+        held.append(part)
+        paths += len(part.outcomes) + 8
+        if paths > 1 << 20 and read < len(weights):
+            held, paths, done = [_average_so_far(weights, held, done, read, limit)], 0, read
+    return _average_so_far(weights, held, done, len(weights), limit)
+
+
+def _average_so_far(
+    weights: Weights, held: list[Dist[T]], done: int, read: int, limit: float
+) -> Dist[T]:
+    """The average of the first `read` parts. If any are `done`, `held` starts with their average."""
+    if read < len(weights):
+        weights = weights.take(np.arange(read))
+    if done:
+        weights = weights.merge(np.maximum(np.arange(read) - done + 1, 0), len(held))
+    paths, first = weights.chain([d.weights for d in held]), held[0].outcomes
+    if all(d.outcomes is first for d in held):
+        return Dist(first, paths.merge(list(range(len(first))) * len(held), len(first)))
+    result = merged(concatenated([d.outcomes for d in held]), paths)
+    advice = "Round or sum the outcomes as you go, or pass a larger limit= to bind."
+    within_limit("the distribution", len(result.outcomes), "or more outcomes", limit, advice)
+    return result
 
 
 def branches(model: Callable[[T], Dist[U]], xs: Iterable[T]) -> Iterator[Dist[U]]:
@@ -331,6 +379,27 @@ def require_finite(d: Distribution[T]) -> Dist[T]:
     if not isinstance(d, Dist):
         maker = " (on_grid or weighted_by makes one)" if isinstance(d, Distribution) else ""
         raise not_a(f"a finite Dist{maker}", d)
+    return d
+
+
+def grid_flaw(d: Dist[T]) -> str:
+    """Why the grid that it lies on, if any, cannot show its spread; nothing, if it can."""
+    return d.grid.find_flaw(d.outcomes, d.weights) if d.grid else ""
+
+
+def derived(d: Dist[U], source: Dist[T]) -> Dist[U]:
+    """`d`, remembering any flaw in the grid of the belief that it was worked out from."""
+    return Dist(d.outcomes, d.weights, Grid((), None, flaw)) if (flaw := grid_flaw(source)) else d
+
+
+def require_resolved(d: Dist[T], question: str) -> Dist[T]:
+    """The argument, whose grid, if it lies on one, must be able to show its spread."""
+    if flaw := grid_flaw(d):
+        raise InvalidInput(
+            f"for {question}, the grid is {flaw}. Use a grid that spans the belief closely, or a "
+            "continuous prior such as beta(a, b). If the quantity takes only these values, use uniform; "
+            "if it stops at the ends, use on_grid(continuous_uniform(low, high), points)."
+        )
     return d
 
 

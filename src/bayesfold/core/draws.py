@@ -67,7 +67,10 @@ def sample(d: Distribution[T], n: int, rng: Rng, *, limit: float = MAX_DRAWS) ->
     >>> sample(uniform("HT"), 5, rng=0)
     ('T', 'H', 'H', 'H', 'T')
     """
-    n, source = checked_draw_count(n, limit), as_generator(rng)
+    n, source = (
+        checked_draw_count(n, limit, each=getattr(d, "numbers_per_outcome", 1)),
+        as_generator(rng),
+    )
     draws = require_distribution(d).draw(n, source)
     if isinstance(draws, Lazy):
         return draws

@@ -12,7 +12,7 @@ from bayesfold.arrays.lazy import Numbers, as_reals
 from bayesfold.arrays.logspace import Codes
 from bayesfold.core.build import as_typed
 from bayesfold.core.density import require_density, tabulated
-from bayesfold.core.dist import require_finite
+from bayesfold.core.dist import require_finite, require_resolved
 from bayesfold.core.distribution import Distribution, require_distribution
 from bayesfold.core.weights import slack
 from bayesfold.errors import InvalidInput, WrongType
@@ -71,7 +71,7 @@ def hdi(d: Distribution[N], mass: float | Fraction) -> Interval[N]:
         return Interval(*_quantiles(d, [Fraction(0), share]))
     if require_distribution(d).continuous:
         return cast("Interval[N]", Interval(*require_density(d).find_hdi(float(share))))
-    table = tabulated(d)
+    table = require_resolved(tabulated(d), "an interval")
     values, order = in_ascending_order(table.outcomes)
     sums, needed = table.weights.take(order).running_sums(share)
     ends = np.maximum(np.searchsorted(sums, sums[:-1] + needed), np.arange(1, len(sums)))
@@ -108,7 +108,9 @@ def _quantiles(d: Distribution[Ordered], levels: list[Fraction]) -> list[Ordered
     found = (require_distribution(d).outcome_at(float(q)) for q in levels)
     if outcomes := [x for x in found if x is not None]:
         return outcomes
-    table = require_finite(d)
+    table = require_resolved(require_finite(d), "a quantile or an interval")
+    if isinstance(table.outcomes[0], tuple):
+        raise WrongType("a joint has no quantiles or intervals; take those of its marginals")
     values, order = in_ascending_order(table.outcomes)
     weights = table.weights.take(order)
     return [values[weights.reaching(q)] for q in levels]

@@ -14,6 +14,7 @@ from bayesfold.arrays.lazy import Crossed, axes_of, compact, subset
 from bayesfold.arrays.logspace import Codes
 from bayesfold.core.build import MAX_OUTCOMES, certainly
 from bayesfold.core.dist import Dist, branches, require_finite
+from bayesfold.core.grids import Grid
 from bayesfold.core.models import Table
 from bayesfold.data.columns import encode
 from bayesfold.errors import InvalidInput, within_limit
@@ -37,7 +38,7 @@ def collect(dists: Iterable[Dist[A]], *, limit: float = MAX_OUTCOMES) -> Dist[tu
     if not parts:
         return certainly(())
     weights = reduce(lambda joined, part: joined.cross(part), [d.weights for d in parts])
-    return Dist(compact(Crossed([d.outcomes for d in parts])), weights)
+    return Dist(compact(Crossed([d.outcomes for d in parts])), weights, _joint_grid(parts))
 
 
 # fmt: off
@@ -105,7 +106,14 @@ def marginals(j: Dist[Any]) -> object:
     >>> marginals(weighted({("a", 0): 1, ("a", 1): 1, ("b", 1): 2}))
     (weighted({'a': 0.5, 'b': 0.5}), weighted({0: 0.25, 1: 0.75}))
     """
-    return tuple(Dist(axis, j.weights.merge(at, len(axis))) for axis, at in joint_axes(j))
+    places = joint_axes(j)
+    grids: Sequence[Grid | None] = [None] * len(places)
+    if j.grid:
+        # One place is misled by another only if that is cut short, or has no spread at all.
+        flaw = j.grid.find_flaw(j.outcomes, j.weights, most=0.9)
+        axes = j.grid.settled(j.outcomes, j.weights).axes or [None] * len(places)
+        grids = [Grid((axis,), None, flaw) if axis or not j.grid.axes else None for axis in axes]
+    return tuple(Dist(xs, j.weights.merge(at, len(xs)), g) for (xs, at), g in zip(places, grids))
 
 
 def conditional(j: Dist[tuple[A, B]]) -> Table[A, B]:
@@ -147,6 +155,18 @@ def joint_axes(j: Dist[Row]) -> list[tuple[Sequence[object], Codes]]:
     if not all(isinstance(row, tuple) and len(row) == len(rows[0]) for row in rows):
         raise InvalidInput("the outcomes of a joint must be tuples of one length")
     return [encode(map(itemgetter(place), rows)) for place in range(len(rows[0]))]
+
+
+def _joint_grid(parts: Sequence[Dist[A]]) -> Grid | None:
+    grids = [d.grid and d.grid.settled(d.outcomes, d.weights) for d in parts]
+    if not any(grids):
+        return None
+    alone = [
+        g if g and g.axes and not isinstance(d.outcomes[0], tuple) else None
+        for g, d in zip(grids, parts)
+    ]
+    flaw = next((g.flaw for g in grids if g and g.flaw), "")
+    return Grid(tuple(g.axes[0] if g else None for g in alone), None, flaw)
 
 
 def _in_use(axis: Sequence[object], at: Codes) -> tuple[Sequence[object], Codes]:

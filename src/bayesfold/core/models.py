@@ -58,6 +58,12 @@ def table(rows: Mapping[H, Mapping[T, Weight] | Dist[T]]) -> Table[H, T]:
     0.9
     """
 
+    if hasattr(rows, "columns") or not hasattr(rows, "items"):
+        raise WrongType(
+            f"table takes a mapping from each hypothesis to its row, not a {type(rows).__name__}; "
+            'of a pandas frame with a hypothesis in each row, pass frame.to_dict("index")'
+        )
+
     def row(hypothesis: H, probabilities: Mapping[T, Weight] | Dist[T]) -> Dist[T]:
         if isinstance(probabilities, Dist):
             return probabilities

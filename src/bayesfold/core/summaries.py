@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from bayesfold.arrays.lazy import Numbers, as_items, as_reals, to_array
 from bayesfold.arrays.logspace import WIDE, Floating, Reals
 from bayesfold.core.density import Density
-from bayesfold.core.dist import Dist, require_finite
+from bayesfold.core.dist import Dist, require_finite, require_resolved
 from bayesfold.core.distribution import Distribution, require_distribution
 from bayesfold.core.joints import joint_axes, marginals
+from bayesfold.core.rounding import without_rounding
 from bayesfold.core.weights import Weights
 from bayesfold.data.observations import Observations
 from bayesfold.errors import InvalidDistribution, InvalidInput
@@ -66,7 +67,7 @@ def variance(d: Distribution[Any]) -> object:
 
 
 def mode(d: Distribution[T]) -> T:
-    """The likeliest outcome; the first, in a tie.
+    """The likeliest outcome; the first, in a tie. Floats that differ only by rounding count as one.
 
     >>> from bayesfold import weighted
     >>> mode(weighted({"a": 1, "b": 2, "c": 2}))
@@ -74,7 +75,7 @@ def mode(d: Distribution[T]) -> T:
     """
     if (found := require_distribution(d).find_mode()) is not None:
         return found
-    table = require_finite(d)
+    table = without_rounding(require_finite(d))
     return table.outcomes[table.weights.argmax()]
 
 
@@ -146,6 +147,8 @@ def moment(d: Distribution[T], *, central: bool) -> Floating:
         if isinstance(table.outcomes[0], tuple):
             places = marginals(cast("Dist[tuple[object, ...]]", table))
             return np.array([moment(place, central=central) for place in places])
+        if central:
+            require_resolved(table, "a variance")
         return _table_moment(table.weights, table.outcomes, central=central)
     if np.isnan(found).any():
         raise InvalidInput(f"{d!r:.200} has no {'variance' if central else 'mean'}")

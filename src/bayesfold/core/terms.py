@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, reduce
+from math import inf
 from typing import Self
 
 import numpy as np
@@ -26,6 +27,11 @@ from bayesfold.errors import InvalidDistribution
 class Term:
     """A function of the hypothesis."""
 
+    @property
+    def checks_hypotheses(self) -> bool:
+        """Whether it refuses one that makes no sense, as a model does."""
+        return False
+
     @abstractmethod
     def scores(self, hypotheses: Sequence[object], exact: bool) -> Scores:
         """Its values: as fractions if those are wanted and known, and else as logarithms."""
@@ -40,6 +46,14 @@ class Term:
     def joined(self, alike: list[tuple[Self, float]]) -> tuple[Term, float]:
         """Terms from its source, each with its power, as one."""
         return self, sum(power for _, power in alike)
+
+    def reaches(self, hypothesis: object) -> bool:
+        """Whether it allows a hypothesis that lies just off the end of a grid."""
+        try:
+            with np.errstate(all="ignore"):
+                return self.scores((hypothesis,), False)[0] > -inf
+        except Exception:  # nobody promised that the function would work out there
+            return False
 
     def unexplained(self, hypotheses: Sequence[object]) -> Iterable[object]:
         """Observations that, alone, no hypothesis can produce."""
@@ -76,6 +90,13 @@ class Product(Term):
         if [power for _, power in self.factors] == [1]:  # as it was typed
             return self.factors[0][0](hypothesis)
         return super().__call__(hypothesis)
+
+    @property
+    def checks_hypotheses(self) -> bool:
+        return all(term.checks_hypotheses for term, _ in self.factors)
+
+    def reaches(self, hypothesis: object) -> bool:
+        return all(term.reaches(hypothesis) for term, _ in self.factors)
 
     def unexplained(self, hypotheses: Sequence[object]) -> Iterable[object]:
         return concat(term.unexplained(hypotheses) for term, _ in self.factors)

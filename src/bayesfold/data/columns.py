@@ -11,7 +11,7 @@ import numpy as np
 from bayesfold.arrays.codes import encode_numbers, encode_strings, encode_text, renumber
 from bayesfold.arrays.lazy import Coded, Numbers, as_items, subset
 from bayesfold.arrays.logspace import Array, Codes
-from bayesfold.errors import WrongType
+from bayesfold.errors import WrongType, within_limit
 from bayesfold.typevars import T
 
 # Below this length a dict is quicker than array passes.
@@ -23,6 +23,8 @@ def python_items(xs: Iterable[T]) -> Iterable[T]:
     """The items as Python values, where they come in an array or a data frame's column."""
     if isinstance(xs, (list, tuple)):
         return xs
+    if isinstance(xs, range):  # which costs nothing until it is read
+        within_limit("the range", range_size(xs), "items", 250_000_000, "Check its ends.")
     if isinstance(xs, np.ndarray):
         return as_items(xs)
     if hasattr(xs, "columns") and hasattr(xs, "shape"):
@@ -31,6 +33,11 @@ def python_items(xs: Iterable[T]) -> Iterable[T]:
         raise WrongType(f"expected many values, such as a list, not the single value {xs!r}")
     listing = getattr(xs, "to_list", None) or getattr(xs, "to_pylist", None)
     return listing() if listing else xs
+
+
+def range_size(xs: range) -> int:
+    """Its length, which may be too large for `len`."""
+    return max(0, -((xs.start - xs.stop) // xs.step))
 
 
 def data_items(xs: Iterable[T]) -> Iterable[T]:

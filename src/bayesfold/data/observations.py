@@ -11,11 +11,10 @@ from math import frexp
 from typing import cast
 
 import numpy as np
-from toolz import concat
 
 from bayesfold.arrays.codes import own_codes
 from bayesfold.arrays.indexing import any_of, chunks
-from bayesfold.arrays.lazy import Lazy, Numbers, as_reals, compact, subset, to_array
+from bayesfold.arrays.lazy import Lazy, Numbers, as_reals, compact, concatenated, subset, to_array
 from bayesfold.arrays.logspace import Array, Codes, Reals
 from bayesfold.arrays.moments import Moments
 from bayesfold.data.columns import data_items, encode, numeric_array, sequence_of
@@ -212,10 +211,7 @@ def together(parts: Sequence[tuple[Observations[T], float]]) -> Observations[T]:
                     counts[x] += count * times
             return Observations(tuple(counts), tuple(counts.values()))
     weights = np.concatenate([seen.weights * float(times) for seen, times in parts])
-    arrays = [seen.values.array for seen, _ in parts if isinstance(seen.values, Numbers)]
-    if len(arrays) == len(parts) and len({(a.dtype, a.shape[1:]) for a in arrays}) == 1:
-        return Observations(Numbers(np.concatenate(arrays)), weights)
-    return Observations(tuple(concat(seen.values for seen, _ in parts)), weights)
+    return Observations(concatenated([seen.values for seen, _ in parts]), weights)
 
 
 def as_observations(xs: Iterable[T]) -> Observations[T]:

@@ -17,7 +17,6 @@ from bayesfold.arrays.lazy import Numbers, to_array
 from bayesfold.arrays.logspace import Codes, Floating, Reals
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.core.distribution import Distribution
-from bayesfold.core.draws import checked_draw_count
 from bayesfold.core.models import laws_over
 from bayesfold.core.summaries import entropy, mode
 from bayesfold.data.labels import abridged
@@ -53,13 +52,16 @@ class Each(Distribution[T]):
     def continuous(self) -> bool:
         return self.laws.law.continuous if isinstance(self.laws, Stack) else self.laws[0].continuous
 
+    @property
+    def numbers_per_outcome(self) -> int:
+        return len(self.laws)
+
     def log_probs(self, xs: Iterable[T]) -> Reals:
         rows = require_shape(as_observations(xs), self.shape, self).reshape(-1, len(self.laws))
         with np.errstate(invalid="ignore"):  # zero beats an infinite density
             return np.asarray(np.fmax(self._laws.log_probs_in_turn(rows).sum(axis=1), -inf))
 
     def draw(self, n: int, rng: np.random.Generator) -> Sequence[T]:
-        checked_draw_count(n, each=len(self.laws))
         draws = self._laws.draw(np.tile(np.arange(len(self.laws)), n), rng)
         return Arrays(to_array(draws).reshape(n, *self.shape))
 

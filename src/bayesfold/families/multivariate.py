@@ -31,12 +31,12 @@ class Multivariate(Family[T], abstract=True):
 
     @property
     @abstractmethod
-    def width(self) -> int:
+    def numbers_per_outcome(self) -> int:
         """How many numbers make an outcome."""
 
     @np.errstate(all="ignore")
     def log_probs(self, xs: Reals) -> Reals:
-        rows = require_shape(as_observations(xs), (self.width,), self)
+        rows = require_shape(as_observations(xs), (self.numbers_per_outcome,), self)
         return np.fmax(self.formula(rows), -inf)  # NaN comes only from infinities
 
     def log_prob(self, x: T) -> float:
@@ -61,12 +61,14 @@ class multivariate_normal(Multivariate[Point]):
     continuous = True
 
     @property
-    def width(self) -> int:
+    def numbers_per_outcome(self) -> int:
         return len(self.mean)
 
     def constraints(self) -> Mapping[str, Mask]:
-        if np.shape(self.covariance) != (self.width, self.width):
-            return {f"a covariance of {self.width} by {self.width}, to match the mean": False}
+        if np.shape(self.covariance) != (self.numbers_per_outcome, self.numbers_per_outcome):
+            return {
+                f"a covariance of {self.numbers_per_outcome} by {self.numbers_per_outcome}, to match the mean": False
+            }
         return {"a symmetric, positive definite covariance": bool(self._root.size)}
 
     def log_probs(self, xs: Reals) -> Reals:
@@ -74,7 +76,9 @@ class multivariate_normal(Multivariate[Point]):
         return np.asarray(self._log_peak - np.einsum("ij,ij->i", scaled, scaled) / 2)
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
-        return np.asarray(rng.standard_normal((n, self.width)) @ self._root.T + self.mean)
+        return np.asarray(
+            rng.standard_normal((n, self.numbers_per_outcome)) @ self._root.T + self.mean
+        )
 
     def find_mean(self) -> Floating:
         return np.array(self.mean)
@@ -86,7 +90,7 @@ class multivariate_normal(Multivariate[Point]):
         return tuple(self.mean)
 
     def find_entropy(self) -> float:
-        return self.width / 2 - self._log_peak
+        return self.numbers_per_outcome / 2 - self._log_peak
 
     def find_fit(self, seen: Observations[Point]) -> Self:
         shares = seen.weights / seen.size
@@ -111,7 +115,9 @@ class multivariate_normal(Multivariate[Point]):
 
     @property
     def _log_peak(self) -> float:
-        return float(-np.log(self._root.diagonal()).sum() - self.width * LOG_TWO_PI / 2)
+        return float(
+            -np.log(self._root.diagonal()).sum() - self.numbers_per_outcome * LOG_TWO_PI / 2
+        )
 
 
 class dirichlet(Multivariate[Point]):
@@ -126,11 +132,11 @@ class dirichlet(Multivariate[Point]):
     continuous = True
 
     @property
-    def width(self) -> int:
+    def numbers_per_outcome(self) -> int:
         return len(self.alphas)
 
     def constraints(self) -> Mapping[str, Mask]:
-        return {"two or more alphas": self.width > 1}
+        return {"two or more alphas": self.numbers_per_outcome > 1}
 
     def log_probs(self, xs: Reals) -> Reals:
         # Gamma waits, given their total. Log-gammas would cancel at large alphas.
@@ -175,7 +181,7 @@ class multinomial(Multivariate[tuple[int, ...]]):
     continuous = False
 
     @property
-    def width(self) -> int:
+    def numbers_per_outcome(self) -> int:
         return len(self.ps)
 
     def constraints(self) -> Mapping[str, Mask]:

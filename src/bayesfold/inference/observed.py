@@ -29,6 +29,8 @@ _GROUP = 4096
 class UnderModel(Term, Generic[X]):
     """A question about the data, put to the model's law at each hypothesis."""
 
+    checks_hypotheses = True
+
     def __init__(self, model: Callable[..., Distribution[X]]) -> None:
         if isinstance(model, Distribution) or not callable(model):
             raise not_a("a model: a function from a hypothesis to a distribution", model)

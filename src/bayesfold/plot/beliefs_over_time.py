@@ -61,7 +61,8 @@ def over_time(beliefs: Iterable[Dist[T]], *, mass: float = 0.9, ax: Axes | None 
 
 def _bands(ax: Axes, steps: Sequence[Dist[float]], mass: float) -> None:
     times = np.unique(np.linspace(1, len(steps), _BANDS).astype(int))
-    some = [steps[t - 1] for t in times.tolist()]
+    # The picture is of the points as they are, however well they stand for the quantity.
+    some = [Dist(steps[t - 1].outcomes, steps[t - 1].weights) for t in times.tolist()]
     low, high = np.array([credible_interval(d, mass) for d in some], float).T
     (line,) = ax.plot(times, [quantile(d, 0.5) for d in some])
     band = ax.fill_between(times, low, high, color=line.get_color(), alpha=0.2, linewidth=0)

@@ -8,7 +8,7 @@ from toolz import concat, unique
 
 from bayesfold.arrays.lazy import Numbers, subset
 from bayesfold.core.build import empirical
-from bayesfold.core.dist import Dist, require_finite
+from bayesfold.core.dist import Dist, grid_flaw, require_finite
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.intervals import credible_interval
 from bayesfold.data.columns import sequence_of
@@ -37,7 +37,7 @@ def distribution(d: Distribution[T], *, ax: Axes | None = None) -> Axes:
 def update(
     prior: Distribution[T], posterior: Distribution[T], *, mass: float = 0.9, ax: Axes | None = None
 ) -> Axes:
-    """The prior beside the posterior, with a central credible interval if they are on numbers.
+    """The prior beside the posterior, with a central credible interval where one can be given.
 
     >>> from bayesfold import beta
     >>> [text.get_text() for text in update(beta(1, 1), beta(7, 5)).get_legend().get_texts()]
@@ -46,7 +46,7 @@ def update(
     after = as_table(posterior)
     ax, marks = _drawn([as_table(prior), after], [_GREY, "C0"], ax)
     entries = list(zip(marks, ["prior", "posterior"]))
-    if not isinstance(after, Dist) or on_numbers(after.outcomes):
+    if not isinstance(after, Dist) or (on_numbers(after.outcomes) and not grid_flaw(after)):
         low, high = map(float, credible_interval(cast("Distribution[float]", posterior), mass))
         digits = next((n for n in range(3, 16) if f"{low:.{n - 1}g}" != f"{high:.{n - 1}g}"), 6)
         band = ax.axvspan(low, high, color="C0", alpha=0.12, zorder=0)

@@ -9,11 +9,12 @@ from toolz import concat
 
 from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.logspace import Reals
-from bayesfold.core.dist import Dist, require_finite
+from bayesfold.core.build import MAX_OUTCOMES
+from bayesfold.core.dist import Dist, require_finite, require_resolved
 from bayesfold.core.intervals import Ordered, in_ascending_order
 from bayesfold.core.normalising import from_logs
 from bayesfold.core.weights import proportional_to_counts
-from bayesfold.errors import InvalidDistribution, WrongType
+from bayesfold.errors import InvalidDistribution, WrongType, within_limit
 from bayesfold.typevars import K, T
 
 
@@ -51,11 +52,14 @@ def maximum(first: Dist[Ordered], /, *others: Dist[Ordered]) -> Dist[Ordered]:
     >>> maximum(die, die).fraction(6)
     Fraction(11, 36)
     """
-    values, p = _align([first, *others])
-    at, below = p.at[0], p.below[0]
-    for other_at, other_below in zip(p.at[1:], p.below[1:]):
-        at = p.plus(p.times(at, p.plus(other_below, other_at)), p.times(below, other_at))
-        below = p.times(below, other_below)
+    dists = [first, *others]
+    if len(dists) > 2:  # by halves, so that no table has a row for each
+        dists = [maximum(*dists[: len(dists) // 2]), maximum(*dists[len(dists) // 2 :])]
+    if len(dists) == 1:
+        return require_finite(first)
+    values, p = _align(dists)
+    (at, other_at), (below, other_below) = p.at, p.below
+    at = p.plus(p.times(at, p.plus(other_below, other_at)), p.times(below, other_at))
     return p.dist(values, at)
 
 
@@ -101,7 +105,10 @@ def _most_tied(p: _Aligned) -> int:
 
 
 def _align(dists: list[Dist[Ordered]]) -> tuple[Sequence[Ordered], _Aligned]:
-    distinct = tuple(dict.fromkeys(concat(require_finite(d).outcomes for d in dists)))
+    tables = [require_resolved(require_finite(d), "which is best") for d in dists]
+    distinct = tuple(dict.fromkeys(concat(d.outcomes for d in tables)))
+    advice = "Round the outcomes, so that the distributions share them."
+    within_limit("the comparison", len(dists) * len(distinct), "entries", 2 * MAX_OUTCOMES, advice)
     values, _ = in_ascending_order(distinct)
     position = {value: i for i, value in enumerate(values, 1)}
     exact = all(d.weights.exact for d in dists)

@@ -9,9 +9,10 @@ import numpy as np
 
 from bayesfold.arrays.lazy import Numbers, integers
 from bayesfold.arrays.logspace import LOG_FAINT, Reals, logs_of
-from bayesfold.core.build import RAISE_LIMIT, as_typed, certainly
-from bayesfold.core.dist import Dist, require_finite
+from bayesfold.core.build import RAISE_LIMIT, certainly
+from bayesfold.core.dist import Dist, derived, require_finite
 from bayesfold.core.normalising import from_logs, from_probs
+from bayesfold.core.rounding import on_one_lattice
 from bayesfold.core.weights import proportional_to_counts
 from bayesfold.errors import WrongType, whole_number, within_limit
 from bayesfold.typevars import T
@@ -38,7 +39,7 @@ def sum_of(d: Dist[Any], n: int, *, limit: float = 1_000_000) -> object:
     if not all(isinstance(x, (int, Fraction)) or _is_finite_float(x) for x in support):
         raise WrongType(f"sum_of needs finite numbers as outcomes, not those of {d!r:.80}")
     # Outcomes become whole steps on a lattice, where sums are exact: .1 + .2 meets .3.
-    values = [as_typed(x) for x in support]
+    values = on_one_lattice(support)
     scale = lcm(*(x.denominator for x in values))
     whole = [int(x.numerator) * (scale // int(x.denominator)) for x in values]
     low = min(whole)
@@ -46,7 +47,7 @@ def sum_of(d: Dist[Any], n: int, *, limit: float = 1_000_000) -> object:
     steps = Dist(tuple((x - low) // unit for x in whole), d.weights)
     total = _sum_of_steps(steps, n, limit) if n else certainly(0)
     if any(isinstance(x, (float, np.floating)) for x in support):
-        return total.map(lambda k: (n * low + k * unit) / scale)
+        return derived(total.map(lambda k: (n * low + k * unit) / scale), d)
     if any(isinstance(x, Fraction) for x in support):
         return total.map(lambda k: Fraction(n * low + k * unit, scale))
     if isinstance(total.outcomes, Numbers) and n * max(map(abs, whole)) < 2**61:
@@ -94,7 +95,11 @@ def _sum_of_sparse(d: Dist[int], n: int, limit: float) -> Dist[int]:
     """One draw at a time. Doubling would pair every outcome so far with every other."""
     steps = np.array(d.outcomes, np.int64 if n * max(d.outcomes) < 2**62 else object)
     sums, weights = steps, d.weights
-    for _ in range(n - 1):
+    within_limit("the sum", n * (len(steps) - 1) + 1, "or more outcomes", limit, RAISE_LIMIT)
+    for left in range(n - 1, 0, -1):
+        within_limit(
+            "the sum", left * len(sums) * len(steps), "or more steps", 1000 * limit, RAISE_LIMIT
+        )
         within_limit(
             "the sum", len(sums) * len(steps), "pairs of outcomes", 10 * limit, RAISE_LIMIT
         )

@@ -6,9 +6,10 @@ from functools import cache
 from sys import getsizeof
 
 from bayesfold.arrays.logspace import WIDE
+from bayesfold.core.build import RAISE_LIMIT
 from bayesfold.core.dist import Dist, branches, merged, require_finite
 from bayesfold.core.normalising import from_weights
-from bayesfold.errors import InvalidDistribution, TooLarge
+from bayesfold.errors import InvalidDistribution, TooLarge, within_limit
 from bayesfold.processes.absorption import absorbed
 from bayesfold.typevars import S
 
@@ -44,6 +45,7 @@ def _explore(
     start: Dist[S], model: Callable[[S], Dist[S]], done: Callable[[S], object], limit: float
 ) -> tuple[list[S], dict[int, Dist[int]]]:
     """Every state in reach, and the step from each that is not done. Row -1 is the start."""
+    within_limit("the start", len(start.outcomes), "states", limit, RAISE_LIMIT)
     states: list[S] = []
     index: dict[S, int] = {}
 

@@ -1,0 +1,131 @@
+"""A grid stands for a continuous quantity, and refuses what it cannot tell of that."""
+
+import math
+import pickle
+from functools import partial
+
+import numpy as np
+import pytest
+from pytest import approx  # noqa: PT013
+from scipy import stats
+
+import bayesfold as bf
+from bayesfold import plot
+
+RARE = bf.grid(0, 1, 101).pipe(bf.observe(partial(bf.binomial, 10**6), [1200]))
+PILED = bf.grid(0, 10, 10_001).pipe(bf.observe(bf.poisson, [25] * 50))
+WIDE = np.random.default_rng(0).normal(0, 50, 40)
+CUT_SHORT = bf.product(bf.grid(-90, 90, 181), bf.grid(1, 20, 200)).pipe(
+    bf.observe(bf.star(bf.normal), WIDE)
+)
+QUESTIONS = [
+    bf.variance,
+    lambda d: bf.credible_interval(d, 0.9),
+    lambda d: bf.hdi(d, 0.9),
+    lambda d: bf.quantile(d, 0.5),
+    lambda d: d.between(0, 0.5),
+    lambda d: bf.best_of({"a": d, "b": d}),
+    lambda d: bf.maximum(d, d),
+]
+
+
+@pytest.mark.parametrize("question", QUESTIONS)
+@pytest.mark.parametrize(
+    ("belief", "says"),
+    [
+        (RARE, "too coarse: 0.01 holds 100%"),
+        (RARE.map(lambda p: 100 * p), "too coarse"),
+        (RARE.given(lambda p: p < 0.5), "too coarse"),
+        (bf.product(RARE, RARE).starmap(lambda a, b: a - b), "too coarse"),
+        (bf.marginals(bf.product(bf.uniform("ab"), RARE))[1], "too coarse"),
+        (bf.weighted_by(bf.normal(0.3, 0.001), bf.grid(0, 1, 11)), "too coarse"),
+        (
+            bf.posterior(bf.grid(-9, 9, 19), bf.likelihood(lambda m: bf.normal(m * m, 1), 25)),
+            "too coarse",
+        ),
+        (PILED, "too narrow: the belief runs into its end at 10"),
+        (pickle.loads(pickle.dumps(PILED)), "too narrow"),
+        (bf.posterior(bf.grid(0, 1, 1001), bf.likelihoods(bf.poisson, [25] * 2)), "too narrow"),
+        (bf.posterior(bf.grid(5, 9, 401), lambda m: math.exp(-m * m / 2)), "too narrow"),
+        (bf.marginals(CUT_SHORT)[0], "too narrow"),
+        (bf.on_grid(bf.normal(0, 1), bf.grid(-1, 4, 501)), "too narrow"),
+    ],
+    ids=lambda x: "" if isinstance(x, bf.Dist) else x[:10],
+)
+def test_what_the_grid_cannot_tell_is_refused(belief, says, question):
+    with pytest.raises(bf.InvalidInput, match=f"{says}.*continuous prior"):
+        question(belief)
+
+
+@pytest.mark.parametrize(
+    ("prior", "lik", "twin"),
+    [
+        (bf.grid(0, 1, 1001), bf.likelihoods(bf.bernoulli, [True] * 20), stats.beta(21, 1)),
+        (bf.grid(0.001, 0.999, 999), bf.likelihoods(bf.bernoulli, [False] * 9), stats.beta(1, 10)),
+        (bf.grid(0, 1, 1001), lambda p: p**20, stats.beta(21, 1)),
+        (
+            bf.grid(0, 100, 1001),
+            bf.likelihoods(lambda n: bf.bernoulli(n / 100), [True]),
+            stats.beta(2, 1, scale=100),
+        ),
+        (bf.grid(0, 5, 1001), bf.likelihoods(bf.poisson, [0] * 4), stats.expon(scale=0.25)),
+        (bf.grid(3, 7, 401), lambda _: 1, stats.uniform(3, 4)),
+        (
+            bf.on_grid(bf.continuous_uniform(0, 10), bf.grid(0, 10, 1001)),
+            bf.likelihood(partial(bf.normal, sd=2), 11),
+            stats.truncnorm(-5.5, -0.5, 11, 2),
+        ),
+    ],
+    ids=lambda _: "",
+)
+def test_a_belief_may_crowd_an_end_at_which_its_quantity_stops(prior, lik, twin):
+    belief, slack = bf.posterior(prior, lik), 0.03 * twin.std()
+    assert bf.credible_interval(belief, 0.9) == approx(twin.interval(0.9), abs=slack)
+
+
+def test_the_same_points_as_mere_values_are_never_refused():
+    assert (
+        bf.variance(bf.uniform(RARE.support).pipe(bf.observe(partial(bf.binomial, 10**6), [1200])))
+        == 0
+    )
+
+
+def test_a_coarse_belief_can_still_be_drawn():
+    assert len(plot.update(bf.grid(0, 1, 101), RARE).get_legend().get_texts()) == 2
+
+
+def test_a_joint_has_no_interval():
+    with pytest.raises(bf.WrongType, match="marginals"):
+        bf.credible_interval(bf.product(bf.grid(0, 1, 9), bf.grid(0, 1, 9)), 0.9)
+
+
+def test_on_grid_cuts_the_tails_off():
+    assert bf.mode(bf.on_grid(bf.normal(0, 1), bf.grid(-3, 3, 2001))) == 0
+    prior = bf.on_grid(bf.normal(0, 10), bf.grid(-5, 5, 1001))
+    assert bf.mode(prior.pipe(bf.observe(partial(bf.normal, sd=2), [1.0]))) == 0.96
+    with pytest.raises(bf.InvalidInput, match="no mass"):
+        bf.on_grid(bf.exponential(1), [-3, -2])
+
+
+@pytest.mark.parametrize(
+    "points", [bf.grid(0, 1, 100), bf.grid(-math.pi, 2, 8), bf.uniform(np.linspace(0.1, 1, 91))]
+)
+def test_sums_meet_on_one_lattice(points):
+    size, total = len(points.support), bf.sum_of(points, 3)
+    assert [p for _, p in total.items()] == approx(
+        [p for _, p in bf.sum_of(bf.uniform(range(size)), 3).items()]
+    )
+    assert bf.mean(total) == approx(3 * bf.mean(points))
+
+
+def test_thirds_add_up_to_one():
+    assert bf.sum_of(bf.grid(0, 1, 4), 3).prob(lambda x: x >= 1) == approx(54 / 64)
+    assert bf.sum_of(bf.uniform([1 / 3, 1 / 7]), 3)(1) == approx(1 / 8)
+
+
+def test_the_mode_is_not_split_by_rounding():
+    a, b = (bf.grid(0, 1, 101).pipe(bf.observe(partial(bf.binomial, 100), [k])) for k in (30, 40))
+    assert bf.mode(bf.product(b, a).starmap(lambda y, x: y - x)) == 0.1
+    tenths = bf.grid(0, 1, 11)
+    assert bf.mode(bf.collect([tenths] * 3).starmap(lambda x, y, z: x + y - z - 0.5)) == 0
+    assert bf.mode(bf.weighted({1e-20: 3, 2e-20: 3, 1.0: 4})) == 1
