@@ -32,7 +32,7 @@ def test_the_best_bias_by_every_route():
         return bf.empirical(bf.sample(bf.binomial(10, p), 10_000, rng))(6)
 
     assert bl.argmax(exact, TENTHS) == bl.hill_climb(simulated, 0.2, nearby).model == 0.6
-    assert bl.hill_climb(exact, 0.1, nearby) == bl.Fit(0.6, exact(0.6), 5, True)
+    assert bl.hill_climb(exact, 0.1, nearby) == bl.Fit(0.6, exact.log(0.6), 5, True)
     fit = bl.maximum_likelihood(lambda p: bf.binomial(10, p), [6], 0.1, bounds=(0, 1))
     assert (fit.model, fit.score, fit.converged) == (approx(0.6), approx(exact.log(0.6)), True)
 

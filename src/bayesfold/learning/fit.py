@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, islice
 from math import inf
 from time import monotonic
 from typing import Generic, NamedTuple, TypeVar
@@ -23,7 +23,7 @@ _QUIET_SECONDS = 2.0
 
 @dataclass(frozen=True)
 class Fit(Generic[M_co]):
-    """A model, its own score, the steps taken to reach it, and whether more would help.
+    """A model, its own score, the steps taken to reach it, and whether it reached a top.
 
     >>> from bayesfold.learning import hill_climb
     >>> hill_climb(lambda n: -abs(n - 3), 0, lambda n: [n - 1, n + 1])
@@ -55,9 +55,15 @@ class Step(NamedTuple, Generic[M]):
     still_moving: bool = False  # whether a part too faint to show in the score is still on the move
 
 
-def ascent(step: Callable[[M], Step[M]], model: M, tolerance: float | None) -> Iterator[Fit[M]]:
-    """The start, and then the fit after each step, until it converges.
+def ascent(
+    step: Callable[[M], Step[M]],
+    model: M,
+    tolerance: float | None,
+    sound: Callable[[M], bool] = lambda _: True,
+) -> Iterator[Fit[M]]:
+    """The start, and then the fit after each step, until no step gains.
 
+    It has converged if the last model is `sound`: a real top, and no saddle, plateau or spike.
     With no tolerance only the step can end it, and scores need not be floats.
     """
     if tolerance is not None and not 0 <= tolerance < 1:
@@ -69,9 +75,10 @@ def ascent(step: Callable[[M], Step[M]], model: M, tolerance: float | None) -> I
         if tolerance is not None:
             objective = score + penalty
             stalled = not still_moving and objective - before <= tolerance * max(1, abs(objective))
-        yield Fit(model, score, steps, converged=better is None or stalled)
         if better is None or stalled:
+            yield Fit(model, score, steps, converged=sound(model))
             return
+        yield Fit(model, score, steps, converged=False)
         model, before = better, objective
 
 
@@ -82,26 +89,16 @@ def faint_and_gaining(before: Reals, after: Reals) -> bool:
 
 def run_to_end(fits: Iterator[Fit[M]], max_steps: int) -> Fit[M]:
     """The last of the fits, or the one after `max_steps` steps."""
-    max_steps = whole_number("max_steps", max_steps)
-    started = monotonic()
+    fits, started = islice(fits, whole_number("max_steps", max_steps) + 1), monotonic()
     for fit in fits:
-        if fit.converged or fit.steps == max_steps:
-            break
         if monotonic() - started > _QUIET_SECONDS and _watched():
-            return _run_with_bar(fit, fits, max_steps)
+            from tqdm import tqdm
+
+            with tqdm(fits, "fitting", max_steps, False, initial=fit.steps, unit="step") as bar:
+                for fit in bar:
+                    bar.set_postfix_str(f"score {fit.score!s:.12}", refresh=False)
     return fit
 
 
 def _watched() -> bool:
     return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
-
-
-def _run_with_bar(fit: Fit[M], fits: Iterator[Fit[M]], max_steps: int) -> Fit[M]:
-    from tqdm import tqdm
-
-    with tqdm(desc="fitting", initial=fit.steps, total=max_steps, unit="step", leave=False) as bar:
-        while not (fit.converged or fit.steps == max_steps):
-            fit = next(fits)
-            bar.set_postfix_str(f"score {fit.score!s:.12}", refresh=False)
-            bar.update()
-    return fit

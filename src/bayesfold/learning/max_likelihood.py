@@ -74,28 +74,46 @@ def maximum_likelihood_steps(
             raise _unbounded(parameters(x))
         return log
 
+    def steps_at(x: Reals, here: float) -> Reals:
+        axes = zip(np.eye(len(x)), (high - low).tolist())
+        return np.array([noticeable_step(score, x, axis, here, room) for axis, room in axes])
+
+    def far_from(x: Reals, scales: Reals) -> list[Reals]:
+        reach = np.diag(np.maximum(16 * np.abs(scales), 10 * np.abs(x)))
+        return [y for y in (*(x + reach), *(x - reach)) if ((low <= y) & (y <= high)).all()]
+
     def search(x: Reals) -> Step[Reals]:
         here = score(x)
-        for i, nudge in enumerate(np.diag(1e-9 * np.maximum(np.abs(x), 1e-290))):
-            if score(x + nudge) == score(x - nudge) == -inf:
-                raise InvalidInput(
-                    f"parameter {i} takes only whole numbers; use argmax or hill_climb"
-                )
-        axes = zip(np.eye(len(x)), (high - low).tolist())
-        scales = np.array([noticeable_step(score, x, axis, here, room) for axis, room in axes])
-        found = _mirrored(nelder_mead(score, x, scales), low, high)
-        if (np.abs(scales) < 1e-280).any() or np.abs(found).max() > 1e290:
+        scales = steps_at(x, here)
+        # A peak too sharp for the floats to follow has no top.
+        if (np.abs(scales) < np.maximum(1e-280, 1e-15 * np.abs(x))).any() or np.abs(
+            x
+        ).max() > 1e290:
             raise _unbounded(parameters(x))
+        found = _mirrored(nelder_mead(score, x, scales), low, high)
         # A best point on a bound is only ever approached, so try the bound itself.
         near = 1e-6 * np.abs(scales)
         snapped = np.where(found - low < near, low, np.where(high - found < near, high, found))
-        return Step(here, max([snapped, found, x], key=score))
+        # The search cannot see across a plateau, so look along each axis at many distances.
+        strides = [
+            sign * 2.0**n * row for row in np.diag(scales) for n in range(-8, 4) for sign in (1, -1)
+        ]
+        across = [_mirrored(found + stride, low, high) for stride in strides]
+        return Step(here, max([snapped, found, x, *across, *far_from(found, scales)], key=score))
+
+    def sound(x: Reals) -> bool:
+        """Whether going far along any parameter loses something."""
+        here = score(x)
+        return all(score(y) < here - 1e-6 for y in far_from(x, steps_at(x, here)))
 
     law = law_of(model, parameters(first))
     if law.log_likelihood(seen) == -inf:
         culprit = seen.values[int(law.log_probs(seen).argmin())]
         raise InvalidInput(f"the start {start!r} cannot produce {culprit!r}; start elsewhere")
-    fits = ascent(search, first, tolerance)
+    for i, nudge in enumerate(np.diag(1e-9 * np.maximum(np.abs(first), 1e-290))):
+        if score(first + nudge) == score(first - nudge) == -inf:
+            raise InvalidInput(f"parameter {i} takes only whole numbers; use argmax or hill_climb")
+    fits = ascent(search, first, tolerance, sound)
     return (fit.with_model(parameters(fit.model)) for fit in fits)
 
 

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, reduce
+from itertools import compress, pairwise
 from math import log
 from typing import Generic, cast
 
 import numpy as np
+from toolz import concat
 
+from bayesfold.arrays.lazy import subset
 from bayesfold.arrays.logspace import FAINT, Reals
 from bayesfold.arrays.moments import Moments
 from bayesfold.arrays.special import LOG_TWO_PI
@@ -17,6 +20,7 @@ from bayesfold.core.normalising import from_weights
 from bayesfold.data.observations import Observations
 from bayesfold.errors import InvalidDistribution, InvalidInput
 from bayesfold.families.family import Family
+from bayesfold.families.laws import Laws
 from bayesfold.typevars import T
 
 
@@ -25,6 +29,7 @@ class Refitter(Generic[T]):
 
     def __init__(self, seen: Observations[T]) -> None:
         self.seen = seen
+        self.collapsed = 0  # how many laws of the last call had all their weight on one point
 
     def __call__(
         self, laws: Sequence[Distribution[T]], parts: Iterable[tuple[slice, Reals]]
@@ -33,6 +38,7 @@ class Refitter(Generic[T]):
 
         Each part is a slice of the values, and a row of weights on it for each law.
         """
+        self.collapsed = 0
         families = [law for law in laws if isinstance(law, Family) and law.fits_by_moments]
         if len(families) == len(laws):  # then no weights need be kept
             pieces = (Moments.of(self.seen.numbers[cut], weights) for cut, weights in parts)
@@ -52,7 +58,7 @@ class Refitter(Generic[T]):
     ) -> Distribution[T]:
         if size < FAINT:  # nothing is left to learn from
             return law
-        if not (law.continuous and self._collapsed(variance)):
+        if not (law.continuous and self._on_one_point(variance)):
             return law.find_moment_fit(mean, variance)
         return self._no_narrower(law, mean, lambda: law.find_moment_fit(mean, self._floor))
 
@@ -64,21 +70,29 @@ class Refitter(Generic[T]):
         seen = self.seen.reweighted(weights)
         if isinstance(law, Family) and law.fits_by_moments:
             return self._by_moments(law, size, seen.mean, seen.variance)
-        if law.continuous and seen.rows.ndim == 1 and self._collapsed(seen.variance):
+        if law.continuous and seen.rows.ndim == 1 and self._on_one_point(seen.variance):
             return self._no_narrower(law, seen.mean, lambda: _fitted(law, seen))
-        return _fitted(law, seen)
+        with suppress(InvalidDistribution):  # as where too few points are left for a covariance
+            if not (law.continuous and seen.rows.ndim > 1 and _has_constant_column(seen)):
+                return _fitted(law, seen)
+        self.collapsed += 1
+        return law
 
-    def _collapsed(self, variance: float) -> bool:
+    def _on_one_point(self, variance: float) -> bool:
         return variance <= 1e-9 * self.seen.variance and variance < self._floor
 
     def _no_narrower(
         self, law: Distribution[T], at: float, fit: Callable[[], Distribution[T]]
     ) -> Distribution[T]:
         """The fit to weight on one point, unless it is narrower than the floor or scores less."""
+        self.collapsed += 1
         with suppress(InvalidDistribution):
             fitted, point = fit(), cast("T", at)
             highest = 1e-6 - (LOG_TWO_PI + log(self._floor)) / 2
-            if law.log_prob(point) <= fitted.log_prob(point) <= highest:
+            if law.log_prob(point) - 1e-9 <= fitted.log_prob(point) <= highest:
+                self.collapsed -= (
+                    fitted.log_prob(point) < highest - 1
+                )  # some families cannot narrow
                 return fitted
         return law
 
@@ -92,10 +106,21 @@ class Refitter(Generic[T]):
 
 
 def _fitted(law: Distribution[T], seen: Observations[T]) -> Distribution[T]:
-    try:
-        fitted = law.find_fit(seen)
-    except InvalidDistribution:  # too few points are left to it, as for a covariance
-        return law
-    if fitted is None:
+    if (fitted := law.find_fit(seen)) is None:
         raise InvalidInput(f"{law!r:.80} has no parameters to fit; see maximum_likelihood")
     return fitted
+
+
+def _has_constant_column(seen: Observations[T]) -> bool:
+    rows, shares = seen.rows.reshape(len(seen), -1), seen.weights / seen.size
+    means = shares @ rows
+    return bool((shares @ (rows - means) ** 2 <= (1e-12 * means) ** 2).any())
+
+
+def twins(laws: Sequence[Distribution[T]], seen: Observations[T]) -> set[int]:
+    """The positions of laws that the data can hardly tell from another, and EM may never part."""
+    some = Observations(subset(seen.values, np.arange(0, len(seen), len(seen) // 64 + 1)))
+    logs = np.maximum(Laws(laws).log_probs(some), -1e6)
+    order = np.argsort(logs @ np.sqrt(np.arange(1, len(some) + 1))).tolist()
+    alike = np.abs(np.diff(logs[order], axis=0)).mean(axis=1) < 1e-2
+    return set(concat(compress(pairwise(order), alike)))

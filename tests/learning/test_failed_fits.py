@@ -1,0 +1,106 @@
+"""A fit that reached no real top never says that it converged."""
+
+import math
+
+import numpy as np
+import pytest
+from pytest import approx  # noqa: PT013
+
+import bayesfold as bf
+from bayesfold import learning as bl
+
+HUMPS = bf.sample(bf.mixture([(1, bf.normal(55, 6)), (2, bf.normal(80, 6))]), 3000, rng=0)
+COUNTS = bf.sample(bf.mixture([(1, bf.poisson(2)), (1, bf.poisson(20))]), 300, rng=0)
+LINE = np.outer(np.arange(30.0), [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("start", "data"),
+    [
+        ([bf.normal(70, 10)] * 2, HUMPS),
+        ([bf.normal(70, 10), bf.normal(70 + 1e-9, 10)], HUMPS),
+        ([bf.poisson(9)] * 2, COUNTS),
+        ([bf.normal(0, 1), bf.normal(5, 1)], HUMPS),
+        ([bf.normal(70, 10), bf.normal(7000, 1)], HUMPS),
+        ([bf.weibull(1, 1)], [2.5] * 4),
+        ([bf.beta(1, 1)], [0.5]),
+        ([bf.exponential(1)], [0.0, 0.0]),
+        ([bf.multivariate_normal([0, 0], np.eye(2))], LINE),
+        ([bf.each(bf.normal, [0, 0], 1)], LINE * [1, 0] + 0.1),
+    ],
+    ids=lambda x: f"{x!r:.30}",
+)
+def test_a_symmetric_or_collapsed_mixture_has_not_converged(start, data):
+    fit = bl.fit_mixture(start, data)
+    assert (fit.converged, fit.steps < 5000) == (False, True)
+    assert list(bl.fit_mixture_steps(start, data))[-1] == fit
+
+
+def test_tied_data_are_no_collapse_for_a_law_that_cannot_narrow():
+    fit = bl.fit_mixture([bf.exponential(1)], [5.0] * 3)
+    assert (fit.converged, fit.model.components[0].rate) == (True, approx(0.2))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_own_starts_pass_over_those_that_collapse(seed):
+    rounded = np.round(np.random.default_rng(seed).normal([7, 14], 1.2, (100, 2))).ravel()
+    fit = bl.fit_mixture(bf.normal(0, 1), [*rounded, 21, 21], k=2, rng=seed)
+    assert fit.converged
+    assert [c.mean for c in fit.model.components] == approx([7, 14], abs=0.5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("far", "converged"), [(150, True), (1, False)])
+def test_a_far_cluster_does_not_merge_the_near_ones(seed, far, converged):
+    rng = np.random.default_rng(seed)
+    data = np.r_[rng.normal(0, 1, 150), rng.normal(6, 1, 150), rng.normal(1e6, 0.1, far)]
+    fit = bl.fit_mixture(bf.normal(0, 1), data, k=3, rng=seed)
+    assert [c.mean for c in fit.model.components] == approx([0, 6, 1e6], abs=0.35)
+    assert fit.converged == converged
+    assert list(bl.fit_mixture_steps(bf.normal(0, 1), data, k=3, rng=seed))[-1] == fit
+
+
+def test_free_tables_over_rows_are_refused():
+    with pytest.raises(bf.InvalidInput, match="each"):
+        bl.fit_mixture([bf.collect([bf.bernoulli(p)] * 2) for p in (0.3, 0.7)], [(True, False)])
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "start"),
+    [
+        (bf.star(bf.normal), [4.0] * 3, (0.0, 1.0)),
+        (lambda h: bf.gamma(h[0], rate=h[1]), [2.5] * 4, (1.0, 1.0)),
+        (bf.star(bf.weibull), [2.5] * 4, (1.0, 1.0)),
+        (bf.star(bf.beta), [0.3] * 4, (1.0, 1.0)),
+        (lambda z: bf.bernoulli(0.5 + math.atan(z) / math.pi), [True] * 4, 0.0),
+        (lambda df: bf.student_t(df, 0, 1), [-1.0, 1.0], 3.0),
+        (lambda h: bf.normal(h[0], 1), [1.0, 2.0], (0.0, 7.0)),
+    ],
+)
+def test_a_likelihood_with_no_top_has_not_converged(model, data, start):
+    result = bf.attempt(lambda _: bl.maximum_likelihood(model, data, start).converged)(None)
+    assert result.value_or(False) is False
+    assert "whole numbers" not in str(result)
+
+
+def test_maximum_likelihood_crosses_a_plateau():
+    def model(n):
+        return bf.binomial(int(n), 0.5)
+
+    fit = bl.maximum_likelihood(model, [100, 120, 110], 150)
+    assert int(fit.model) == bl.argmax(bf.likelihoods(model, [100, 120, 110]), range(150, 300))
+    assert fit.converged
+
+
+def test_a_climb_crosses_a_plateau_or_says_that_it_could_not():
+    def around(n):
+        return [n - 1, n + 1]
+
+    assert bl.hill_climb(lambda n: -abs(n // 20 - 3), 0, around) == bl.Fit(60, 0, 3, True)
+    assert not bl.hill_climb(lambda n: n > 10**6, 0, around).converged
+
+
+def test_a_climb_reports_the_log_likelihood():
+    lik = bf.likelihoods(lambda t: bf.bernoulli(t / 10), [True] * 1200 + [False] * 800)
+    fit = bl.hill_climb(lik, 2, lambda n: [m for m in (n - 1, n + 1) if 0 < m < 10])
+    assert fit.score == approx(1200 * math.log(0.6) + 800 * math.log(0.4))
