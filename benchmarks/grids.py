@@ -78,6 +78,31 @@ def scipy_normal_grid(data, n=200):
     return [p.sum(axis=1) @ means / p.sum(), p.sum(axis=0) @ sds / p.sum()]
 
 
+class own_weibull(bf.Continuous):
+    shape: bf.Positive
+    scale: bf.Positive
+    bounds = 0, np.inf
+
+    def log_probs(self, xs):
+        z = xs / self.scale
+        return np.log(self.shape / self.scale) + (self.shape - 1) * np.log(z) - z**self.shape
+
+    def draw(self, n, rng):
+        return self.scale * rng.weibull(self.shape, n)
+
+
+def weibull_grid(family, lives):
+    prior = bf.product(bf.grid(1, 3, 100), bf.grid(700, 1300, 100))
+    return bf.mean(bf.posterior(prior, bf.likelihoods(bf.star(family), lives)))
+
+
+def scipy_weibull_grid(lives):
+    shapes, scales = np.linspace(1, 3, 100), np.linspace(700, 1300, 100)
+    logs = stats.weibull_min.logpdf(lives, shapes[:, None, None], scale=scales[:, None]).sum(axis=2)
+    p = np.exp(logs - logs.max())
+    return [p.sum(axis=1) @ shapes / p.sum(), p.sum(axis=0) @ scales / p.sum()]
+
+
 def our_best(arms):
     points = bf.grid(0, 0.2, 2001)
     best = bf.best_of({i: bf.on_grid(bf.beta(*arm), points) for i, arm in enumerate(arms)})
@@ -116,6 +141,11 @@ def jobs():
     )
     own = partial(normal_grid, lambda h: bf.normal(h[0], h[1]), heights)
     yield Job("The same with a user's own model", own, peers)
+    lives = 1000 * rng.weibull(1.8, 300)
+    peers = {"SciPy": partial(scipy_weibull_grid, lives)}
+    name = "A 100 by 100 Weibull grid, 300 lives"
+    yield Job(name, partial(weibull_grid, bf.weibull, lives), peers)
+    yield Job("The same with a user's own family", partial(weibull_grid, own_weibull, lives), peers)
     yield Job(
         "A user's own coin, 100,000 points at once",
         partial(at_once, own_coin, 100_000),

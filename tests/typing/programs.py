@@ -5,6 +5,8 @@ from fractions import Fraction
 from functools import partial
 from typing import assert_type
 
+import numpy as np
+from numpy.typing import NDArray
 from returns.result import Result
 
 import bayesfold as bf
@@ -13,6 +15,38 @@ from bayesfold import learning as bl
 from bayesfold import network as bn
 from bayesfold import sequences as bs
 from bayesfold.maia import Action, Attitude, maia
+
+
+class rayleigh(bf.Continuous):
+    scale: bf.Positive
+    bounds = 0, np.inf
+
+    def log_probs(self, xs: bf.Reals) -> bf.Reals:
+        return np.log(xs / self.scale**2) - (xs / self.scale) ** 2 / 2
+
+    def draw(self, n: int, rng: np.random.Generator) -> bf.Reals:
+        return rng.rayleigh(self.scale, n)
+
+
+def families() -> None:
+    scales, xs = bf.grid(1, 2, 11), np.ones(3)
+    assert_type(scales.pipe(bf.observe(rayleigh, [1.5])), Dist[float])
+    assert_type(bf.posterior(scales, bf.censored(rayleigh, 2, np.inf)), Dist[float])
+    assert_type(scales.pipe(bf.predict(rayleigh)), Density[float])
+    assert_type(bl.fit_mixture(rayleigh(1), [1.5], k=1).model.components[0].scale, float)
+    assert_type(bf.truncated(bf.poisson(1), 1), Density[int])
+    assert_type(bf.truncated(bf.binomial(3, 0.5), 1), Dist[int])
+    assert_type(bf.sample(bf.each(bf.normal, xs, 1), 2, 0), Sequence[NDArray[np.float64]])
+    assert_type(bf.sample(bf.each(bf.poisson, xs), 2, 0), Sequence[NDArray[np.int64]])
+    assert_type(
+        bf.posterior(scales, bf.likelihood(lambda s: bf.each(rayleigh, s * xs), xs)), Dist[float]
+    )
+    assert_type(bf.sample(bf.multinomial(3, [0.5, 0.5]), 2, 0), Sequence[tuple[int, ...]])
+    assert_type(bf.mean(bf.dirichlet(xs)), tuple[float, ...])
+    assert_type(bf.mean(bf.product(scales, scales)), tuple[float, ...])
+    assert_type(bf.weighted_by(bf.normal(0, 1), scales), Dist[float])
+    rayleigh("1")  # type: ignore[arg-type]
+    rayleigh(1).scale = 2  # type: ignore[misc]
 
 
 def right() -> None:
