@@ -81,3 +81,41 @@ def test_known_averages(call, answer):
 def test_an_average_that_cannot_be_trusted_is_refused(law, f, says):
     with pytest.raises(bf.InvalidInput, match=says):
         bf.expectation(law, f)
+
+
+@pytest.mark.parametrize("n", [10_000, 10_001, 300_000])
+@pytest.mark.parametrize(
+    "family",
+    [
+        lambda n: bf.binomial(n, 0.3),
+        lambda n: bf.binomial(n, 3 / n),
+        lambda n: bf.hypergeometric(5 * n, 2 * n, n),
+        lambda n: bf.beta_binomial(n, 2, 5),
+        lambda n: bf.beta_binomial(n, 0.5, 0.7),
+    ],
+)
+def test_a_wide_finite_family_answers_as_its_table_does(family, n):
+    def answers(d):
+        shortest = [bf.hdi(d, mass) for mass in (0.8, 0.1)]
+        exact = [bf.mode(d), *bf.credible_interval(d, 0.9), *(b - a for a, b in shortest)]
+        return exact, [
+            *(d.between(*ends) for ends in shortest),
+            bf.entropy(d),
+            bf.expectation(d, math.sqrt),
+            nats(d, bf.geometric(1e-5)),
+            nats(d, bf.poisson(n)),
+        ]
+
+    law = family(n)
+    found, table = answers(law), answers(family(n).map(int))
+    assert found[0] == table[0]
+    assert found[1] == approx(table[1], rel=1e-8)
+    assert ("outcomes" in vars(law)) == (n == 10_000)
+
+
+def test_counts_too_wide_for_any_table():
+    assert bf.credible_interval(bf.binomial(10**8, 1e-7), 0.9) == (5, 15)
+    assert bf.mode(bf.binomial(10**12, 0.25)) == 25 * 10**10
+    assert bf.hdi(bf.geometric(1e-9), 0.9) == (1, bf.quantile(bf.geometric(1e-9), 0.9))
+    assert bf.hdi(bf.poisson(1e14), 0.9) == approx((1e14 - 1.644854e7, 1e14 + 1.644854e7), abs=20)
+    assert bf.hdi(bf.from_scipy(stats.zipf(2.5)), 0.9) == (1, 3)

@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from bayesfold.arrays.lazy import Numbers
+from bayesfold.arrays.lazy import Numbers, as_reals
 from bayesfold.arrays.logspace import Floating, Reals
 from bayesfold.arrays.quadrature import float_at, rank_of
 from bayesfold.arrays.search import least_among
@@ -18,6 +18,7 @@ from bayesfold.core.distribution import Distribution
 from bayesfold.core.integration import integrated
 from bayesfold.core.normalising import from_logs
 from bayesfold.core.numeric import Numeric
+from bayesfold.core.shortest import fullest_start, shortest_around_peak, shortest_run
 from bayesfold.errors import InvalidInput, not_a, within_limit
 from bayesfold.typevars import T
 
@@ -58,12 +59,17 @@ class Density(Numeric[T], abstract=True):
 
     def find_mode(self) -> T:
         """The likeliest outcome."""
+        if not self.continuous and self.one_peak:
+            first, last = int(self.bounds[0]), int(min(self.bounds[1], self.point_at(1 - 1e-9)))
+            return self.as_outcome(fullest_start(self, 0, first, last))
         if not self.continuous:
             # The mode is as likely as the median or more, so it is in no tail lighter than that.
             table = self.bulk(max(exp(self._log_at(self.point_at(0.5))) / 2, 1e-15))
             return table.outcomes[table.weights.argmax()]
         points = {*self.breaks(), *map(self.point_at, np.linspace(0, 1, 65).tolist())}
-        return self._outcome(least_among(lambda x: -self._log_at(x), sorted(points - {-inf, inf})))
+        return self.as_outcome(
+            least_among(lambda x: -self._log_at(x), sorted(points - {-inf, inf}))
+        )
 
     def find_quantile(self, q: float) -> float:
         """The smallest outcome whose cumulative probability reaches `q`, for 0 < q < 1."""
@@ -93,7 +99,9 @@ class Density(Numeric[T], abstract=True):
         return float(brentq(excess, low, high, xtol=1e-323, rtol=1e-15, maxiter=500))
 
     def find_hdi(self, mass: float) -> tuple[float, float]:
-        """The shortest interval that holds the mass, for a continuous law."""
+        """The shortest interval that holds the mass."""
+        if not self.continuous:
+            return self._shortest_counts(mass)
 
         def ends(tail: float) -> tuple[float, float]:
             # Each end leans inwards, so that it stops short of any stretch without mass.
@@ -113,7 +121,7 @@ class Density(Numeric[T], abstract=True):
         """The average of `f(x)`. It looks closely, since `f` may hide a narrow window."""
 
         def at_each(xs: Reals) -> Reals:
-            return np.fromiter(map(f, map(self._outcome, xs.tolist())), float, len(xs))
+            return np.fromiter(map(f, map(self.as_outcome, xs.tolist())), float, len(xs))
 
         return self.average(at_each, pieces=2000)
 
@@ -122,8 +130,8 @@ class Density(Numeric[T], abstract=True):
         return integrated(self, f, np.array(self.breaks()), pieces, floor)
 
     def outcome_at(self, q: float) -> T:
-        """`quantile`, which is an `int` where the law is on whole numbers."""
-        return self._outcome(self.point_at(q))
+        """`quantile`."""
+        return self.as_outcome(self.point_at(q))
 
     def point_at(self, q: float) -> float:
         """`find_quantile`, for 0 and 1 too."""
@@ -138,10 +146,23 @@ class Density(Numeric[T], abstract=True):
         """For a discrete law: a table of all but the farthest tails."""
         return from_logs(*self._counts(self.point_at(tail), self.point_at(1 - tail)))
 
-    def _log_at(self, x: float) -> float:
-        return self.log_prob(self._outcome(x))
+    def _shortest_counts(self, mass: float) -> tuple[float, float]:
+        # It is no wider than the central one, and reaches from below 1 - mass to above the mass.
+        width = self.point_at((1 + mass) / 2) - self.point_at((1 - mass) / 2)
+        first = int(max(self.point_at(max(mass, 1e-15)) - width, self.bounds[0]))
+        last = int(min(self.point_at(1 - max(mass, 1e-15)) + width, self.bounds[1]))
+        if self.one_peak and last - first > 100_000:
+            return shortest_around_peak(self, mass, first, last)
+        counts, logs = self._counts(first, last)
+        sums = np.append(0, np.cumsum(np.exp(logs)))
+        low, high = shortest_run(as_reals(counts, "hdi"), sums, min(mass * (1 - 1e-13), sums[-1]))
+        return first + low, first + high
 
-    def _outcome(self, x: float) -> T:
+    def _log_at(self, x: float) -> float:
+        return self.log_prob(self.as_outcome(x))
+
+    def as_outcome(self, x: float) -> T:
+        """The point as an outcome, which is an `int` where the law is on whole numbers."""
         return cast("T", x if self.continuous or not abs(x) < inf or x % 1 else int(x))
 
     def _around(self, q: float) -> tuple[float, float]:

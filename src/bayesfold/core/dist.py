@@ -340,7 +340,7 @@ def average_of(weights: Weights, parts: Iterator[Dist[T]], limit: float = MAX_BO
 def _average_so_far(
     weights: Weights, held: list[Dist[T]], done: int, read: int, limit: float
 ) -> Dist[T]:
-    """The average of the first `read` parts. If any are `done`, `held` starts with their average."""
+    """The average of the first `read` parts. `held` starts with that of any that are `done`."""
     if read < len(weights):
         weights = weights.take(np.arange(read))
     if done:
@@ -397,8 +397,8 @@ def require_resolved(d: Dist[T], question: str) -> Dist[T]:
     if flaw := grid_flaw(d):
         raise InvalidInput(
             f"for {question}, the grid is {flaw}. Use a grid that spans the belief closely, or a "
-            "continuous prior such as beta(a, b). If the quantity takes only these values, use uniform; "
-            "if it stops at the ends, use on_grid(continuous_uniform(low, high), points)."
+            "continuous prior such as beta(a, b). If the quantity takes only these values, use "
+            "uniform; if it stops at the ends, on_grid(continuous_uniform(low, high), points)."
         )
     return d
 

@@ -20,6 +20,11 @@ from bayesfold.typevars import R, T
 EVERYWHERE = -inf, inf
 
 
+def _attribute(getter: Callable[..., R]) -> R:
+    """A property that type checkers let a subclass replace with a constant."""
+    return cast("R", property(getter))
+
+
 class Distribution(Immutable, Generic[T]):
     """A `Dist`, a `Density` or a law on vectors. Call it for a probability, or a density.
 
@@ -39,7 +44,7 @@ class Distribution(Immutable, Generic[T]):
                 "and says its kind by subclassing Continuous or Discrete"
             )
 
-    @property
+    @_attribute
     @abstractmethod
     def continuous(self) -> bool:
         """Whether its values are densities, and not probabilities."""
@@ -104,7 +109,7 @@ class Distribution(Immutable, Generic[T]):
 
     # What a law on numbers adds
 
-    @property
+    @_attribute
     def bounds(self) -> tuple[float, float]:
         """No outcome lies outside these."""
         return EVERYWHERE
@@ -119,6 +124,11 @@ class Distribution(Immutable, Generic[T]):
         return self.log_masses(np.asarray(low), np.asarray(high))
 
     # What the summaries and the fits ask first. None sends them to a `Dist`'s table.
+
+    @property
+    def for_summaries(self) -> Distribution[T]:
+        """Itself; or, for a `Dist` whose table would be vast, the same law as a `Density`."""
+        return self
 
     def find_mean(self) -> Floating | None:
         return None
@@ -174,3 +184,8 @@ def within(low: float, high: float, x: object) -> bool:
     if not isinstance(x, (Real, Decimal)):
         raise WrongType(f"an interval needs numbers, not {x!r:.80}")
     return bool(low <= cast("float", x) <= high)
+
+
+def summarised(d: Distribution[T]) -> Distribution[T]:
+    """The argument, which must be a distribution, in the form that is quickest to ask."""
+    return require_distribution(d).for_summaries

@@ -11,7 +11,7 @@ import numpy as np
 from bayesfold.arrays.lazy import Lazy, Numbers, to_array
 from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist, require_finite
-from bayesfold.core.distribution import Distribution, require_distribution
+from bayesfold.core.distribution import Distribution, require_distribution, summarised
 from bayesfold.errors import (
     InvalidDistribution,
     InvalidInput,
@@ -40,7 +40,7 @@ def inverse_cdf(d: Distribution[T]) -> Callable[[float], T]:
     def pick(u: float) -> T:
         if not 0 <= u <= 1:
             raise InvalidInput(f"a uniform number lies between 0 and 1, unlike {u!r}")
-        if (found := require_distribution(d).outcome_at(u)) is not None:
+        if (found := summarised(d).outcome_at(u)) is not None:
             return found
         table = require_finite(d)
         return table.outcomes[bisect_right(table.cumulative, u)]
@@ -67,10 +67,7 @@ def sample(d: Distribution[T], n: int, rng: Rng, *, limit: float = MAX_DRAWS) ->
     >>> sample(uniform("HT"), 5, rng=0)
     ('T', 'H', 'H', 'H', 'T')
     """
-    n, source = (
-        checked_draw_count(n, limit, each=getattr(d, "numbers_per_outcome", 1)),
-        as_generator(rng),
-    )
+    n, source = (checked_draw_count(n, limit, each=getattr(d, "dimensions", 1)), as_generator(rng))
     draws = require_distribution(d).draw(n, source)
     if isinstance(draws, Lazy):
         return draws

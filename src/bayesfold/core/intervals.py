@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Real
-from typing import Generic, NamedTuple, Protocol, Self, TypeVar, cast
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
 from bayesfold.arrays.lazy import Numbers, as_reals
 from bayesfold.arrays.logspace import Codes
 from bayesfold.core.build import as_typed
-from bayesfold.core.density import require_density, tabulated
+from bayesfold.core.density import Density
 from bayesfold.core.dist import require_finite, require_resolved
-from bayesfold.core.distribution import Distribution, require_distribution
-from bayesfold.core.weights import slack
+from bayesfold.core.distribution import Distribution, summarised
+from bayesfold.core.shortest import shortest_run
 from bayesfold.errors import InvalidInput, WrongType
 from bayesfold.typevars import T
 
@@ -69,20 +69,13 @@ def hdi(d: Distribution[N], mass: float | Fraction) -> Interval[N]:
     share = checked_probability("mass", mass)
     if share == 1:
         return Interval(*_quantiles(d, [Fraction(0), share]))
-    if require_distribution(d).continuous:
-        return cast("Interval[N]", Interval(*require_density(d).find_hdi(float(share))))
-    table = require_resolved(tabulated(d), "an interval")
+    if isinstance(law := summarised(d), Density):
+        return Interval(*map(law.as_outcome, law.find_hdi(float(share))))
+    table = require_resolved(require_finite(d), "an interval")
     values, order = in_ascending_order(table.outcomes)
     sums, needed = table.weights.take(order).running_sums(share)
-    ends = np.maximum(np.searchsorted(sums, sums[:-1] + needed), np.arange(1, len(sums)))
-    starts = np.flatnonzero(ends < len(sums))
-    points = as_reals(values, "hdi")
-    widths = points[ends[starts] - 1] - points[starts]
-    # Steps of a grid differ in their last bits, which must not decide between intervals.
-    shortest = starts[widths <= widths.min() + 4 * np.spacing(np.abs(points[starts]))]
-    masses = ((sums[ends[shortest]] - sums[shortest]) / sums[-1]).astype(float)
-    best = shortest[np.argmax(masses >= masses.max() - slack(len(values)))]
-    return Interval(values[int(best)], values[int(ends[best]) - 1])
+    low, high = shortest_run(as_reals(values, "hdi"), sums, needed)
+    return Interval(values[low], values[high])
 
 
 def in_ascending_order(support: Sequence[Ordered]) -> tuple[Sequence[Ordered], Codes]:
@@ -105,7 +98,7 @@ def checked_probability(name: str, value: float | Fraction) -> Fraction:
 
 
 def _quantiles(d: Distribution[Ordered], levels: list[Fraction]) -> list[Ordered]:
-    found = (require_distribution(d).outcome_at(float(q)) for q in levels)
+    found = (summarised(d).outcome_at(float(q)) for q in levels)
     if outcomes := [x for x in found if x is not None]:
         return outcomes
     table = require_resolved(require_finite(d), "a quantile or an interval")

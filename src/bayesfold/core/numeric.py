@@ -23,6 +23,11 @@ _LOG_HALF = log(0.5)
 class Numeric(Distribution[T], abstract=True):
     """A law given by a formula, on the real line or on whole numbers."""
 
+    @property
+    def one_peak(self) -> bool:
+        """Whether it is known only to rise and then fall, so that a wide one can be searched."""
+        return False
+
     def find_log_cdf(self, x: Reals) -> Reals:
         """The logarithm of P(X <= x), for `x` within the bounds and, if discrete, whole."""
         knots, below, _ = self.knots

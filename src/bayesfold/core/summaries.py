@@ -13,7 +13,7 @@ from bayesfold.arrays.lazy import Numbers, as_items, as_reals, to_array
 from bayesfold.arrays.logspace import WIDE, Floating, Reals
 from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist, require_finite, require_resolved
-from bayesfold.core.distribution import Distribution, require_distribution
+from bayesfold.core.distribution import Distribution, require_distribution, summarised
 from bayesfold.core.joints import joint_axes, marginals
 from bayesfold.core.rounding import without_rounding
 from bayesfold.core.weights import Weights
@@ -32,7 +32,7 @@ def expectation(d: Distribution[T], f: Callable[[T], SupportsFloat]) -> float:
     >>> expectation(uniform([1, 3]), lambda x: x * x)
     5.0
     """
-    if (found := require_distribution(d).find_expectation(lambda x: float(f(x)))) is not None:
+    if (found := summarised(d).find_expectation(lambda x: float(f(x)))) is not None:
         return found
     table = require_finite(d)
     return _table_moment(table.weights, [f(x) for x in table.outcomes], central=False)
@@ -73,7 +73,7 @@ def mode(d: Distribution[T]) -> T:
     >>> mode(weighted({"a": 1, "b": 2, "c": 2}))
     'b'
     """
-    if (found := require_distribution(d).find_mode()) is not None:
+    if (found := summarised(d).find_mode()) is not None:
         return found
     table = without_rounding(require_finite(d))
     return table.outcomes[table.weights.argmax()]
@@ -86,7 +86,7 @@ def entropy(d: Distribution[T], *, base: float = 2) -> float:
     >>> entropy(uniform("abcd"))
     2.0
     """
-    if (found := require_distribution(d).find_entropy()) is not None:
+    if (found := summarised(d).find_entropy()) is not None:
         return found / nats_per_unit(base)
     weights = require_finite(d).weights
     return abs(_average(weights, weights.logs())) / nats_per_unit(base)
@@ -99,7 +99,8 @@ def kl_divergence(p: Distribution[T], q: Distribution[T], *, base: float = 2) ->
     >>> kl_divergence(certainly("a"), uniform("ab")), kl_divergence(uniform("ab"), certainly("a"))
     (1.0, inf)
     """
-    if require_distribution(p).continuous != require_distribution(q).continuous:
+    p = summarised(p)
+    if p.continuous != require_distribution(q).continuous:
         raise InvalidInput("a continuous law cannot be compared with a discrete one; see on_grid")
     if isinstance(p, Density):
         (low, high), (least, most) = p.bounds, q.bounds

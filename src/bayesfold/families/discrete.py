@@ -26,6 +26,7 @@ class poisson(Discrete):
     """
 
     rate: NonNegative
+    one_peak = True
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -70,6 +71,7 @@ class geometric(Discrete):
     """
 
     p: Chance
+    one_peak = True
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -116,6 +118,7 @@ class negative_binomial(Discrete):
 
     r: Positive
     p: Chance
+    one_peak = True
 
     @property
     def bounds(self) -> tuple[float, float]:

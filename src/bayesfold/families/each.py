@@ -53,7 +53,7 @@ class Each(Distribution[T]):
         return self.laws.law.continuous if isinstance(self.laws, Stack) else self.laws[0].continuous
 
     @property
-    def numbers_per_outcome(self) -> int:
+    def dimensions(self) -> int:
         return len(self.laws)
 
     def log_probs(self, xs: Iterable[T]) -> Reals:

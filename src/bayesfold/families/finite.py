@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from itertools import accumulate
@@ -15,7 +16,9 @@ from bayesfold.arrays.lazy import integers
 from bayesfold.arrays.logspace import FAINT, Array, Floating, Mask, Reals
 from bayesfold.arrays.special import log_binomial, log_negative_binomial, special
 from bayesfold.core.build import MAX_OUTCOMES
+from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist
+from bayesfold.core.distribution import Distribution
 from bayesfold.core.normalising import from_logs, from_weights
 from bayesfold.core.weights import Exact, Floats, Weights
 from bayesfold.data.observations import Observations
@@ -28,6 +31,35 @@ ExactProbability: TypeAlias = Annotated[
     float | Fraction, Domain(at_least=0, at_most=1, fractions=True)
 ]
 _FALSE_TRUE = (False, True)
+_WIDE = 10_000  # outcomes
+
+
+@dataclass(frozen=True, repr=False)
+class _Untabulated(Density[T]):
+    """A wide finite family, summarised by its formulas as an endless one is."""
+
+    law: Family[T]
+    continuous = False
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.law.bounds
+
+    @property
+    def one_peak(self) -> bool:
+        return self.law.one_peak
+
+    def log_probs(self, xs: Reals) -> Reals:
+        return self.law.log_probs(xs)
+
+    def draw(self, n: int, rng: np.random.Generator) -> Sequence[T] | Array:
+        return self.law.draw(n, rng)
+
+    def log_tail(self, x: Reals, upper: bool) -> Reals:
+        return self.law.log_tail(x, upper)
+
+    def __repr__(self) -> str:
+        return repr(self.law)
 
 
 class Finite(Family[T], Dist[T], abstract=True):
@@ -67,6 +99,11 @@ class Finite(Family[T], Dist[T], abstract=True):
 
     def log_masses(self, low: Reals, high: Reals) -> Reals:
         return (Dist if self.exact else Family).log_masses(self, low, high)
+
+    @cached_property
+    def for_summaries(self) -> Distribution[T]:
+        wide = not self.exact and self.bounds[1] - self.bounds[0] > _WIDE
+        return _Untabulated(self) if wide else self
 
     def _tabulate(self) -> Dist[T]:
         counts = self.possible()
@@ -138,6 +175,7 @@ class binomial(Finite[int]):
 
     n: Count
     p: ExactProbability
+    one_peak = True
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -196,6 +234,7 @@ class hypergeometric(Finite[int]):
     total: Count
     marked: Count
     draws: Count
+    one_peak = True
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -241,6 +280,10 @@ class beta_binomial(Finite[int]):
     n: Count
     a: Positive
     b: Positive
+
+    @property
+    def one_peak(self) -> bool:
+        return max(self.a, self.b) >= 1
 
     @property
     def bounds(self) -> tuple[float, float]:

@@ -40,7 +40,7 @@ class from_scipy(Density[float]):
         if np.isnan(ends).any():
             raise InvalidDistribution(f"the parameters of {self!r} are out of range")
         points = getattr(getattr(self.frozen, "dist", self.frozen), "xk", [0])
-        if not self.continuous and ((np.append(points, self.find_quantile(0.5)) % 1) > 0).any():
+        if not self.continuous and ((np.append(points, self._ask("ppf icdf", 0.5)) % 1) > 0).any():
             raise InvalidInput(f"{self!r} is discrete but not on whole numbers; use weighted")
 
     def __repr__(self) -> str:
@@ -70,13 +70,20 @@ class from_scipy(Density[float]):
         return low, high
 
     def find_log_cdf(self, x: Reals) -> Reals:
-        return np.log(self._ask("cdf", x))
+        return np.log(self._ask("cdf", x)) if self._has_tails else super().find_log_cdf(x)
 
     def find_log_sf(self, x: Reals) -> Reals:
-        return np.log(self._ask("sf ccdf", x))
+        return np.log(self._ask("sf ccdf", x)) if self._has_tails else super().find_log_sf(x)
 
     def find_quantile(self, q: float) -> float:
-        return float(self._ask("ppf icdf", q))
+        return float(self._ask("ppf icdf", q)) if self._has_tails else super().find_quantile(q)
+
+    @cached_property
+    def _has_tails(self) -> bool:
+        """False where SciPy would sum every count up to `x`, however far that is."""
+        law = type(getattr(self.frozen, "dist", self.frozen))
+        owners = [kind.__name__ for kind in law.__mro__ if "_cdf" in vars(kind)]
+        return owners[:1] != ["rv_discrete"]
 
     def find_mean(self) -> float:
         return float(self._ask("mean"))

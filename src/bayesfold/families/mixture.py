@@ -19,6 +19,7 @@ from bayesfold.core.density import Density, require_density, tabulated
 from bayesfold.core.display import html_table
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
+from bayesfold.core.intervals import hdi
 from bayesfold.core.models import require_one_kind
 from bayesfold.core.normalising import from_logs, from_weights
 from bayesfold.core.summaries import expectation
@@ -117,6 +118,11 @@ class Mixture(Density[T], Generic[T, C_co]):
         if not self._holds_tables:
             return super().find_expectation(f)
         return float(self._probs @ [expectation(law, f) for law in self._live.members])
+
+    def find_hdi(self, mass: float) -> tuple[float, float]:
+        if not self._holds_tables:
+            return super().find_hdi(mass)
+        return hdi(cast("Dist[float]", self.bulk()), mass)
 
     def breaks(self) -> list[float]:
         if len(self._probs) <= _APART and not self._holds_tables:

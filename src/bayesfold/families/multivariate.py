@@ -31,12 +31,12 @@ class Multivariate(Family[T], abstract=True):
 
     @property
     @abstractmethod
-    def numbers_per_outcome(self) -> int:
+    def dimensions(self) -> int:
         """How many numbers make an outcome."""
 
     @np.errstate(all="ignore")
     def log_probs(self, xs: Reals) -> Reals:
-        rows = require_shape(as_observations(xs), (self.numbers_per_outcome,), self)
+        rows = require_shape(as_observations(xs), (self.dimensions,), self)
         return np.fmax(self.formula(rows), -inf)  # NaN comes only from infinities
 
     def log_prob(self, x: T) -> float:
@@ -61,13 +61,13 @@ class multivariate_normal(Multivariate[Point]):
     continuous = True
 
     @property
-    def numbers_per_outcome(self) -> int:
+    def dimensions(self) -> int:
         return len(self.mean)
 
     def constraints(self) -> Mapping[str, Mask]:
-        if np.shape(self.covariance) != (self.numbers_per_outcome, self.numbers_per_outcome):
+        if np.shape(self.covariance) != (self.dimensions, self.dimensions):
             return {
-                f"a covariance of {self.numbers_per_outcome} by {self.numbers_per_outcome}, to match the mean": False
+                f"a covariance of {self.dimensions} by {self.dimensions}, to match the mean": False
             }
         return {"a symmetric, positive definite covariance": bool(self._root.size)}
 
@@ -76,9 +76,7 @@ class multivariate_normal(Multivariate[Point]):
         return np.asarray(self._log_peak - np.einsum("ij,ij->i", scaled, scaled) / 2)
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
-        return np.asarray(
-            rng.standard_normal((n, self.numbers_per_outcome)) @ self._root.T + self.mean
-        )
+        return np.asarray(rng.standard_normal((n, self.dimensions)) @ self._root.T + self.mean)
 
     def find_mean(self) -> Floating:
         return np.array(self.mean)
@@ -90,7 +88,7 @@ class multivariate_normal(Multivariate[Point]):
         return tuple(self.mean)
 
     def find_entropy(self) -> float:
-        return self.numbers_per_outcome / 2 - self._log_peak
+        return self.dimensions / 2 - self._log_peak
 
     def find_fit(self, seen: Observations[Point]) -> Self:
         shares = seen.weights / seen.size
@@ -115,9 +113,7 @@ class multivariate_normal(Multivariate[Point]):
 
     @property
     def _log_peak(self) -> float:
-        return float(
-            -np.log(self._root.diagonal()).sum() - self.numbers_per_outcome * LOG_TWO_PI / 2
-        )
+        return float(-np.log(self._root.diagonal()).sum() - self.dimensions * LOG_TWO_PI / 2)
 
 
 class dirichlet(Multivariate[Point]):
@@ -132,11 +128,11 @@ class dirichlet(Multivariate[Point]):
     continuous = True
 
     @property
-    def numbers_per_outcome(self) -> int:
+    def dimensions(self) -> int:
         return len(self.alphas)
 
     def constraints(self) -> Mapping[str, Mask]:
-        return {"two or more alphas": self.numbers_per_outcome > 1}
+        return {"two or more alphas": self.dimensions > 1}
 
     def log_probs(self, xs: Reals) -> Reals:
         # Gamma waits, given their total. Log-gammas would cancel at large alphas.
@@ -181,7 +177,7 @@ class multinomial(Multivariate[tuple[int, ...]]):
     continuous = False
 
     @property
-    def numbers_per_outcome(self) -> int:
+    def dimensions(self) -> int:
         return len(self.ps)
 
     def constraints(self) -> Mapping[str, Mask]:

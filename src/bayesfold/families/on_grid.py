@@ -18,7 +18,7 @@ from bayesfold.errors import InvalidInput, not_a
 def on_grid(d: Density[float], points: Iterable[float] | Dist[float]) -> Dist[float]:
     """A continuous law as a `Dist`: each point gets the mass that lies nearest to it.
 
-    The tails beyond the outermost cells are cut off. A `Dist`, such as a `grid`, stands for its support.
+    The tails past the end cells are cut off. A `Dist`, such as a `grid`, stands for its support.
 
     >>> from bayesfold import continuous_uniform
     >>> on_grid(continuous_uniform(0, 4), [0, 2, 4])

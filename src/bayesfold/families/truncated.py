@@ -39,6 +39,10 @@ class Truncated(Density[T]):
     def continuous(self) -> bool:
         return self.law.continuous
 
+    @property
+    def one_peak(self) -> bool:
+        return self.law.one_peak
+
     @cached_property
     def bounds(self) -> tuple[float, float]:
         low, high = max(self.low, self.law.bounds[0]), min(self.high, self.law.bounds[1])
