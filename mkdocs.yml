@@ -7,6 +7,7 @@ nav:
   - Tutorial: index.md
   - distributions.md
   - bayes.md
+  - families.md
   - networks.md
   - learning.md
   - sequences.md
