@@ -305,7 +305,7 @@ NEVER = bn.rv(bf.bernoulli(0), name="never")
         (lambda: bn.rv(max, *chain(40)), bf.TooLarge, "limit="),
         (lambda: bn.query(JOHN, limit=3), bf.TooLarge, "limit="),
         (lambda: bn.query_rows(NET, JOHN, {"marry": [1]}), bf.UnknownName, "nearest are 'mary'"),
-        (lambda: bn.query_rows(NET, JOHN, {"mary": [1, "1"]}), bf.UnknownName, "row 1"),
+        (lambda: bn.query_rows(NET, JOHN, {"mary": [1, "2"]}), bf.UnknownName, "row 1"),
         (
             lambda: bn.query_rows(
                 bn.network(node((0, 1), JOHN)), "quake", {"john": [1, 1], "v1": [1, 0]}

@@ -24,7 +24,7 @@ class DistRows(Lazy[Dist[T]]):
     >>> model = fit_naive_bayes({"sky": ["sun", "rain"]}, ["out", "in"], smoothing=0)
     >>> rows = model.predict_rows({"sky": ["rain", None]})
     >>> rows.outcomes, np.asarray(rows).tolist(), rows[0]
-    (('out', 'in'), [[0.0, 1.0], [0.5, 0.5]], weighted({'in': 1.0}))
+    (('in', 'out'), [[1.0, 0.0], [0.5, 0.5]], weighted({'in': 1.0}))
     """
 
     __slots__ = ("_chances", "_outcomes")

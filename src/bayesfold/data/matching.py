@@ -1,18 +1,104 @@
 """Matching the user's names and values to known ones."""
 
+import re
 import unicodedata
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from datetime import date, datetime, time
+from decimal import Decimal
 from enum import Enum
+from functools import cached_property
+from numbers import Real
 from typing import TypeVar
 
 import numpy as np
 from toolz import groupby
 
+from bayesfold.arrays.lazy import Locator, locator
+from bayesfold.arrays.logspace import Codes
+from bayesfold.data.columns import encode
 from bayesfold.data.labels import label
-from bayesfold.errors import InvalidInput
-from bayesfold.typevars import K
+from bayesfold.errors import InvalidInput, UnknownName
+from bayesfold.typevars import K, T
 
 V = TypeVar("V")
+
+ABSENT = object()  # the cell of a row that lacks the key, since None may be a state
+MISSING, UNKNOWN = -1, -2  # the places of cells that are no state
+_NULL_WORDS = (None, *"None NA N/A n/a <NA> #N/A #NA NULL null NaN nan".split())  # NaN, to pandas
+_NUMBER = re.compile(r"[-+]?(\d{1,99}\.?\d*|\.\d+)(e[-+]?\d{1,2})?", re.I)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+class Matcher:
+    """The one rule for which state a cell means.
+
+    It is the state that the cell equals, or else the only one that saving and reading a table could
+    have turned into the cell. What only resembles a state is refused, since case can be meant.
+
+    >>> matcher = Matcher("answer", ["2", "TRUE", "no"])
+    >>> [matcher.place(cell) for cell in (2.0, True, " no", None, "maybe")]
+    [0, 1, 2, -1, -2]
+    """
+
+    def __init__(self, name: str, states: Sequence[object], locate: Locator | None = None) -> None:
+        self.name, self.states, self._locate = name, states, locate or locator(states)
+
+    def place(self, cell: object, column: Sequence[object] = ()) -> int:
+        """The state's position, `MISSING` or `UNKNOWN`. `column` holds the cell's neighbours."""
+        try:
+            if (place := self._locate(cell)) is not None:
+                return place
+        except TypeError:
+            raise InvalidInput(f"column {self.name!r} holds {cell!r:.60}, not one value") from None
+        if is_missing(cell):
+            if not (cell is None or cell is ABSENT or isinstance(cell, str)):
+                self._require_true_gap(column)
+            return MISSING
+        alike = self._by_meaning.get(meaning(cell), [])
+        # No reader turns one text into another, so "01" is not "1".
+        same = [x for x in alike if _text(x) == _text(cell) or None in (_text(x), _text(cell))]
+        if len(same) == 1:
+            return self.place(same[0])
+        if alike := same or alike or self._by_spelling.get(loose_spelling(meaning(cell)), []):
+            raise UnknownName(
+                f"column {self.name!r} holds {cell!r}, which may or may not mean "
+                f"{' or '.join(map(repr, alike[:3]))}; give it the same spelling and type"
+            )
+        return UNKNOWN
+
+    def places(self, symbols: Sequence[object], codes: Codes) -> Codes:
+        """`place` for each of a column's symbols. Only one that some row holds is refused."""
+        places = np.full(len(symbols), MISSING)
+        for i, symbol in enumerate(symbols):
+            try:
+                places[i] = self.place(symbol, symbols)
+            except InvalidInput as error:
+                if len(rows := np.flatnonzero(codes == i)):
+                    raise type(error)(f"in row {rows[0]}, {error}") from None
+        return places
+
+    def _require_true_gap(self, column: Sequence[object]) -> None:
+        """A NaN may be a state that pandas lost, unless the column shows that it was kept."""
+        for state in self._null_words:
+            if not any(type(x) is type(state) and x == state for x in column):
+                raise InvalidInput(
+                    f"column {self.name!r} holds NaN, which may be a gap or the state {state!r}, "
+                    "since pandas reads both so. Pass keep_default_na=False to read_csv, or write "
+                    'true gaps as "" with fillna("")'
+                )
+
+    @cached_property
+    def _null_words(self) -> list[str | None]:
+        return [word for word in _NULL_WORDS if self._locate(word) is not None]
+
+    @cached_property
+    def _by_meaning(self) -> dict[object, list[object]]:
+        return groupby(meaning, self.states)
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, list[object]]:
+        return groupby(lambda state: loose_spelling(meaning(state)), self.states)
 
 
 def by_name(wanted: Collection[K], given: Mapping[K, V]) -> dict[K, V]:
@@ -34,9 +120,11 @@ def is_missing(cell: object) -> bool:
     """Null, `None`, NaN and a blank string are missing."""
     if isinstance(cell, str):
         return not cell.strip()
+    if cell is None or cell is ABSENT:
+        return True
     same = cell == cell
     # pandas' NA equals itself with the answer NA.
-    return cell is None or (not same if isinstance(same, (bool, np.bool_)) else same is cell)
+    return not same if isinstance(same, (bool, np.bool_)) else same is cell
 
 
 def trimmed(value: object) -> object:
@@ -46,9 +134,38 @@ def trimmed(value: object) -> object:
     )
 
 
-def same_value(known: object, cell: object) -> bool:
-    """Whether a cell that is not equal to a known value still plainly means it."""
-    return trimmed(known.name if isinstance(known, Enum) else known) == trimmed(cell)
+def meaning(value: object) -> object:
+    """What is left of a value whichever library saves and reads it.
+
+    >>> meaning(" 1.0"), meaning("TRUE"), meaning(np.float32(0.1)), meaning(0.1 + 0.2)
+    (1, True, 0.1, 0.3)
+    """
+    if (text := _text(value)) is not None:
+        if _NUMBER.fullmatch(text):
+            return meaning(Decimal(text))
+        if _DATE.match(text):
+            with suppress(ValueError):
+                return datetime.fromisoformat(text)
+        return {"true": True, "false": False}.get(text.lower(), text)
+    if isinstance(value, np.datetime64):
+        return value.astype("datetime64[us]").item()
+    if isinstance(value, date) and not isinstance(value, datetime):
+        return datetime.combine(value, time())
+    if isinstance(value, (Real, Decimal)) and not isinstance(value, int):
+        number = float(value)
+        if number.is_integer():
+            return int(value if isinstance(value, (Decimal, np.integer)) else number)
+        if abs(number) < 2**24 and float(single := np.float32(number)) == number:
+            return float(str(single))  # as it was before it was narrowed
+        return float(f"{number:.15g}")
+    return label(value) if value is None or isinstance(value, (tuple, time)) else value
+
+
+def _text(value: object) -> str | None:
+    """The trimmed text of a string, of bytes or of an enum's name; None for anything else."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    return str(trimmed(label(value))) if isinstance(value, (str, Enum)) else None
 
 
 def loose_spelling(value: object) -> str:
@@ -57,15 +174,36 @@ def loose_spelling(value: object) -> str:
     return text.removesuffix(".0").removesuffix(".")
 
 
-def strict_spelling(value: object) -> object:
-    """`trimmed`, and with a number or a bool as its text. Letter case can be meant, so it stays."""
-    return str(value).removesuffix(".0") if type(value) in (bool, int, float) else trimmed(value)
-
-
-def require_distinct(
-    name: str, values: Sequence[object], key: Callable[[object], object] = strict_spelling
-) -> None:
+def require_distinct(name: str, values: Sequence[object], *, case_counts: bool) -> None:
     """Refuse values that are probably one value, spelled two ways."""
-    for a, b, *_ in (alike for alike in groupby(key, values).values() if len(alike) > 1):
-        advice = ", or pass kinds= if they really differ" if key is loose_spelling else ""
-        raise InvalidInput(f"column {name!r} holds both {a!r} and {b!r}; spell them alike{advice}")
+    kinds = set(map(type, values))
+    if len(kinds) > 1 or float in kinds:
+        for a, *others in groupby(meaning, values).values():
+            if others and None in map(_text, (a, *others)):
+                both = f"{a!r} and {others[0]!r}"
+                raise InvalidInput(f"column {name!r} holds both {both}; spell them alike")
+    if not case_counts and (alike := _spelled_alike(values)):
+        raise InvalidInput(
+            f"column {name!r} holds both {alike[0]!r} and {alike[1]!r}; spell them alike. If they "
+            "really differ, use a categorical dtype or an Enum, or for a feature pass kinds="
+        )
+
+
+def united(name: str, ours: Sequence[T], theirs: Sequence[T]) -> tuple[Sequence[T], Codes]:
+    """The values of two fits together, and the place of each. Either may show that case counts."""
+    values, places = encode([*ours, *theirs])
+    require_distinct(name, values, case_counts=any(map(_spelled_alike, (ours, theirs))))
+    return values, places
+
+
+def sorted_order(values: Sequence[object]) -> list[int]:
+    """The positions in the order of their values, or as they stand if the values do not sort."""
+    try:
+        return sorted(range(len(values)), key=values.__getitem__)  # type: ignore[arg-type]  # tried
+    except TypeError:
+        return list(range(len(values)))
+
+
+def _spelled_alike(values: Sequence[object]) -> Sequence[object]:
+    texts = [x for x in values if isinstance(x, str) and not isinstance(x, Enum)]
+    return next((alike for alike in groupby(loose_spelling, texts).values() if alike[1:]), ())

@@ -1,6 +1,7 @@
 """Codes for a column from its own library's hashing, which makes no Python strings."""
 
 from collections.abc import Sequence
+from math import nan
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ from bayesfold.data.columns import encode
 # The libraries are optional, so their columns are known only by what they can do.
 _Native: TypeAlias = Any
 _Coded: TypeAlias = tuple[Sequence[object], Codes]
+_NULL = "\0null"  # stands for null while strings are compared
 
 
 def coded_natively(cells: object) -> _Coded | None:
@@ -31,7 +33,7 @@ def _by_pandas(cells: _Native) -> _Coded | None:
     except TypeError:
         return None
     symbols, codes = uniques.tolist(), np.asarray(found, np.intp)
-    return ([None, *symbols], codes + 1) if codes.min(initial=0) < 0 else (symbols, codes)
+    return ([nan, *symbols], codes + 1) if codes.min(initial=0) < 0 else (symbols, codes)
 
 
 def _by_arrow(cells: _Native) -> _Coded | None:
@@ -56,15 +58,24 @@ def _by_narwhals(cells: _Native) -> _Coded | None:
         return None
     if series.dtype not in (narwhals.String, narwhals.Categorical, narwhals.Enum):
         return None
+    declared = list(series.dtype.categories) if isinstance(series.dtype, narwhals.Enum) else []
     series = series if series.dtype == narwhals.String else series.cast(narwhals.String)
-    series = series.fill_null("") if series.null_count() else series
-    if len(series) > 5000 and len(symbols := list(dict.fromkeys(series.head(500).to_list()))) <= 8:
+    series = series.fill_null(_NULL) if series.null_count() else series
+    symbols, codes = _by_strings(series, declared)
+    return [None if symbol == _NULL else symbol for symbol in symbols], codes
+
+
+def _by_strings(series: _Native, declared: list[str]) -> _Coded:
+    import narwhals
+
+    early = series.head(500).to_list() if len(series) > 5000 else []
+    if early and len(symbols := list(dict.fromkeys(declared + early))) <= 8:
         # Comparing with each of a few symbols is quicker than hashing every cell.
         hits = np.zeros(len(series), np.int8)
         for code, symbol in enumerate(symbols, 1):
             hits += (series == symbol).to_numpy() * np.int8(code)
         if hits.all():
             return symbols, np.subtract(hits, 1, dtype=np.intp)
-    symbols = series.unique(maintain_order=True).to_list()
+    symbols = list(dict.fromkeys(declared + series.unique(maintain_order=True).to_list()))
     coded = series.replace_strict(symbols, range(len(symbols)), return_dtype=narwhals.Int64)
     return symbols, coded.to_numpy()

@@ -14,7 +14,15 @@ from bayesfold.arrays.codes import first_appearances, own_codes
 from bayesfold.arrays.lazy import Coded
 from bayesfold.arrays.logspace import Array, Codes, Reals
 from bayesfold.data.columns import encode, numeric_array
-from bayesfold.data.matching import is_missing, require_distinct
+from bayesfold.data.matching import (
+    ABSENT,
+    MISSING,
+    is_missing,
+    meaning,
+    require_distinct,
+    sorted_order,
+    trimmed,
+)
 from bayesfold.data.native import coded_natively
 from bayesfold.errors import InvalidInput, WrongType
 
@@ -47,10 +55,19 @@ class Column:
         """The cells, if their dtype is numeric."""
         return numeric_array(self.cells)
 
+    @cached_property
+    def dtype(self) -> str:
+        """The name of its dtype, in lower case."""
+        return str(getattr(self.cells, "dtype", getattr(self.cells, "type", ""))).lower()
+
+    @cached_property
+    def drawn(self) -> bool:
+        """Whether the cells are outcomes of a model, so that even None is one as it stands."""
+        return isinstance(self.cells, Coded)
+
     def declared_categories(self) -> bool:
         """Whether the dtype itself says that these are categories."""
-        dtype = getattr(self.cells, "dtype", getattr(self.cells, "type", ""))
-        return str(dtype).lower().startswith(("categor", "enum", "dictionary"))
+        return self.dtype.startswith(("categor", "enum", "dictionary"))
 
     def coded(self) -> tuple[Sequence[object], Codes]:
         """Symbols, and each cell's position among them. Some may be missing values, or unused."""
@@ -64,20 +81,49 @@ class Column:
         except WrongType as error:
             raise WrongType(f"in column {self.name!r}, {error}") from None
 
-    def categories(self) -> tuple[tuple[object, ...], Codes]:
-        """The values present, in order of first appearance, and their codes; -1 where missing."""
+    def values_among(
+        self, symbols: Sequence[object], used: Codes
+    ) -> tuple[Sequence[object], Codes]:
+        """The values that the used symbols stand for, and each symbol's place or `MISSING`."""
+        places, index = np.full(len(symbols), MISSING), dict[object, int]()
+        for i in used.tolist():
+            if self.drawn:
+                places[i] = index.setdefault(symbols[i], len(index))
+            elif not is_missing(symbols[i]):
+                places[i] = index.setdefault(trimmed(symbols[i]), len(index))
+        if not self.drawn:
+            require_distinct(self.name, tuple(index), case_counts=True)
+        return tuple(index), places
+
+    def states(self, *, declared: bool) -> tuple[tuple[object, ...], Codes]:
+        """The values, sorted where they sort, and each cell's place among them or `MISSING`.
+
+        With `declared`, a dtype that lists its categories gives them all, in its own order.
+        """
         symbols, codes = self.coded()
-        used = [
-            i for i in first_appearances(codes, len(symbols)).tolist() if not is_missing(symbols[i])
-        ]
-        places = np.full(len(symbols), -1)
-        places[used] = np.arange(len(used))
-        values = tuple(symbols[i] for i in used)
-        if len(used) < len(symbols) and all(type(x) is float and x.is_integer() for x in values):
-            # A gap made pandas recast them.
-            values = tuple(map(int, cast("Sequence[float]", values)))
-        require_distinct(self.name, values)
-        return values, codes if used == list(range(len(symbols))) else places.take(codes)
+        # A Polars Categorical shares its categories with other columns, so it lists nothing.
+        listed = declared and self.declared_categories() and self.dtype[:11] != "categorical"
+        used = np.arange(len(symbols)) if listed else first_appearances(codes, len(symbols))
+        values, places = self.values_among(symbols, np.sort(used) if self.drawn else used)
+        if not (self.drawn or self.declared_categories()):
+            _require_no_measurements(self.name, values, self.size)
+            require_distinct(self.name, values, case_counts=False)
+        if all(type(x) is float for x in values):
+            recast = len(values) < len(used) and all(type(meaning(x)) is int for x in values)
+            if recast or self.dtype.startswith("float32") or self.dtype == "float":
+                values = list(map(meaning, values))  # as they were before a gap or a narrow dtype
+        if not (listed or (declared and self.drawn)):
+            order = sorted_order(values)
+            values, places = [values[i] for i in order], np.append(np.argsort(order), -1)[places]
+        unmoved = (places[used] == used).all()
+        return tuple(values), codes if unmoved else places.take(codes)
+
+    def only(self, rows: Codes) -> Column:
+        """The column with these rows alone."""
+        symbols, codes = self.coded()
+        column = Column(self.name, Coded(symbols, codes[rows]))
+        column.dtype, column.drawn = self.dtype, self.drawn
+        return column
 
     def numbers(self) -> Reals:
         """The cells as floats, with NaN where missing."""
@@ -106,7 +152,9 @@ def read_table(table: TableLike) -> Columns:
         named = list(table.items())
     elif isinstance(table, (list, tuple)) or (frame := _frame(table)) is None:
         rows = _rows(table)
-        named = [(name, [row.get(name) for row in rows]) for name in dict.fromkeys(concat(rows))]
+        named = [
+            (name, [row.get(name, ABSENT) for row in rows]) for name in dict.fromkeys(concat(rows))
+        ]
     else:
         named = [(series.name, series.to_native()) for series in frame.iter_columns()]
     found = Columns({name: Column(name, cells) for name, cells in named})
@@ -154,6 +202,18 @@ def _rows(table: object) -> list[Mapping[str, object]]:
     if any(None in row for row in rows):  # how csv.DictReader keeps them
         raise InvalidInput("a row has more cells than the header has names")
     return rows
+
+
+def _require_no_measurements(name: str, values: Sequence[object], cells: int) -> None:
+    """Fractional numbers are states only if they are few and they recur, as doses do."""
+    if len(values) > 20 or len(values) > max(4, cells / 2):
+        numbers = [meaning(x.replace(",", ".") if type(x) is str else x) for x in values[:1000]]
+        kinds = list(map(type, numbers))
+        if float in kinds and kinds.count(float) + kinds.count(int) > 0.8 * len(kinds):
+            raise InvalidInput(
+                f"column {name!r} holds measurements ({len(values):,} distinct numbers); cut them "
+                "into bins, as pandas.cut does, or use a categorical dtype if each is a state"
+            )
 
 
 def _infinite(name: str) -> InvalidInput:

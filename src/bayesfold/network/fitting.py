@@ -32,8 +32,9 @@ def fit_network(
     tolerance: float = TOLERANCE,
     limit: float = MAX_ENTRIES,
 ) -> Fit[Network[object]]:
-    """The tables that best explain the data. A variable's states are the values in its column.
+    """The tables that best explain the data.
 
+    A variable's states are its column's declared categories, or else its values, sorted.
     No row is dropped. With no smoothing, parents' values that never occur get a uniform row.
 
     >>> from bayesfold.network import query
@@ -170,7 +171,14 @@ def _read(names: Sequence[str], table: TableLike) -> tuple[dict[str, Sequence[ob
     for name, row in zip(names, codes):
         if name not in found:
             raise UnknownName(f"the table has no column {name!r}; {nearest(name, given)}")
-        states[name], row[:] = found[name].categories()
+        states[name], row[:] = found[name].states(declared=True)
+        if len(states[name]) > max(20, given.rows / 2) and not (
+            found[name].drawn or found[name].declared_categories()
+        ):
+            raise InvalidInput(
+                f"most values of column {name!r} occur once; cut measurements into bins, drop an "
+                "identifier, or use a categorical dtype if each is a state"
+            )
         if not states[name]:
             raise InvalidInput(f"column {name!r} is empty, so its states are unknown")
     return dict(states), np.asarray(codes)

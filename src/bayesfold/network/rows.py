@@ -15,13 +15,13 @@ from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.logspace import Chances, Codes, log_sum, logs_of
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.core.rows import DistRows
-from bayesfold.data.matching import by_name, is_missing, same_value
+from bayesfold.data.matching import UNKNOWN, Matcher, by_name
 from bayesfold.data.tables import Column, TableLike, read_table
 from bayesfold.errors import ImpossibleEvidence, UnknownName, nearest, within_limit
 from bayesfold.network.engine.plan import CONDITIONAL, KEPT, OBSERVED, RISKY, Plan, Roles
 from bayesfold.network.engine.solve import MAX_ENTRIES, Engine, Factor
 from bayesfold.network.networks import Network, require_network
-from bayesfold.network.nodes import Node, Variable
+from bayesfold.network.nodes import Node, UnknownState, Variable
 from bayesfold.network.variables import RV
 from bayesfold.typevars import S, T
 
@@ -172,17 +172,11 @@ def distinct_columns(array: NDArray[np.generic]) -> tuple[Codes, Codes]:
 
 def _encode_into(out: Codes, x: Node, column: Column) -> None:
     symbols, codes = column.coded()
-
-    def place(cell: object) -> int:
-        if is_missing(cell) and not isinstance(cell, str):
-            return -1
-        if (code := x.locate(cell)) is not None:
-            return code
-        alike = (i for i, state in enumerate(x.states) if same_value(state, cell))
-        return -1 if is_missing(cell) else next(alike, -2)
-
-    places = np.array(list(map(place, symbols)), np.intp)
+    try:
+        places = Matcher(column.name, x.states, x.locate).places(symbols, codes)
+    except UnknownName as error:
+        raise UnknownState(str(error)) from None
     places.take(codes, out=out, mode="wrap")
-    if places.min(initial=0) == -2 and out.min(initial=0) == -2:
+    if places.min(initial=0) == UNKNOWN and out.min(initial=0) == UNKNOWN:
         row = int(out.argmin())
         raise x.unknown(symbols[codes[row]], f"in row {row}, ")

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime, tzinfo
 from functools import cached_property, reduce
 from itertools import repeat
 from math import exp
 from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
-from toolz import concat, groupby
+from toolz import concat
 
 from bayesfold.arrays.codes import positions_by_code
 from bayesfold.arrays.indexing import chunks
@@ -21,8 +22,8 @@ from bayesfold.arrays.lazy import subset
 from bayesfold.arrays.logspace import Codes, Reals, logs_of
 from bayesfold.arrays.moments import Moments
 from bayesfold.data.columns import encode, python_items
-from bayesfold.data.labels import label, shortened
-from bayesfold.data.matching import is_missing, loose_spelling, require_distinct, same_value
+from bayesfold.data.labels import abridged, label, shortened
+from bayesfold.data.matching import MISSING, UNKNOWN, Matcher, is_missing, meaning, united
 from bayesfold.data.tables import Column
 from bayesfold.errors import InvalidInput
 from bayesfold.families.continuous import normal
@@ -67,16 +68,14 @@ class _Counted:
         """The same counts, with each label's row moved to its new place."""
         return type(self)(self.name, self.symbols, _moved(self.counts, places, labels))
 
+    def united(self, other: Self) -> tuple[Sequence[object], Codes]:
+        return encode([*self.symbols, *other.symbols])
+
     def pooled(self, other: Self) -> Self:
-        symbols, places = encode([*self.symbols, *other.symbols])
-        require_distinct(self.name, symbols)
+        symbols, places = self.united(other)
         both = np.hstack([self.counts, other.counts])
         counts = np.array([np.bincount(places, row, len(symbols)) for row in both], float)
         return type(self)(self.name, symbols, counts)
-
-    @cached_property
-    def index(self) -> dict[object, int]:
-        return {symbol: i for i, symbol in enumerate(self.symbols)}
 
     @cached_property
     def logs(self) -> Reals:
@@ -97,53 +96,53 @@ class Categories(_Counted):
         pairs = codes * size
         pairs += labels.codes
         counts = np.bincount(pairs, minlength=len(symbols) * size).reshape(-1, size)
-        keep = [
-            i for i in np.flatnonzero(counts.any(axis=1)).tolist() if not is_missing(symbols[i])
-        ]
-        seen = tuple(symbols[i] for i in keep)
-        require_distinct(column.name, seen)
-        return Categories(column.name, seen, counts[keep].T.astype(float))
+        values, places = column.values_among(symbols, np.flatnonzero(counts.any(axis=1)))
+        merged = np.zeros((len(values) + 1, size))  # the last row takes the missing
+        np.add.at(merged, places, counts.astype(float))
+        return Categories(column.name, values, merged[:-1].T)
+
+    def united(self, other: Self) -> tuple[Sequence[object], Codes]:
+        return united(self.name, self.symbols, other.symbols)
 
     def cell_logs(self, cell: object) -> list[float]:
-        return self._lists[self._place(cell)]
+        if (place := self._matcher.place(cell)) == UNKNOWN:
+            self._require_same_coding([cell], 1)
+        if place not in self._lists:
+            self._lists[place] = self.logs[:, max(place, MISSING)].tolist()
+        return self._lists[place]
 
     def add_logs(self, column: Column, total: Reals) -> None:
         symbols, codes = column.coded()
-        try:
-            places = list(map(self._place, symbols))
-        except InvalidInput:  # only a symbol that some cell holds may be refused
-            used = np.bincount(codes, minlength=len(symbols))
-            places = [self._place(symbol) if n else -1 for symbol, n in zip(symbols, used)]
-        logs = self.logs[:, places].copy()
+        places = self._matcher.places(symbols, codes)
+        if places.min() == UNKNOWN:
+            counts = np.bincount(codes, minlength=len(symbols))
+            if not counts[places >= 0].any():
+                unseen = np.flatnonzero((places == UNKNOWN) & (counts > 0))
+                self._require_same_coding(subset(symbols, unseen), counts[unseen].sum())
+        logs = self.logs[:, np.maximum(places, MISSING)].copy()
         for part in chunks(len(codes), max(2048, 49152 // len(logs))):
             total[:, part] += logs.take(codes[part], axis=1)
 
-    def _place(self, cell: object) -> int:
-        try:
-            place = self.index.get(cell)
-        except TypeError:
-            raise InvalidInput(f"column {self.name!r} holds {cell!r:.60}, not one value") from None
-        if place is not None or is_missing(cell):
-            return -1 if place is None else place
-        # An unseen value says nothing, but a known one in another spelling must not pass for that.
-        alike = self._alike.get(loose_spelling(cell), [])
-        for known in alike:
-            if same_value(known, cell):
-                return self.index[known]
-        if alike:
+    def _require_same_coding(self, unseen: Sequence[object], cells: int) -> None:
+        """Where nothing is known, many new values or a new type show a column coded another way."""
+        foreign = unseen and self._sorts.isdisjoint([*map(_sort, unseen), *map(type, unseen)])
+        if self.symbols and (foreign or (len(unseen) > 1 and cells >= 10)):
             raise InvalidInput(
-                f"column {self.name!r} holds {cell!r}, where the model learned {alike[0]!r}; "
-                "give it the same spelling and type"
+                f"column {self.name!r} holds {abridged(unseen, 3, repr)} and nothing that the "
+                f"model learned ({abridged(self.symbols, 3, repr)}); code it as it was for the fit"
             )
-        return -1
 
     @cached_property
-    def _lists(self) -> list[list[float]]:
-        return list(self.logs.T.tolist())
+    def _matcher(self) -> Matcher:
+        return Matcher(self.name, self.symbols)
 
     @cached_property
-    def _alike(self) -> dict[str, list[object]]:
-        return groupby(loose_spelling, self.symbols)
+    def _lists(self) -> dict[int, list[float]]:
+        return {}
+
+    @cached_property
+    def _sorts(self) -> set[type]:
+        return {*map(_sort, self.symbols), *map(type, self.symbols)}
 
 
 class Words(_Counted):
@@ -170,6 +169,10 @@ class Words(_Counted):
         rows = np.repeat(np.arange(len(texts)), list(map(len, texts)))
         for sums, logs in zip(total, self.logs):
             sums += np.bincount(rows, logs[places], len(texts))
+
+    @cached_property
+    def index(self) -> dict[object, int]:
+        return {symbol: i for i, symbol in enumerate(self.symbols)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -235,6 +238,14 @@ def normal_logs(xs: Reals, means: Reals, sds: Reals) -> Reals:
             raise InvalidInput(f"{xs[np.isinf(top)][0]} is too far from the training data to score")
         logs[:, np.isnan(top)] = 0
     return logs
+
+
+def _sort(value: object) -> type:
+    """Number, date, text or the like, however the value was saved."""
+    plain = meaning(value)
+    if isinstance(plain, datetime):
+        return tzinfo if plain.tzinfo else datetime  # one with a zone equals none without
+    return float if isinstance(plain, (int, np.bool_)) else type(plain)
 
 
 def _texts(name: str, cells: Iterable[object]) -> list[str]:

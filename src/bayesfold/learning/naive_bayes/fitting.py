@@ -7,7 +7,6 @@ import numpy as np
 from toolz import groupby
 
 from bayesfold.arrays.frozen import Frozen
-from bayesfold.arrays.lazy import Coded
 from bayesfold.arrays.logspace import Codes
 from bayesfold.core.dist import Dist
 from bayesfold.data.columns import python_items
@@ -68,7 +67,7 @@ def fit_naive_bayes(
         raise InvalidInput(f"there are no {'features' if target.size else 'rows'} to fit")
     if target.size != table.rows:
         raise InvalidInput(f"there are {table.rows:,} rows but {target.size:,} labels")
-    names, codes = target.categories()
+    names, codes = target.states(declared=False)
     if codes.min() < 0:
         codes = _drop_blank_rows(table, codes)
     rows = Labels(codes)
@@ -107,5 +106,5 @@ def _drop_blank_rows(table: dict[str, Column], labels: Codes) -> Codes:
         present = ~np.array(list(map(is_missing, values)))[codes]
         if len(rows := np.flatnonzero((labels < 0) & present)) or labels.max() < 0:
             raise InvalidInput(f"the label of row {rows[0] if len(rows) else 0} is missing")
-        table[name] = Column(name, Coded(values, codes[labels >= 0]))
+        table[name] = column.only(np.flatnonzero(labels >= 0))
     return labels[labels >= 0]

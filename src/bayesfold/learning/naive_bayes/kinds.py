@@ -7,7 +7,7 @@ from numbers import Number
 import numpy as np
 
 from bayesfold.arrays.logspace import Array
-from bayesfold.data.matching import is_missing, loose_spelling, require_distinct
+from bayesfold.data.matching import is_missing, require_distinct, trimmed
 from bayesfold.data.tables import Column
 
 
@@ -43,7 +43,8 @@ def guess_kind(column: Column) -> Kind | str | None:
         return "text that reads as numbers (Kind.CATEGORY or Kind.NUMBER)"
     if _mostly_unique(values, cells):
         return "mostly unique values (Kind.WORDS for text, or Kind.CATEGORY; drop an identifier)"
-    require_distinct(column.name, values, loose_spelling)
+    if not column.drawn:
+        require_distinct(column.name, list(dict.fromkeys(map(trimmed, values))), case_counts=False)
     return Kind.CATEGORY
 
 

@@ -18,9 +18,8 @@ from bayesfold.core.normalising import from_logs, from_weights
 from bayesfold.core.rows import DistRows
 from bayesfold.core.summaries import nats_per_unit
 from bayesfold.core.weights import Floats
-from bayesfold.data.columns import encode
 from bayesfold.data.labels import label
-from bayesfold.data.matching import by_name, require_distinct
+from bayesfold.data.matching import by_name, sorted_order, united
 from bayesfold.data.tables import TableLike, number_in, read_table
 from bayesfold.errors import ImpossibleEvidence, InvalidInput, UnknownName, WrongType, nearest
 from bayesfold.learning.naive_bayes.features import (
@@ -70,8 +69,8 @@ class NaiveBayes(Generic[L]):
     >>> model = june + fit_naive_bayes({"sky": ["rain"]}, ["in"])
     >>> model
     <NaiveBayes, smoothing 1:
-      rows: out 1; in 1
-      sky: sun 0.667; rain 0.667>
+      rows: in 1; out 1
+      sky: rain 0.667; sun 0.667>
     """
 
     labels: tuple[L, ...]
@@ -188,8 +187,9 @@ class NaiveBayes(Generic[L]):
         names = {**self.features, **others}
         if len(names) == len(self.features) + len(other.features) and self.features:
             raise InvalidInput(f"the models share no feature: {list(names)}")
-        labels, places = encode(self.labels + other.labels)
-        require_distinct("labels", labels)
+        found, places = united("labels", self.labels, other.labels)
+        order = sorted_order(found)
+        labels, places = [found[i] for i in order], np.argsort(order)[places]
         mine, theirs = np.split(places, [len(self.labels)])
 
         def both(name: str) -> Feature | None:
