@@ -253,6 +253,17 @@ def test_a_blank_line_among_messages():
     assert fit_naive_bayes(table, "y", kinds=Kind.WORDS).prior("a") == approx(2 / 3)
 
 
+def test_rows_pair_up_only_if_their_indexes_agree():
+    frame = pd.DataFrame({"sky": ["sun", "rain"], "go": ["y", "n"]}, index=[7, 3])
+    moved = frame.sort_index()
+    with pytest.raises(bf.InvalidInput, match="'sky' and 'labels' have different pandas indexes"):
+        fit_naive_bayes(moved[["sky"]], frame["go"])
+    with pytest.raises(bf.InvalidInput, match="different pandas indexes"):
+        fit_naive_bayes({"sky": moved["sky"], "list": ["a", "a"], "go": frame["go"]}, "go")
+    model = fit_naive_bayes(moved[["sky"]], frame["go"].reindex(moved.index))
+    assert model({"sky": "sun"})("y") == approx(2 / 3)
+
+
 def fit(cells=("a", "b"), labels=(0, 1), **options):
     return fit_naive_bayes({"x": list(cells)}, list(labels), **options)
 

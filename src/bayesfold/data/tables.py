@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence, Set, Sized
 from functools import cached_property
+from itertools import pairwise
 from math import isinf, nan
 from typing import TYPE_CHECKING, Protocol, TypeAlias, cast
 
@@ -162,8 +163,23 @@ def read_table(table: TableLike) -> Columns:
     if len(sizes) > 1:
         (a, first), (b, second), *_ = sizes.items()
         raise InvalidInput(f"columns differ in length: {first!r} has {a:,}, {second!r} has {b:,}")
+    require_aligned(found.values())
     found.rows = next(iter(sizes), len(rows))
     return found
+
+
+def require_aligned(columns: Iterable[Column]) -> None:
+    """Refuse pandas columns that would pair up one way by position and another by index."""
+    indexes = [(column.name, getattr(column.cells, "index", None)) for column in columns]
+    known = [
+        (name, index) for name, index in indexes if index is not None and hasattr(index, "equals")
+    ]
+    for (first, ours), (second, theirs) in pairwise(known):
+        if not ours.equals(theirs):
+            raise InvalidInput(
+                f"{first!r} and {second!r} have different pandas indexes; pair their rows by index "
+                "with reindex, or by position with to_numpy"
+            )
 
 
 def number_in(name: str, cell: object) -> float:

@@ -11,7 +11,7 @@ from bayesfold.arrays.logspace import Codes
 from bayesfold.core.dist import Dist
 from bayesfold.data.columns import python_items
 from bayesfold.data.matching import by_name, is_missing
-from bayesfold.data.tables import Column, TableLike, read_table
+from bayesfold.data.tables import Column, TableLike, read_table, require_aligned
 from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest
 from bayesfold.learning.naive_bayes.features import Categories, Feature, Labels, Measurements, Words
 from bayesfold.learning.naive_bayes.kinds import Kind, guess_kind
@@ -67,6 +67,7 @@ def fit_naive_bayes(
         raise InvalidInput(f"there are no {'features' if target.size else 'rows'} to fit")
     if target.size != table.rows:
         raise InvalidInput(f"there are {table.rows:,} rows but {target.size:,} labels")
+    require_aligned([*table.values(), target])
     names, codes = target.states(declared=False)
     if codes.min() < 0:
         codes = _drop_blank_rows(table, codes)
