@@ -264,6 +264,16 @@ def test_rows_pair_up_only_if_their_indexes_agree():
     assert model({"sky": "sun"})("y") == approx(2 / 3)
 
 
+def test_a_feature_is_left_out_only_on_purpose():
+    model = fit_naive_bayes({"sky": ["sun", "rain"], "sky2": ["lo", "hi"]}, ["y", "n"])
+    with pytest.raises(bf.UnknownName, match="no column 'sky'"):
+        model.predict_rows({"weather": ["sun"], "sky2": ["lo"]})
+    with pytest.raises(bf.UnknownName, match="rename 'sky_x'"):
+        model({"sky_x": "sun", "sky2": "lo"})
+    blank = model.predict_rows({"sky": [None], "sky2": ["lo"]})[0]
+    assert [blank("y"), model({"sky2 ": "lo", "id": 7})("y")] == approx([2 / 3] * 2)
+
+
 def fit(cells=("a", "b"), labels=(0, 1), **options):
     return fit_naive_bayes({"x": list(cells)}, list(labels), **options)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from functools import cached_property
 from math import fsum, inf, isfinite
 from typing import Generic, Literal, TypeVar, cast
@@ -122,7 +123,7 @@ class NaiveBayes(Generic[L]):
         return from_logs(self.labels, np.array(logs))
 
     def predict_rows(self, table: TableLike) -> DistRows[L]:
-        """The posterior for each row of a table.
+        """The posterior for each row of a table, which has a column for every feature.
 
         >>> from bayesfold.learning import fit_naive_bayes
         >>> model = fit_naive_bayes({"sky": ["sun", "rain"]}, ["out", "in"])
@@ -130,8 +131,14 @@ class NaiveBayes(Generic[L]):
         ('in', 'out')
         """
         given = read_table(table)
+        found = self._matched(given)
+        if given and (absent := [name for name in self.kinds if name not in found]):
+            raise UnknownName(
+                f"the table has no column {absent[0]!r}; {nearest(absent[0], given)}. "
+                "To predict without a feature, give it a column of None"
+            )
         logs = np.repeat(np.array(self._log_prior)[:, None], given.rows, axis=1)
-        for name, column in self._matched(given).items() if logs.size else ():
+        for name, column in found.items() if logs.size else ():
             if feature := self._numeric.get(name) or self._counted.get(name):
                 feature.add_logs(column, logs)
         top = logs.max(axis=0)
@@ -263,6 +270,12 @@ class NaiveBayes(Generic[L]):
         if given and not found:
             key = next(iter(given))
             raise UnknownName(f"no key is a feature; for {key!r} {nearest(key, self.features)}")
+        if len(found) < min(len(given), len(self.features)):
+            taken = by_name(found, {key: key for key in given}).values()
+            spare = list(map(str, given.keys() - taken))
+            for name in self.kinds.keys() - found.keys():
+                for key in get_close_matches(str(name), spare, 1, 0.75):  # as "sky_x" is to "sky"
+                    raise UnknownName(f"the feature {name!r} is absent; rename {key!r}, or drop it")
         return found
 
     def _row_logs(self, given: Mapping[K, object]) -> tuple[dict[str, list[float]], Reals]:
