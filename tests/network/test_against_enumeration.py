@@ -138,6 +138,7 @@ def test_rows_with_gaps(monkeypatch, seed, apart):
     ]
     answers = bn.query_rows(net, x, [{f"x{k}": v for k, v in row.items()} for row in rows])
     for row, answer in zip(rows, answers, strict=True):
+        row.pop(i, None)  # the target's own column is no evidence
         fitting = ((w[i], p) for w, p in worlds if all(v in (None, w[k]) for k, v in row.items()))
         assert_matches(answer, normalised(fitting))
 

@@ -161,6 +161,13 @@ def test_many_states_need_no_square_table_for_a_gap_or_a_map():
     assert worlds["minus"] == [-v for v in worlds["z"]]
 
 
+def test_rows_do_not_read_the_answer_from_the_targets_own_column():
+    net = burglary()
+    answers = bn.query_rows(net, "john", {"mary": [1, 1], "John": [0, "?"]})
+    assert answers.column(1) == approx([bn.query(net["john"], [net["mary"].eq(1)])(1)] * 2)
+    assert bn.query_rows(net, "john", {"john": [0]})[0].isclose(bn.query(net["john"]))
+
+
 def test_a_faint_prior_comes_back():
     a = bn.rv(bf.weighted({0: 1, 1: Decimal("1e-5000")}))
     assert bn.query(a).log_prob(1) == approx(-5000 * math.log(10))

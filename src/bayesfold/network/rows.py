@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 from bayesfold.arrays.codes import positions_by_code
 from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.logspace import Chances, Codes, log_sum, logs_of
-from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.core.rows import DistRows
 from bayesfold.data.matching import UNKNOWN, Matcher, by_name
 from bayesfold.data.tables import Column, TableLike, read_table
-from bayesfold.errors import ImpossibleEvidence, UnknownName, nearest, within_limit
+from bayesfold.errors import ImpossibleEvidence, UnknownName, nearest
 from bayesfold.network.engine.plan import CONDITIONAL, KEPT, OBSERVED, RISKY, Plan, Roles
 from bayesfold.network.engine.solve import MAX_ENTRIES, Engine, Factor
 from bayesfold.network.networks import Network, require_network
@@ -62,7 +61,7 @@ def query_rows(
 def query_rows(
     net: Network[S], target: str | Variable, table: TableLike, *, limit: float = MAX_ENTRIES
 ) -> object:
-    """The target's posterior for each row. Every column is evidence, and cells may be missing.
+    """The target's posterior for each row. Every other column is evidence, and may have gaps.
 
     >>> from bayesfold import bernoulli
     >>> from bayesfold.network import network, rv
@@ -75,6 +74,7 @@ def query_rows(
     found = by_name(net, given)
     for name in given.keys() - {column.name for column in found.values()}:
         raise UnknownName(f"the column {name!r} is no variable; {nearest(name, net)}")
+    found = {name: column for name, column in found.items() if net.node(name) is not x}
     codes = np.empty((len(found), given.rows), np.intp)
     for row, (name, column) in zip(codes, found.items()):
         _encode_into(row, net.node(name), column)
@@ -133,7 +133,7 @@ def planned_rows(
         return distinct_columns(codes < 0)[1]
 
     if (engine.net.sizes[observed[gaps]] ** 2).sum() <= _SENSOR_ENTRIES:
-        shared = planned(gaps | (observed == kept), [np.arange(size)] if size else [])
+        shared = planned(gaps, [np.arange(size)] if size else [])
         if not gaps.any():
             return shared
         plan, price = shared[2][0].plan, _PLANNING * (50 + engine.size)
@@ -142,7 +142,7 @@ def planned_rows(
         if work < 20 * price or work < price * patterns().max():
             return shared
     members = np.split(positions_by_code(patterns()), np.cumsum(np.bincount(patterns()))[:-1])
-    return planned(observed == kept, members)
+    return planned(np.zeros_like(gaps), members)
 
 
 def _role(seen_roles: list[int], codes: Codes) -> int:
@@ -152,8 +152,6 @@ def _role(seen_roles: list[int], codes: Codes) -> int:
 
 def with_sensors(engine: Engine, variables: Codes) -> Engine:
     """The engine with a sensor below each of the variables."""
-    entries = (engine.net.sizes[variables] ** 2).sum()
-    within_limit("a column of the target", entries, "entries", MAX_OUTCOMES, "Leave it out.")
     tables = [np.hstack([np.eye(n), np.ones((n, 1))]) for n in engine.net.sizes[variables]]
     return (
         Engine([[v] for v in variables.tolist()], list(map(Factor, tables)), engine)
