@@ -5,8 +5,11 @@ from collections import Counter
 from fractions import Fraction as F
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from pytest import approx  # noqa: PT013
 from support import log
@@ -53,6 +56,8 @@ FORMS = [
     st.sampled_from(FORMS),
 )
 def test_any_symbols_and_any_split_give_the_chain_rule(train, other, order, smoothing, form):
+    assume(form is not str or max(map(len, train[1:])) > 1)  # or else they are a flat list
+
     def fit(part):
         return fit_markov(map(form, part), order, smoothing, alphabet=form("zéab12345"))
 
@@ -90,6 +95,53 @@ def test_parts_may_lack_symbols_and_a_late_letter_is_found():
 
 def test_a_bare_string_is_one_sequence():
     assert fit_markov("abab", 1, smoothing=0).next("a") == bf.certainly("b")
+
+
+@pytest.mark.parametrize("form", [list, iter, pd.Series, pl.Series, np.array])
+@pytest.mark.parametrize(
+    "flat",
+    ["HT", "HTHTHTHTH", ["sun", "rain", "sun"], ["light rain", "Sun", ""] * 9, ["a", "b", ""]],
+)
+def test_a_flat_list_is_not_read_as_many_sequences(form, flat):
+    for fit in (fit_markov, choose_order):
+        with pytest.raises(bf.WrongType, match=r"write \[xs\]"):
+            fit(form(list(flat)), 1)
+
+
+@pytest.mark.parametrize(
+    "strings",
+    [
+        ["ACGT", "GATN"] * 50,
+        ["HHT", "HTH"] * 9,
+        ["emma", "olivia", "ava", "mia", "emma"],
+        ["".join(name).title() for name in itertools.permutations("maria", 4)] * 3,
+        ["the cat sat", "the dog sat"] * 9,
+        ["MKVLAAGIVGLLLAQWERTYHH", "MKVLAAGIVGLLLAQWERTYHP"] * 9,
+    ],
+)
+def test_reads_names_and_sentences_are_sequences_of_letters(strings):
+    assert fit_markov(strings, 1) == fit_markov(map(list, strings), 1)
+
+
+def test_an_alphabet_says_that_strings_are_sequences():
+    chain = fit_markov(["sun", "run"] * 9, 1, smoothing=0, alphabet="nrsu")
+    assert chain.next("u") == bf.certainly("n")
+
+
+@pytest.mark.parametrize("form", [pl.Series, pd.Series, pa.array])
+@pytest.mark.parametrize("cells", [["a", None, "a"], [1, None, 1]])
+def test_a_null_is_no_symbol(form, cells):
+    chain = fit_markov([cells], 1)
+    assert None in chain.alphabet
+    for read in (lambda xs: fit_markov(xs, 1), lambda xs: choose_order(xs, 1), chain.perplexity):
+        with pytest.raises(bf.InvalidInput, match="missing"):
+            read([form(cells)])
+
+
+def test_an_unseen_word_is_impossible_however_it_is_spelled():
+    chain = fit_markov([["a", "s", "i", "n", "cat"]], 1, smoothing=0)
+    assert chain.log_prob(["a", "assassins"]) == chain.log_prob(["assassins"]) == -math.inf
+    assert fit_markov("as", 1, smoothing=0).log_prob(["a", "sass"]) == -math.inf
 
 
 def test_a_high_order_over_many_words():
@@ -139,6 +191,8 @@ def test_without_smoothing_the_unseen_is_impossible():
         (lambda: RAW.next("c"), "nothing ever followed"),
         (lambda: RAW.simulate(9, 0), "nothing ever followed"),
         (lambda: RAW.stationary(), "nothing ever followed"),
+        (lambda: RAW.log_prob(["ab", "bc"]), "not several"),
+        (lambda: fit_markov([["up", "on"]], 1, 0).perplexity(["up", "on"]), "pass a list"),
         (lambda: RAW.next(""), "needs that many"),
         (lambda: RAW.log_prob("AB"), "nearest are 'a'"),
         (lambda: RAW + fit_markov(["ab"], 2, smoothing=0), "one order"),

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from toolz import concat
 
 from bayesfold.arrays.codes import encode_text
-from bayesfold.arrays.indexing import ascends
 from bayesfold.arrays.lazy import Numbers
 from bayesfold.arrays.logspace import Codes
 from bayesfold.data.columns import data_items, encode, numeric_array
-from bayesfold.data.matching import loose_spelling
-from bayesfold.errors import UnknownName, WrongType, nearest, within_limit
+from bayesfold.data.labels import abridged
+from bayesfold.data.matching import is_missing, loose_spelling
+from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest, within_limit
 from bayesfold.typevars import T
 
 _LONGEST_ITERATOR = 30_000_000
@@ -23,22 +23,40 @@ _LONGEST_ITERATOR = 30_000_000
 def encode_sequences(
     sequences: Iterable[Iterable[T]],
 ) -> tuple[Sequence[T], NDArray[np.integer], Codes]:
-    """The symbols in order of first appearance, all their codes, and each sequence's bounds."""
-    flat, bounds = end_to_end(sequences)
-    symbols, codes = encode_text(flat) if isinstance(flat, str) else encode(flat)
-    return cast("Sequence[T]", symbols), codes, bounds
+    """The symbols in order of first appearance, all their codes, and each sequence's bounds.
+
+    A gap is refused. None is one in a column or an array, and a symbol like any other in a list.
+    """
+    parts = listed(sequences)
+    flat, bounds = end_to_end(parts)
+    if isinstance(flat, str):
+        letters, narrow = encode_text(flat)
+        return cast("Sequence[T]", letters), narrow, bounds
+    symbols, codes = encode(flat)
+    for x in symbols:
+        if type(x) is not str and is_missing(x) and (x is not None or any(map(_has_null, parts))):
+            raise InvalidInput(f"a sequence holds the missing value {x!r}; split it there")
+    return symbols, codes, bounds
+
+
+def listed(sequences: Iterable[Iterable[T]]) -> list[Iterable[T]]:
+    """The sequences, so that they can be read twice. A bare string is one."""
+    if isinstance(sequences, (str, bytes)):
+        return [sequences]
+    return list(sequences if isinstance(sequences, np.ndarray) else data_items(sequences))
 
 
 def end_to_end(sequences: Iterable[Iterable[T]]) -> tuple[Iterable[T], Codes]:
     """All the items, and the bounds of the sequences. A bare string is one sequence."""
-    parts = [sequences] if isinstance(sequences, (str, bytes)) else _listed(sequences)
-    sized = [one_sequence(cast("Iterable[T]", part)) for part in parts]
+    sized = list(map(one_sequence, listed(sequences)))
     bounds = np.cumsum([0, *map(len, sized)])
     if len(sized) == 1:
         return sized[0], bounds
-    if bounds[-1] == len(sized) >= 10 and ascends(bounds):
+    texts = [part for part in sized if isinstance(part, str)]
+    # A few lists of one item can be meant. Bare letters are one sequence, with its brackets lost.
+    if bounds[-1] >= (2 if len(texts) == len(sized) else 10) and np.diff(bounds).max() == 1:
         raise WrongType("every sequence has one item; for one sequence among many, write [xs]")
-    if len(texts := [part for part in sized if isinstance(part, str)]) == len(sized):
+    if len(texts) == len(sized):
         return cast("Iterable[T]", "".join(texts)), bounds
     found = [] if isinstance(sized[0], list) else map(numeric_array, sized)
     arrays = [array for array in found if array is not None]
@@ -67,15 +85,44 @@ def one_sequence(xs: Iterable[T]) -> Collection[T]:
 
 def require_no_slip(symbols: Iterable[T], known: Collection[T]) -> None:
     """Refuse a symbol that is impossible only because of how it was passed."""
-    alike = {loose_spelling(x): x for x in known}
-    for x in symbols:
+    alike, given = {loose_spelling(x): x for x in known}, list(symbols)
+    for x in given:
         if x not in known and loose_spelling(x) in alike:
             raise UnknownName(
                 f"{x!r:.60} is not a symbol; {nearest(x, [alike[loose_spelling(x)]])}"
             )
-        if x not in known and isinstance(x, str) and len(x) > 8 and all(c in known for c in x[:99]):
-            raise WrongType(f"expected one sequence, not several; {x!r:.40} is no single symbol")
+    # Where the symbols are letters and none stands alone, strings of them are whole sequences.
+    if not has_words(known) and not any(x in known for x in given):
+        for x in given:
+            if isinstance(x, str) and len(x) > 1 and all(c in known for c in x[:99]):
+                raise WrongType(
+                    f"expected one sequence, not several; {x!r:.40} is no single symbol"
+                )
 
 
-def _listed(sequences: Iterable[Iterable[T]]) -> list[Iterable[T]]:
-    return list(sequences if isinstance(sequences, np.ndarray) else data_items(sequences))
+def has_words(symbols: Iterable[object]) -> bool:
+    """Whether some symbol is a string of several letters."""
+    return any(isinstance(symbol, str) and len(symbol) > 1 for symbol in symbols)
+
+
+def require_no_flat_list(parts: Sequence[Iterable[object]]) -> None:
+    """Refuse short strings that recur, as one sequence's words do and whole sequences seldom do."""
+    texts = [part for part in parts[:2000] if isinstance(part, str)]
+    if len(texts) < len(parts[:2000]) or sum(map(len, texts)) > 20 * len(texts):
+        return
+    distinct, joined = set(texts) - {""}, "".join(texts)
+    recur = 1 < len(distinct) <= 0.75 * (len(texts) - texts.count(""))
+    reads = len(set(joined)) <= 2 or set(joined.upper()) <= set("ACGTUN")  # of coins, or of DNA
+    sentences = joined.count(" ") >= 2 * len(texts)
+    names = len(distinct) > 30 and all(x[0].isupper() and x[-1].islower() for x in distinct)
+    if recur and not (reads or sentences or names):
+        raise WrongType(
+            f"{abridged(texts, 3, repr)} recur like the words of one sequence. If they are, write "
+            "[xs]; if each is a sequence of letters, write map(list, xs)"
+        )
+
+
+def _has_null(part: Iterable[object]) -> bool:
+    return (hasattr(part, "dtype") or hasattr(part, "type")) and any(
+        x is None for x in data_items(part)
+    )

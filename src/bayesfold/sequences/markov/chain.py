@@ -23,7 +23,13 @@ from bayesfold.core.draws import Rng, as_generator, checked_draw_count
 from bayesfold.core.normalising import from_probs
 from bayesfold.data.columns import encode, python_items
 from bayesfold.data.labels import abridged, label
-from bayesfold.data.sequences import encode_sequences, one_sequence, require_no_slip
+from bayesfold.data.sequences import (
+    encode_sequences,
+    has_words,
+    listed,
+    one_sequence,
+    require_no_slip,
+)
 from bayesfold.errors import ImpossibleEvidence, InvalidInput, UnknownName, WrongType, nearest
 from bayesfold.learning.smoothing import checked_smoothing, smoothed_probs
 from bayesfold.sequences.markov.stationary import long_run_shares
@@ -91,7 +97,10 @@ class MarkovChain(Generic[S]):
         >>> round(fit_markov(["acgt"], 0).perplexity(["gataag"]), 9)
         4.0
         """
-        score, size = self._score(sequences)
+        parts = listed(sequences)
+        for part in parts:
+            self._require_no_bare_word(part)
+        score, size = self._score(parts)
         if not size:
             raise InvalidInput("perplexity needs at least one symbol")
         return exp_of(-score / size)
@@ -221,7 +230,7 @@ class MarkovChain(Generic[S]):
 
     @cached_property
     def _has_words(self) -> bool:
-        return any(isinstance(symbol, str) and len(symbol) > 1 for symbol in self.alphabet)
+        return has_words(self.alphabet)
 
     def _recent(self, context: Iterable[S]) -> list[int]:
         self._require_no_bare_word(context)

@@ -9,8 +9,7 @@ import numpy as np
 from bayesfold.arrays.grams import Grams, at_positions, count_grams
 from bayesfold.core.dist import require_comparable
 from bayesfold.data.columns import encode
-from bayesfold.data.matching import is_missing
-from bayesfold.data.sequences import encode_sequences
+from bayesfold.data.sequences import encode_sequences, listed, require_no_flat_list
 from bayesfold.errors import InvalidInput, UnknownName, nearest, whole_number, within_limit
 from bayesfold.sequences.markov.chain import MarkovChain
 from bayesfold.typevars import S
@@ -41,10 +40,10 @@ def fit_markov(
     0.1667
     """
     order = _order(order)
-    symbols, codes, bounds = encode_sequences(sequences)
-    for symbol in symbols:
-        if not (symbol is None or isinstance(symbol, str)) and is_missing(symbol):
-            raise InvalidInput(f"a sequence holds the missing value {symbol!r}; split it there")
+    parts = listed(sequences)
+    if alphabet is None:  # which would say whether the symbols are letters or words
+        require_no_flat_list(parts)
+    symbols, codes, bounds = encode_sequences(parts)
     known = symbols if alphabet is None else encode(alphabet)[0]
     if not known:
         raise InvalidInput("there are no symbols to count")
@@ -67,7 +66,9 @@ def choose_order(sequences: Iterable[Iterable[S]], max_order: int) -> OrderChoic
     >>> choose_order(["aab" * 50], 4).order
     2
     """
-    max_order, (symbols, codes, bounds) = _order(max_order), encode_sequences(sequences)
+    max_order, parts = _order(max_order), listed(sequences)
+    require_no_flat_list(parts)
+    symbols, codes, bounds = encode_sequences(parts)
     size = int(np.maximum(np.diff(bounds) - max_order, 0).sum())
     if not size:
         raise InvalidInput(f"no sequence is longer than {max_order} symbols")
