@@ -274,6 +274,19 @@ def test_a_feature_is_left_out_only_on_purpose():
     assert [blank("y"), model({"sky2 ": "lo", "id": 7})("y")] == approx([2 / 3] * 2)
 
 
+@pytest.mark.parametrize("k", [0.3, -7e8, 1e-30, 1e20])
+def test_a_column_constant_but_for_rounding_says_nothing(k):
+    table = {"k": [k, k, math.nextafter(k, 0), k], "x": [0, 2, 4, 6]}
+    model = fit_naive_bayes(table, [0, 0, 1, 1], kinds=Kind.NUMBER)
+    assert model({"k": k, "x": 2})(0) == approx(0.98201379)
+
+
+@pytest.mark.parametrize("origin", [1e11, 1e15])
+def test_small_steps_far_from_zero_still_count(origin):
+    model = fit_naive_bayes({"x": origin + np.arange(0, 8, 2)}, [0, 0, 1, 1], kinds=Kind.NUMBER)
+    assert model({"x": origin + 2})(0) == approx(0.98201379)
+
+
 def fit(cells=("a", "b"), labels=(0, 1), **options):
     return fit_naive_bayes({"x": list(cells)}, list(labels), **options)
 

@@ -212,7 +212,9 @@ class Measurements:
         """Each label's mean and sd. A label without cells gets those of the whole column."""
         parts = (Moments(*part) for part in zip(*self.moments))
         whole, seen = reduce(Moments.pooled, parts), self.moments.size > 0
-        if not whole.variance > 0:  # a constant column says nothing
+        # A column that varies only by rounding says nothing. Large whole numbers are often exact.
+        size = abs(float(whole.mean))
+        if not np.sqrt(whole.variance) > size * (1e-14 if size < 1e12 else 2e-16):
             return np.zeros(len(seen)), np.ones(len(seen))
         variances = np.where(seen, self.moments.variance, whole.variance)
         floor = max(1e-9 * float(whole.variance), 1e-308)
