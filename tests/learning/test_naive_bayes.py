@@ -2,6 +2,7 @@ import csv
 import io
 import math
 import pickle
+from datetime import date
 from fractions import Fraction as F
 
 import numpy as np
@@ -19,6 +20,7 @@ import bayesfold as bf
 from bayesfold.learning import Kind, fit_naive_bayes, to_frame
 from bayesfold.learning.naive_bayes.text import words_in
 from bayesfold.maia import Action, Attitude
+from bayesfold.network import network, posteriors, rv, simulate
 
 TENNIS = """outlook,heat,humidity,wind,play
 sunny,hot,high,weak,no
@@ -285,6 +287,31 @@ def test_a_column_constant_but_for_rounding_says_nothing(k):
 def test_small_steps_far_from_zero_still_count(origin):
     model = fit_naive_bayes({"x": origin + np.arange(0, 8, 2)}, [0, 0, 1, 1], kinds=Kind.NUMBER)
     assert model({"x": origin + 2})(0) == approx(0.98201379)
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "cells"),
+    [
+        ([1e12 + 0.25, 1e12 + 0.5, None], None),
+        ([1, None], None),
+        ([True, None], None),
+        ([date(2024, 1, 1)], None),
+        ([F(1, 2), 2], [0.5, 2.0]),
+        ([1, "1"], ["1", "'1'"]),
+        ([1e12 + 0.25, 1e12 + 0.5, "a"], ["1000000000000.25", "1000000000000.5", "'a'"]),
+    ],
+)
+def test_a_frame_keeps_numbers_and_keeps_outcomes_apart(outcomes, cells):
+    d, cells = bf.uniform(outcomes), cells or outcomes
+    assert to_frame(d, pl.DataFrame)["outcome"].to_list() == cells
+    assert to_frame(d, pa.table)["outcome"].to_pylist() == cells
+    worlds = simulate(network(rv(d, name="x")), 50, 0)
+    assert set(to_frame(worlds, pl.DataFrame)["x"]) == set(cells)
+
+
+def test_posteriors_over_numbers_leave_as_numbers():
+    net = network(rv(bf.uniform([1, 2.5]), name="x"))
+    assert to_frame(posteriors(net), pl.DataFrame).rows() == [("x", 1, 0.5), ("x", 2.5, 0.5)]
 
 
 def fit(cells=("a", "b"), labels=(0, 1), **options):

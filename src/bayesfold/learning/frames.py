@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
-from typing import TypeVar
+from datetime import date
+from decimal import Decimal
+from enum import Enum
+from numbers import Real
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -21,8 +25,9 @@ F = TypeVar("F")
 def to_frame(result: object, frame: Callable[[dict[str, object]], F]) -> F:
     """A result as a table, built by `pandas.DataFrame`, `polars.DataFrame` or `pyarrow.table`.
 
-    It takes a `Dist`, per-row probabilities, posteriors, simulated columns and records. Enums and
-    other objects become their names, since not every library can hold them.
+    It takes a `Dist`, per-row probabilities, posteriors, simulated columns and records. Numbers, bools
+    and dates stay so, with None among them as a null. Enums, other objects and mixed types become
+    their names, since not every library can hold them.
 
     >>> from bayesfold import uniform
     >>> to_frame(uniform([1, 2]), dict)
@@ -37,16 +42,21 @@ def _columns(result: object) -> Mapping[str, Sequence[object]]:
     if isinstance(result, Dist):
         return {"outcome": result.outcomes, "probability": Numbers(to_numpy(result)[1])}
     if isinstance(result, DistRows):
-        named = {
-            label(x): Numbers[object](p) for x, p in zip(result.outcomes, np.asarray(result).T)
-        }
+        named = dict(zip(_names(result.outcomes), map(Numbers[object], np.asarray(result).T)))
         if len(named) < len(result.outcomes):
             raise InvalidInput("two outcomes would make columns of the same name")
         return named
     if isinstance(result, Mapping) and all(isinstance(cells, Lazy) for cells in result.values()):
         return result
     if isinstance(result, Mapping) and all(isinstance(d, Dist) for d in result.values()):
-        rows = [(name, label(x), p) for name, d in result.items() for x, p in d.items()]
+        numeric = all(type(x) in (int, float) for d in result.values() for x in d.outcomes)
+        rows = [
+            (name, shown, p)
+            for name, d in result.items()
+            for shown, p in zip(
+                d.outcomes if numeric else _names(d.outcomes), to_numpy(d)[1].tolist()
+            )
+        ]
         return dict(zip(["variable", "outcome", "probability"], zip(*rows)))
     if isinstance(result, Sequence) and result and is_dataclass(result[0]):
         records = list(result)
@@ -60,8 +70,28 @@ def _columns(result: object) -> Mapping[str, Sequence[object]]:
 
 def _storable(cells: Sequence[object]) -> object:
     if isinstance(cells, Coded):
-        return np.asarray(_storable(cells.symbols))[cells.codes]
+        symbols = _storable(cells.symbols)
+        if isinstance(symbols, list):
+            return list(Coded(symbols, cells.codes))
+        return np.asarray(symbols)[cells.codes]
     array = to_array(cells)
     if array.ndim == 1 and array.dtype != object:
         return array
-    return np.array([label(cell) for cell in cells])
+    # In a list, every library reads None as a null.
+    kinds = set(map(type, cells)) - {type(None)}
+    if len(kinds) == 1 and all(issubclass(k, (bool, date)) for k in kinds):
+        return list(cells)
+    if kinds and all(issubclass(k, (Real, Decimal)) and not issubclass(k, Enum) for k in kinds):
+        given = cast("Sequence[float | None]", cells)
+        if all(abs(x or 0) < 2**63 for x in given):
+            numbers = [x if x is None or kinds == {int} else float(x) for x in given]
+            if len(set(numbers)) == len(set(given)):
+                return numbers
+    return np.array(_names(cells))
+
+
+def _names(cells: Sequence[object]) -> list[str]:
+    """The cells as text, in full if short names would make two of them one."""
+    names = list(map(label, cells))
+    in_full = list(map(repr, cells))
+    return names if len(set(names)) >= len(set(in_full)) else in_full
