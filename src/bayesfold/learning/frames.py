@@ -25,9 +25,9 @@ F = TypeVar("F")
 def to_frame(result: object, frame: Callable[[dict[str, object]], F]) -> F:
     """A result as a table, built by `pandas.DataFrame`, `polars.DataFrame` or `pyarrow.table`.
 
-    It takes a `Dist`, per-row probabilities, posteriors, simulated columns and records. Numbers, bools
-    and dates stay so, with None among them as a null. Enums, other objects and mixed types become
-    their names, since not every library can hold them.
+    It takes a `Dist`, per-row probabilities, posteriors, simulated columns and records. Numbers,
+    bools and dates stay so, with None among them as a null. Enums, other objects and mixed types
+    become their names, since not every library can hold them.
 
     >>> from bayesfold import uniform
     >>> to_frame(uniform([1, 2]), dict)
