@@ -18,10 +18,11 @@ from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest, with
 from bayesfold.typevars import T
 
 _LONGEST_ITERATOR = 30_000_000
+MOST_ROWS = 5_000_000  # from an iterator of rows or of sequences, each far larger than one item
 
 
 def encode_sequences(
-    sequences: Iterable[Iterable[T]],
+    sequences: Iterable[Iterable[T]], order: int
 ) -> tuple[Sequence[T], NDArray[np.integer], Codes]:
     """The symbols in order of first appearance, all their codes, and each sequence's bounds.
 
@@ -29,21 +30,22 @@ def encode_sequences(
     """
     parts = listed(sequences)
     flat, bounds = end_to_end(parts)
-    if isinstance(flat, str):
-        letters, narrow = encode_text(flat)
-        return cast("Sequence[T]", letters), narrow, bounds
-    symbols, codes = encode(flat)
+    symbols, codes = encode_text(flat) if isinstance(flat, str) else encode(flat)
+    if len(symbols) ** (order + 1) >= 2**62:  # a run no longer fits in a number, so is kept whole
+        size, advice = len(codes) * (order + 1), "Use a lower order."
+        within_limit(f"order {order}", size, "symbols in its runs", 100_000_000, advice)
     for x in symbols:
         if type(x) is not str and is_missing(x) and (x is not None or any(map(_has_null, parts))):
             raise InvalidInput(f"a sequence holds the missing value {x!r}; split it there")
-    return symbols, codes, bounds
+    return cast("Sequence[T]", symbols), codes, bounds
 
 
 def listed(sequences: Iterable[Iterable[T]]) -> list[Iterable[T]]:
     """The sequences, so that they can be read twice. A bare string is one."""
     if isinstance(sequences, (str, bytes)):
-        return [sequences]
-    return list(sequences if isinstance(sequences, np.ndarray) else data_items(sequences))
+        return [cast("Iterable[T]", sequences)]
+    parts = sequences if isinstance(sequences, np.ndarray) else data_items(sequences)
+    return list(bounded(parts, MOST_ROWS))
 
 
 def end_to_end(sequences: Iterable[Iterable[T]]) -> tuple[Iterable[T], Codes]:
@@ -75,12 +77,18 @@ def one_sequence(xs: Iterable[T]) -> Collection[T]:
         )
     if isinstance(xs, np.ndarray) and xs.shape[1:] == (1,):
         return np.asarray(xs)[:, 0]  # a column, as scikit-learn's users keep it
-    if isinstance(xs, Sized):
+    return bounded(xs)
+
+
+def bounded(xs: Iterable[T], most: int | None = None) -> Collection[T]:
+    """The items. An iterator or a range, which takes no memory yet, is read only up to a limit."""
+    if isinstance(xs, Sized) and not isinstance(xs, range):
         return cast("Collection[T]", xs)
-    items = list(islice(xs, _LONGEST_ITERATOR + 1))
+    most = most or _LONGEST_ITERATOR
+    items = xs[: most + 1] if isinstance(xs, range) else list(islice(xs, most + 1))
     advice = "Pass a list or an array; for an endless stream, see filtered_stream."
-    within_limit("the iterator", len(items), "or more items", _LONGEST_ITERATOR, advice)
-    return items
+    within_limit("the iterator", len(items), "or more items", most, advice)
+    return cast("Collection[T]", items)
 
 
 def require_no_slip(symbols: Iterable[T], known: Collection[T]) -> None:

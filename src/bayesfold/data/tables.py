@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence, Set, Sized
+from collections.abc import Iterable, Mapping, Sequence, Set
 from functools import cached_property
 from itertools import pairwise
 from math import isinf, nan
@@ -25,10 +25,13 @@ from bayesfold.data.matching import (
     trimmed,
 )
 from bayesfold.data.native import coded_natively
-from bayesfold.errors import InvalidInput, WrongType
+from bayesfold.data.sequences import MOST_ROWS, bounded
+from bayesfold.errors import InvalidInput, WrongType, within_limit
 
 if TYPE_CHECKING:
     import narwhals
+
+MAX_CELLS = 100_000_000  # in a table that is built here: of cells, or of answers
 
 
 class Frame(Protocol):
@@ -48,7 +51,7 @@ class Column:
         if isinstance(cells, (str, bytes, Mapping, Set)) or not isinstance(cells, Iterable):
             raise WrongType(f"column {name!r} must be a sequence of cells, not {cells!r:.60}")
         self.name = name
-        self.cells = cells if isinstance(cells, Sized) else list(cells)
+        self.cells = bounded(cells)
         self.size = len(self.cells)
 
     @cached_property
@@ -153,9 +156,9 @@ def read_table(table: TableLike) -> Columns:
         named = list(table.items())
     elif isinstance(table, (list, tuple)) or (frame := _frame(table)) is None:
         rows = _rows(table)
-        named = [
-            (name, [row.get(name, ABSENT) for row in rows]) for name in dict.fromkeys(concat(rows))
-        ]
+        names, advice = dict.fromkeys(concat(rows)), "Each distinct key of a row makes a column."
+        within_limit("the table", len(rows) * len(names), "cells", MAX_CELLS, advice)
+        named = [(name, [row.get(name, ABSENT) for row in rows]) for name in names]
     else:
         named = [(series.name, series.to_native()) for series in frame.iter_columns()]
     found = Columns({name: Column(name, cells) for name, cells in named})
@@ -209,7 +212,9 @@ def _frame(table: object) -> narwhals.DataFrame[narwhals.typing.IntoDataFrame] |
 
 def _rows(table: object) -> list[Mapping[str, object]]:
     many = isinstance(table, Iterable) and not isinstance(table, str)
-    rows = list(cast("Iterable[Mapping[str, object]]", table if many else [table]))
+    rows = list(
+        bounded(cast("Iterable[Mapping[str, object]]", table if many else [table]), MOST_ROWS)
+    )
     if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
         raise WrongType(
             "a table is a data frame, a mapping of columns, or rows that are mappings, "

@@ -77,9 +77,10 @@ def _prepared(
     number = {name: i for i, name in enumerate(names)}
     families = [[*(number[parent] for parent in parents[name]), number[name]] for name in names]
     shapes = [[len(states[names[v]]) for v in family] for family in families]
-    for name, shape in zip(names, shapes):
-        advice = "Each distinct value is a state, so cut measurements into bins first."
-        within_limit(f"the table of {name!r}", prod(shape), "entries", MAX_OUTCOMES, advice)
+    sizes = dict(zip(names, map(prod, shapes)))
+    what = f"the table of {max(sizes, key=sizes.__getitem__)!r}, with the others,"
+    advice = "Each distinct value is a state, so use fewer parents, or cut values into fewer bins."
+    within_limit(what, sum(sizes.values()), "entries", MAX_OUTCOMES, advice)
 
     def counted(rows: Codes, gappy: bool = False) -> list[Reals]:
         """Each family's counts, over the rows in which all of it is present."""

@@ -15,8 +15,8 @@ from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.logspace import Chances, Codes, log_sum, logs_of
 from bayesfold.core.rows import DistRows
 from bayesfold.data.matching import UNKNOWN, Matcher, by_name
-from bayesfold.data.tables import Column, TableLike, read_table
-from bayesfold.errors import ImpossibleEvidence, UnknownName, nearest
+from bayesfold.data.tables import MAX_CELLS, Column, TableLike, read_table
+from bayesfold.errors import ImpossibleEvidence, UnknownName, nearest, within_limit
 from bayesfold.network.engine.plan import CONDITIONAL, KEPT, OBSERVED, RISKY, Plan, Roles
 from bayesfold.network.engine.solve import MAX_ENTRIES, Engine, Factor
 from bayesfold.network.networks import Network, require_network
@@ -75,6 +75,8 @@ def query_rows(
     for name in given.keys() - {column.name for column in found.values()}:
         raise UnknownName(f"the column {name!r} is no variable; {nearest(name, net)}")
     found = {name: column for name, column in found.items() if net.node(name) is not x}
+    size, advice = given.rows * len(x.states), "Query a part of the rows at a time."
+    within_limit("the answer", size, "probabilities", MAX_CELLS, advice)
     codes = np.empty((len(found), given.rows), np.intp)
     for row, (name, column) in zip(codes, found.items()):
         _encode_into(row, net.node(name), column)

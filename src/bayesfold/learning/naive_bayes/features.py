@@ -25,18 +25,32 @@ from bayesfold.data.columns import encode, python_items
 from bayesfold.data.labels import abridged, label, shortened
 from bayesfold.data.matching import MISSING, UNKNOWN, Matcher, is_missing, meaning, united
 from bayesfold.data.tables import Column
-from bayesfold.errors import InvalidInput
+from bayesfold.errors import InvalidInput, within_limit
 from bayesfold.families.continuous import normal
 from bayesfold.learning.naive_bayes.kinds import Kind
 from bayesfold.learning.naive_bayes.text import words_in
 from bayesfold.learning.smoothing import smoothed_rows
+
+MAX_COUNTS = 50_000_000
+
+
+def require_room(labels: int, values: int) -> None:
+    """Refuse a model that has too many counts to hold."""
+    what = f"naive Bayes with {labels:,} labels and {values:,} values"
+    advice = "Is an identifier among the labels or the features?"
+    within_limit(what, labels * values, "counts", MAX_COUNTS, advice)
 
 
 class Labels:
     """Each row's label, as a code."""
 
     def __init__(self, codes: Codes) -> None:
-        self.codes, self.counts = codes, np.bincount(codes)
+        self.codes, self.counts, self._values = codes, np.bincount(codes), 0
+
+    def reserve(self, values: int) -> None:
+        """Make room for one more feature's counts, within the limit on all of them together."""
+        self._values += values
+        require_room(len(self.counts), self._values)
 
     @cached_property
     def order(self) -> Codes:
@@ -93,6 +107,7 @@ class Categories(_Counted):
     @staticmethod
     def of(column: Column, labels: Labels) -> Categories:
         (symbols, codes), size = column.coded(), len(labels.counts)
+        labels.reserve(len(symbols))
         pairs = codes * size
         pairs += labels.codes
         counts = np.bincount(pairs, minlength=len(symbols) * size).reshape(-1, size)
@@ -119,6 +134,8 @@ class Categories(_Counted):
             if not counts[places >= 0].any():
                 unseen = np.flatnonzero((places == UNKNOWN) & (counts > 0))
                 self._require_same_coding(subset(symbols, unseen), counts[unseen].sum())
+        if len(symbols) > len(codes):  # most are unused, and must take no room
+            places, codes = places[codes], np.arange(len(codes))
         logs = self.logs[:, np.maximum(places, MISSING)].copy()
         for part in chunks(len(codes), max(2048, 49152 // len(logs))):
             total[:, part] += logs.take(codes[part], axis=1)
@@ -154,6 +171,7 @@ class Words(_Counted):
     def of(column: Column, labels: Labels) -> Words:
         texts = list(map(words_in, _texts(column.name, python_items(column.cells))))
         (vocabulary, words), size = encode(concat(texts)), len(labels.counts)
+        labels.reserve(len(vocabulary))
         pairs = np.repeat(labels.codes, list(map(len, texts))) * len(vocabulary) + words
         counts = np.bincount(pairs, None, size * len(vocabulary)).reshape(size, -1)
         return Words(column.name, vocabulary, counts.astype(float))

@@ -21,14 +21,22 @@ from bayesfold.core.summaries import nats_per_unit
 from bayesfold.core.weights import Floats
 from bayesfold.data.labels import label
 from bayesfold.data.matching import by_name, sorted_order, united
-from bayesfold.data.tables import TableLike, number_in, read_table
-from bayesfold.errors import ImpossibleEvidence, InvalidInput, UnknownName, WrongType, nearest
+from bayesfold.data.tables import MAX_CELLS, TableLike, number_in, read_table
+from bayesfold.errors import (
+    ImpossibleEvidence,
+    InvalidInput,
+    UnknownName,
+    WrongType,
+    nearest,
+    within_limit,
+)
 from bayesfold.learning.naive_bayes.features import (
     Categories,
     Feature,
     Measurements,
     Words,
     normal_logs,
+    require_room,
 )
 from bayesfold.learning.naive_bayes.kinds import Kind
 from bayesfold.learning.smoothing import checked_smoothing
@@ -137,6 +145,8 @@ class NaiveBayes(Generic[L]):
                 f"the table has no column {absent[0]!r}; {nearest(absent[0], given)}. "
                 "To predict without a feature, give it a column of None"
             )
+        size, advice = given.rows * len(self.labels), "Predict a part of the rows at a time."
+        within_limit("the answer", size, "probabilities", MAX_CELLS, advice)
         logs = np.repeat(np.array(self._log_prior)[:, None], given.rows, axis=1)
         for name, column in found.items() if logs.size else ():
             if feature := self._numeric.get(name) or self._counted.get(name):
@@ -198,6 +208,11 @@ class NaiveBayes(Generic[L]):
         order = sorted_order(found)
         labels, places = [found[i] for i in order], np.argsort(order)[places]
         mine, theirs = np.split(places, [len(self.labels)])
+        counted = [*self.features.items(), *others.items()]
+        values = {
+            (n, x) for n, f in counted if isinstance(f, (Categories, Words)) for x in f.symbols
+        }
+        require_room(len(labels), len(values))
 
         def both(name: str) -> Feature | None:
             a, b = self.features.get(name), others.get(name)

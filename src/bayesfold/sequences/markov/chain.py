@@ -256,7 +256,7 @@ class MarkovChain(Generic[S]):
 
     def _score(self, sequences: Iterable[Iterable[S]]) -> tuple[float, int]:
         """The total log probability, and the number of symbols."""
-        symbols, codes, bounds = encode_sequences(sequences)
+        symbols, codes, bounds = encode_sequences(sequences, self.order)
         base, order = len(self.alphabet), self.order
         try:
             ours = np.array(self._codes(symbols), np.intp)

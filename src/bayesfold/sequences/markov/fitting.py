@@ -43,7 +43,7 @@ def fit_markov(
     parts = listed(sequences)
     if alphabet is None:  # which would say whether the symbols are letters or words
         require_no_flat_list(parts)
-    symbols, codes, bounds = encode_sequences(parts)
+    symbols, codes, bounds = encode_sequences(parts, order)
     known = symbols if alphabet is None else encode(alphabet)[0]
     if not known:
         raise InvalidInput("there are no symbols to count")
@@ -68,7 +68,7 @@ def choose_order(sequences: Iterable[Iterable[S]], max_order: int) -> OrderChoic
     """
     max_order, parts = _order(max_order), listed(sequences)
     require_no_flat_list(parts)
-    symbols, codes, bounds = encode_sequences(parts)
+    symbols, codes, bounds = encode_sequences(parts, max_order)
     size = int(np.maximum(np.diff(bounds) - max_order, 0).sum())
     if not size:
         raise InvalidInput(f"no sequence is longer than {max_order} symbols")
