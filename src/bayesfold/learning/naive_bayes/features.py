@@ -120,11 +120,16 @@ class Categories(_Counted):
         return united(self.name, self.symbols, other.symbols)
 
     def cell_logs(self, cell: object) -> list[float]:
-        if (place := self._matcher.place(cell)) == UNKNOWN:
+        try:
+            return self._lists[cell]
+        except (KeyError, TypeError):
+            place = self._matcher.place(cell)
+        if place == UNKNOWN:
             self._require_same_coding([cell], 1)
-        if place not in self._lists:
-            self._lists[place] = self.logs[:, max(place, MISSING)].tolist()
-        return self._lists[place]
+        logs: list[float] = self.logs[:, max(place, MISSING)].tolist()
+        if place >= 0 or cell is None:
+            self._lists[self.symbols[place] if place >= 0 else None] = logs
+        return logs
 
     def add_logs(self, column: Column, total: Reals) -> None:
         symbols, codes = column.coded()
@@ -154,7 +159,8 @@ class Categories(_Counted):
         return Matcher(self.name, self.symbols)
 
     @cached_property
-    def _lists(self) -> dict[int, list[float]]:
+    def _lists(self) -> dict[object, list[float]]:
+        """The logs of the values asked for so far. As lists, all of them would take much room."""
         return {}
 
     @cached_property

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import fsum, inf, isfinite
 from typing import Generic, Literal, TypeVar, cast
 
@@ -286,11 +286,7 @@ class NaiveBayes(Generic[L]):
             key = next(iter(given))
             raise UnknownName(f"no key is a feature; for {key!r} {nearest(key, self.features)}")
         if len(found) < min(len(given), len(self.features)):
-            taken = by_name(found, {key: key for key in given}).values()
-            spare = list(map(str, given.keys() - taken))
-            for name in self.kinds.keys() - found.keys():
-                for key in get_close_matches(str(name), spare, 1, 0.75):  # as "sky_x" is to "sky"
-                    raise UnknownName(f"the feature {name!r} is absent; rename {key!r}, or drop it")
+            _require_no_renamed(self._names, tuple(given))
         return found
 
     def _row_logs(self, given: Mapping[K, object]) -> tuple[dict[str, list[float]], Reals]:
@@ -310,6 +306,16 @@ class NaiveBayes(Generic[L]):
         if set(map(type, xs)) != {float} or not isfinite(sum(xs)):
             xs = list(map(number_in, self._numeric, xs))
         return logs, normal_logs(np.array(xs), self._normals[0], self._normals[1])
+
+
+@lru_cache(maxsize=64)  # row after row has the same keys
+def _require_no_renamed(features: frozenset[str], keys: tuple[str, ...]) -> None:
+    """Refuse a spare key that resembles an absent feature, as "sky_x" does "sky"."""
+    found = by_name(features, dict(zip(keys, keys)))
+    spare = list(map(str, set(keys) - set(found.values())))
+    for name in features - found.keys():
+        for key in get_close_matches(str(name), spare, 1, 0.75):
+            raise UnknownName(f"the feature {name!r} is absent; rename {key!r}, or drop it")
 
 
 def _ruled_out(which: str) -> ImpossibleEvidence:
