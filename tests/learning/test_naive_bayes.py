@@ -294,6 +294,7 @@ def test_small_steps_far_from_zero_still_count(origin):
     [
         ([1e12 + 0.25, 1e12 + 0.5, None], None),
         ([1, None], None),
+        ([math.inf, None], None),
         ([True, None], None),
         ([date(2024, 1, 1)], None),
         ([F(1, 2), 2], [0.5, 2.0]),

@@ -83,7 +83,7 @@ def _storable(cells: Sequence[object]) -> object:
         return list(cells)
     if kinds and all(issubclass(k, (Real, Decimal)) and not issubclass(k, Enum) for k in kinds):
         given = cast("Sequence[float | None]", cells)
-        if all(abs(x or 0) < 2**63 for x in given):
+        if all(isinstance(x, float) or abs(x or 0) < 2**63 for x in given):
             numbers = [x if x is None or kinds == {int} else float(x) for x in given]
             if len(set(numbers)) == len(set(given)):
                 return numbers
