@@ -189,3 +189,27 @@ def test_a_column_coded_another_way_is_refused(cells):
 def test_new_values_of_the_same_coding_say_nothing():
     assert by_naive_bayes(["sun", "rain"], {"x": ["fog"] * 20}) == approx([0.5] * 20)
     assert by_naive_bayes([1, 2], {"x": [1, *range(3, 30), "?"]})[:2] == approx([0.75, 0.5])
+
+
+def test_a_polars_null_is_the_state_none():
+    table = pl.DataFrame({"x": [None, "Mild", ""]})
+    assert by_network([None, "Mild"], table) == approx([0.75, 0.25, 0.5])
+
+
+def test_a_blank_line_does_not_make_gaps_into_values():
+    model = fit_naive_bayes({"x": ["a", None, "b", None]}, ["p", "p", "q", None])
+    assert model({"x": None})("p") == approx(2 / 3)
+
+
+def test_parts_add_where_one_shows_that_case_counts():
+    both, one = (
+        fit_naive_bayes({"x": cells}, ["p", "q"], kinds=Kind.CATEGORY)
+        for cells in (["AA", "Aa"], ["aa", "aa"])
+    )
+    assert (both + one)({"x": "AA"})("p") == approx(2 / 3)
+
+
+@either_model
+def test_categories_that_no_row_holds_are_not_read(answer):
+    cells = pd.Categorical(["rain"], ["SUN", "fog", "rain"])
+    assert answer(["sun", "rain"], {"x": cells}) == approx([0.25])
