@@ -4,6 +4,7 @@ import itertools
 import math
 
 import mpmath as mp
+import numpy as np
 import pytest
 from pytest import approx  # noqa: PT013
 from scipy import stats
@@ -119,3 +120,50 @@ def test_counts_too_wide_for_any_table():
     assert bf.hdi(bf.geometric(1e-9), 0.9) == (1, bf.quantile(bf.geometric(1e-9), 0.9))
     assert bf.hdi(bf.poisson(1e14), 0.9) == approx((1e14 - 1.644854e7, 1e14 + 1.644854e7), abs=20)
     assert bf.hdi(bf.from_scipy(stats.zipf(2.5)), 0.9) == (1, 3)
+
+
+@pytest.mark.parametrize(
+    ("law", "period", "expected"),
+    [
+        (bf.geometric(5e-5), 100, 5e-5 * (1 - 5e-5) ** 99 / (1 - (1 - 5e-5) ** 100)),
+        (bf.geometric(1.5e-5), 7, 1.5e-5 * (1 - 1.5e-5) ** 6 / (1 - (1 - 1.5e-5) ** 7)),
+        (bf.poisson(1e9), 1000, 0.001),
+    ],
+)
+def test_a_wide_sum_skips_no_term_of_a_jagged_function(law, period, expected):
+    assert bf.expectation(law, lambda k: k % period == 0) == approx(expected, rel=1e-7)
+
+
+def test_a_vast_sum_takes_a_smooth_function_and_refuses_a_jagged_one():
+    law = bf.geometric(1e-8)
+    assert bf.expectation(law, math.log) == approx(math.log(1e8) - np.euler_gamma)
+    with pytest.raises(bf.TooLarge, match="terms"):
+        bf.expectation(law, lambda k: k % 100 == 0)
+
+
+@pytest.mark.parametrize(
+    ("law", "f"),
+    [
+        (bf.normal(0, 1), lambda x: 1 / abs(x)),
+        (bf.normal(1, 1), lambda x: 1 / x),
+        (bf.normal(0, 1), math.tan),
+        (bf.gamma(2, rate=1), lambda x: 1 / x**2),
+        (bf.exponential(1), lambda x: 1 / x),
+    ],
+)
+def test_a_pole_that_does_not_integrate_is_refused(law, f):
+    with pytest.raises(bf.InvalidInput, match="does not converge"):
+        bf.expectation(law, f)
+
+
+@pytest.mark.parametrize(
+    ("law", "f", "expected"),
+    [
+        (bf.normal(0, 1), lambda x: math.log(abs(x)), -(np.euler_gamma + math.log(2)) / 2),
+        (bf.gamma(3, rate=1), lambda x: 1 / x**2, 0.5),
+        (bf.beta(5, 5), lambda x: 1 / x**2, 6),
+        (bf.lognormal(0, 1), lambda x: np.float64(x) ** -2, math.exp(2)),
+    ],
+)
+def test_a_pole_that_integrates_is_answered(law, f, expected):
+    assert bf.expectation(law, f) == approx(expected, rel=1e-8)

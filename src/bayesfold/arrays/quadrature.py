@@ -36,14 +36,20 @@ def log_integrals(f: Integrand, low: Reals, high: Reals, *, whole: bool) -> Real
 
 def signed_integral(
     f: Integrand, cuts: Reals, log_floor: float, *, whole: bool
-) -> tuple[float, float]:
-    """The log integral of `abs(f)` across the cuts, and that of `f` as a share of it.
+) -> tuple[float, float, float]:
+    """The log integral of `abs(f)` across the cuts; and as shares of it, that of `f`, and the part
+    which lies too near a pole for floats to follow.
 
     The error is small beside that integral, or beside the floor.
     """
     pieces = np.array([cuts[:-1], cuts[1:], np.zeros(len(cuts) - 1)])
     (log_size,), pieces = _refined(f, pieces, whole, log_floor)
-    return log_size, float(np.exp(pieces[3] - log_size) @ pieces[5]) if log_size > -inf else 0.0
+    if log_size == -inf:
+        return log_size, 0.0, 0.0
+    shares, reach = np.exp(pieces[3] - log_size), np.abs(pieces[:2]).max(axis=0)
+    slivers = pieces[1] - pieces[0] < np.minimum(1e4 * np.spacing(reach), 1e-9 * np.ptp(cuts))
+    blurred = (slivers | (reach < 1e3 * NEAREST_ZERO)) & (not whole)
+    return log_size, float(shares @ pieces[5]), float(shares @ blurred)
 
 
 def rank_of(x: Reals) -> Codes:

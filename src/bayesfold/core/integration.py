@@ -8,7 +8,7 @@ import numpy as np
 from bayesfold.arrays.logspace import Codes, Reals, exp_of, log_of
 from bayesfold.arrays.quadrature import NEAREST_ZERO, signed_integral
 from bayesfold.core.numeric import Numeric
-from bayesfold.errors import InvalidInput
+from bayesfold.errors import InvalidInput, within_limit
 from bayesfold.typevars import T
 
 # An average is refused if its error may pass this share of the average size.
@@ -60,7 +60,7 @@ def integrated(
 def _sum_of_parts(
     law: Numeric[T], f: Callable[[Reals], Reals], breaks: Reals, pieces: int, floor: float
 ) -> float:
-    """The slivers at the bounds, the bulk and the tails; NaN if they do not settle."""
+    """The bulk, and each tail as far as it counts; NaN if they do not settle."""
 
     total, size, doubt = 0.0, floor, 0.0
 
@@ -69,55 +69,92 @@ def _sum_of_parts(
         values[logs > -inf] = f(x[logs > -inf])
         return logs + np.log(np.abs(values)), np.sign(values)
 
-    def add(cuts: Reals) -> float:
-        nonlocal total, size
-        log_size, share = signed_integral(integrand, cuts, log_of(size), whole=not law.continuous)
+    def add(cuts: Reals) -> bool:
+        """Add a stretch. True if it was too small to count."""
+        nonlocal total, size, doubt
+        whole = not law.continuous
+        log_size, share, blurred = signed_integral(integrand, cuts, log_of(size), whole=whole)
         total, size = total + exp_of(log_size) * share, size + exp_of(log_size)
-        return log_size
+        doubt += exp_of(log_size) * blurred / 100
+        return log_size < log_of(size) - 30
 
-    def extend(outwards: int) -> bool:
-        """Add ever longer stretches of a tail. True once they no longer count."""
-        edge = cuts[-1] if outwards > 0 else cuts[0]
+    def extend(edge: float, outwards: int) -> bool:
+        """Add ever longer stretches of an endless tail. True once they no longer count."""
         step = max((cuts[-1] - cuts[0]) / 16, 0 if law.continuous else 32)
         while abs(edge) < 1e135 * max(1, np.abs(cuts).max()) and size < inf:
             stretch = np.linspace(edge, edge + outwards * step, 9)
             stretch = stretch if law.continuous else np.floor(stretch)
-            if add(stretch[::outwards]) < log_of(size) - 30:
-                return True
-            if not size and law.log_probs(stretch).max() < -800:
+            if add(stretch[::outwards]) or (not size and law.log_probs(stretch).max() < -800):
                 return True
             edge, step = stretch[-1], step * 1.5
         return False
 
-    cuts, sides = _first_cuts(law, breaks, pieces), list(zip(breaks[[0, -1]].tolist(), (-1, 1)))
-    for bound, outwards in sides:
+    def approach(edge: float, bound: float, last: Reals) -> None:
+        """Add ever shorter stretches up to a bound, where formulas overflow, while they count."""
+        nonlocal total, size, doubt
+        while edge != last[-1]:
+            nearer = max(bound + (edge - bound) / 1e3, last[-1], key=lambda x: abs(x - bound))
+            faint = law.log_probs(np.array([nearer]))[0] + log_of(abs(nearer - bound)) < -34
+            if add(np.sort([edge, nearer])) and faint:
+                return
+            edge = nearer
+        # What is left is out of sight, so `f` must be all but constant there.
+        if mass := law.between(*sorted([bound, edge])) if len(last) > 2 else 0:
+            values = f(last)
+            total, size = total + mass * values[0], size + mass * abs(values[0])
+            doubt += mass * np.ptp(values)
+        elif (height := law.log_probs(last)[0]) > -inf:
+            doubt += exp_of(height) * abs(last[0] - bound) * np.ptp(f(last))
+
+    cuts, near = _first_cuts(law, f, breaks, pieces), {}
+    sides = list(zip(breaks[[0, -1]].tolist(), (0, -1), (-1, 1)))
+    for bound, end, outwards in sides:
         if law.continuous and abs(bound) < inf:
-            # What lies between the bound and the next float is out of sight, and must not matter.
-            points = bound - outwards * max(ulp(bound), NEAREST_ZERO) * np.array([1, 4, 2**26])
-            nearest, near = law.log_probs(points[:2])
-            if nearest > near + 1e-4:  # at a pole, a wider sliver takes its mass from the tail
-                cuts = np.unique([*cuts[outwards * cuts < outwards * points[2]], points[2]])
-                mass, values = law.between(*sorted([bound, points[2]])), f(points)
-                total, size = total + mass * values[0], size + mass * abs(values[0])
-                doubt += mass * np.ptp(values)
-            elif near > -inf:
-                doubt += exp_of(near) * abs(points[1] - bound) * np.ptp(f(points[:2]))
+            near[end] = last = _last_points(law, bound, outwards)
+            cuts = cuts[outwards * cuts < outwards * last[-1]]
+            cuts = cuts if len(cuts) > 1 else np.unique([*cuts, cuts[0] / 2 + bound / 2])
+            edge = max(bound + (cuts[end] - bound) / 1e3, last[-1], key=lambda x: abs(x - bound))
+            cuts = np.unique([*cuts, edge])
     add(cuts)
     try:
-        settled = all(extend(sign) for bound, sign in sides if abs(bound) == inf)
-    except _Unbounded:  # this far out, it may be no more than an overflow
+        for bound, end, outwards in sides:
+            if end in near:
+                approach(cuts[end], bound, near[end])
+            elif abs(bound) == inf and not extend(cuts[end], outwards):
+                return nan
+    except (_Unbounded, ArithmeticError):  # this far out, it may be no more than an overflow
         return nan
-    return float(total) if settled and doubt <= _DOUBT * size else nan
+    return float(total) if doubt <= _DOUBT * size else nan
 
 
-def _first_cuts(law: Numeric[T], breaks: Reals, pieces: int) -> Reals:
+def _last_points(law: Numeric[T], bound: float, outwards: int) -> Reals:
+    """Two points beside a bound, of which the last ends the integral. A pole adds a wider third."""
+    points = bound - outwards * max(ulp(bound), NEAREST_ZERO) * np.array([1, 4, 2**26])
+    nearest, near = law.log_probs(points[:2])
+    return np.asarray(points if inf > nearest > near + 1e-4 else points[1::-1])
+
+
+def _first_cuts(law: Numeric[T], f: Callable[[Reals], Reals], breaks: Reals, pieces: int) -> Reals:
     """About so many cuts across the bulk, closest where the mass is."""
     cuts = np.unique(breaks[np.isfinite(breaks)])
     if not law.continuous:
         cuts = np.append(cuts[0] - 1, cuts)
-        if cuts[-1] - cuts[0] < 160 * pieces:  # few enough to leave none out
-            return np.append(np.arange(cuts[0], cuts[-1], 32), cuts[-1])
+        # A bound may lie far from all the mass.
+        heavy = (law.log_tail(cuts, False) > -36) & (law.log_tail(cuts - 1, True) > -36)
+        first, last = cuts[heavy][[0, -1]] - [1, 0]
+        terms = last - first
+        if terms < 1000 * pieces or (pieces and _is_jagged(f, cuts[len(cuts) // 2])):
+            within_limit("the sum", terms, "terms", 20_000_000, "Estimate it from a sample.")
+            return np.union1d(np.arange(first, last, 32), cuts)  # which leaves none out
     shares = np.diff(np.exp(law.log_tail(cuts, False)))
     counts = (np.ceil(pieces * shares.clip(1e-3)) + 1).astype(int).tolist()
     cuts = np.concatenate([cuts, *map(np.linspace, cuts[:-1], cuts[1:], counts)])
     return np.unique(cuts if law.continuous else np.floor(cuts))
+
+
+def _is_jagged(f: Callable[[Reals], Reals], first: float) -> bool:
+    """Whether it jumps again and again on a run of whole numbers, so that none may be skipped."""
+    values = f(np.arange(first, first + 200_000, dtype=float))
+    bends = np.abs(np.diff(values, 3))
+    jumps = np.flatnonzero(bends[1000:] > 1e-7 * np.abs(values).max())
+    return len(jumps) > 8 or bool(np.count_nonzero(np.diff(jumps) > 3) > 1)
