@@ -129,3 +129,63 @@ def test_the_mode_is_not_split_by_rounding():
     tenths = bf.grid(0, 1, 11)
     assert bf.mode(bf.collect([tenths] * 3).starmap(lambda x, y, z: x + y - z - 0.5)) == 0
     assert bf.mode(bf.weighted({1e-20: 3, 2e-20: 3, 1.0: 4})) == 1
+
+
+def interval(d):
+    return bf.credible_interval(d, 0.9)
+
+
+@pytest.mark.parametrize(
+    "derive",
+    [
+        lambda b: bf.posterior_predictive(partial(bf.binomial, 10**4), b),
+        lambda b: bf.posterior_predictive(lambda p: bf.normal(p, 0.001), b),
+        lambda b: bf.posterior_predictive(lambda p: bf.certainly(p), b),
+        lambda b: b.bind(partial(bf.binomial, 100)),
+        lambda b: bf.marginals(bf.joint(b, bf.bernoulli))[0],
+        lambda b: bf.mixture([(1, b), (1, bf.certainly(0.5))]),
+    ],
+)
+@pytest.mark.parametrize("question", [interval, bf.variance])
+def test_what_is_worked_out_from_a_coarse_belief_is_refused_too(derive, question):
+    with pytest.raises(bf.InvalidInput, match="too coarse"):
+        question(derive(RARE))
+
+
+def test_a_predictive_that_a_step_hardly_moves_is_answered():
+    predictive = bf.posterior_predictive(lambda p: bf.normal(p, 5), RARE)
+    assert interval(predictive) == approx(stats.norm(0.0012, 5).interval(0.9), abs=0.01)
+
+
+def test_a_heavy_tail_that_is_cut_off_is_refused():
+    sd = bf.grid(0.1, 10, 1000).pipe(bf.observe(partial(bf.normal, 0), [2.0, -3.0, 1.5]))
+    for belief in (sd, bf.on_grid(bf.lognormal(0, 2), bf.grid(0, 10, 1001))):
+        with pytest.raises(bf.InvalidInput, match="too narrow"):
+            interval(belief)
+
+
+def test_a_ridge_narrower_than_a_step_is_refused():
+    both = bf.product(bf.grid(0, 1, 101), bf.grid(0, 1, 101))
+
+    def gap(sd):
+        lik = bf.likelihood(lambda h: bf.normal(h[0] - h[1], sd), 0.004)
+        return interval(bf.posterior(both, lik).starmap(lambda a, b: a - b))
+
+    assert gap(0.03) == approx(stats.norm(0.004, 0.03).interval(0.9), abs=0.01)
+    with pytest.raises(bf.InvalidInput, match="ridge"):
+        gap(0.001)
+
+
+def test_a_quantity_stops_at_zero_unless_the_data_say_otherwise():
+    def prevalence(positives):
+        lik = bf.likelihood(lambda p: bf.binomial(100, 0.9 * p + 0.05 * (1 - p)), positives)
+        return interval(bf.posterior(bf.grid(0, 1, 1001), lik))
+
+    assert prevalence(4) == (0.001, 0.059)
+    with pytest.raises(bf.InvalidInput, match="too narrow"):
+        interval(bf.grid(0, 9, 901).pipe(bf.observe(lambda m: bf.normal(m, 1), [-5.0])))
+
+
+def test_a_sliver_cut_off_a_prior_is_no_flaw():
+    prior = bf.on_grid(bf.exponential(1), np.geomspace(0.001, 100, 200))
+    assert interval(prior) == approx(stats.expon.interval(0.9), rel=0.03)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import count
 from math import inf, isclose
 from operator import ne
@@ -105,7 +105,8 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         >>> uniform([1, 2]).bind(lambda n: uniform(range(n)))
         weighted({0: 0.75, 1: 0.25})
         """
-        return average_of(self.weights, branches(function, self.outcomes), limit)
+        average = average_of(self.weights, branches(function, self.outcomes), limit)
+        return derived(average, self) if self.grid else average
 
     def apply(self, container: Dist[Callable[[T], U]]) -> Dist[U]:  # type: ignore[override]  # a Dist, not a Kind
         """An uncertain function of an uncertain value, as `returns` needs for its folds.
@@ -328,13 +329,16 @@ def merged(outcomes: Sequence[T], weights: Weights) -> Dist[T]:
 def average_of(weights: Weights, parts: Iterator[Dist[T]], limit: float = MAX_BOUND) -> Dist[T]:
     """The average of the parts, one for each weight. Only so many are in memory at once."""
     held: list[Dist[T]] = []
-    paths = done = 0
+    paths, done, on_grids = 0, 0, []
     for read, part in enumerate(parts, 1):
         held.append(part)
+        if part.grid and weights.prob(read - 1) > 0.1:
+            on_grids.append(part)
         paths += len(part.outcomes) + 8
         if paths > 1 << 20 and read < len(weights):
             held, paths, done = [_average_so_far(weights, held, done, read, limit)], 0, read
-    return _average_so_far(weights, held, done, len(weights), limit)
+    average = _average_so_far(weights, held, done, len(weights), limit)
+    return reduce(derived, on_grids, average) if on_grids else average
 
 
 def _average_so_far(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from math import inf
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -14,14 +15,16 @@ from bayesfold.data.labels import label
 
 # The most belief that one point may hold: a bell a point and a half wide. An end may hold more.
 _MOST, _MOST_AT_AN_END = 0.27, 0.5
-# An open end is too near once the belief there is this share of its peak, as at 1.8 deviations.
-_AT_THE_EDGE = 0.2
+# An open end is too near once the density there is this share of its peak, or this share of the
+# belief seems to lie beyond. For a bell, both mean 1.8 deviations.
+_AT_THE_EDGE, _BEYOND = 0.2, 0.045
+_FAR_LIKELIER = 3  # in logarithms
 
 
 class LastEvidence(Protocol):
     """The likelihood that a belief was last weighed by."""
 
-    def reaches(self, hypothesis: object) -> bool: ...
+    def log_at(self, hypothesis: object) -> float: ...
 
     @property
     def checks_hypotheses(self) -> bool: ...
@@ -50,17 +53,7 @@ class Grid(NamedTuple):
         for place, axis, masses in _marginals(self.axes, outcomes, weights):
             stops = list(axis.stops)
             for end in _crowded_ends(axis, masses):
-                inner = axis.points[1 if end == 0 else -2]
-                beyond = float(axis.points[end] + 2 * (axis.points[end] - inner))
-                probe = (
-                    (*best[:place], beyond, *best[place + 1 :])
-                    if isinstance(best, tuple)
-                    else beyond
-                )
-                # A bare formula works on past 0, or past 1, where its quantity seldom does.
-                usual = axis.points[0] >= 0 and (beyond <= 0 or axis.points[-1] <= 1 <= beyond)
-                usual = usual and not self.evidence.checks_hypotheses
-                stops[end] = bool(stops[end] or usual or not self.evidence.reaches(probe))
+                stops[end] = stops[end] or _stops(self.evidence, best, place, axis.points, end)
             axes[place] = Axis(axis.points, (stops[0], stops[1]))
         return Grid(tuple(axes), None, self.flaw)
 
@@ -74,7 +67,43 @@ class Grid(NamedTuple):
             shares[[0, -1]] = masses[[0, -1]] / max(most, _MOST_AT_AN_END)
             if shares[i := int(shares.argmax())] > 1 and len(masses) > 1:
                 return f"too coarse: {label(axis.points[i])} holds {masses[i]:.0%} of the belief"
+        if most == _MOST and _is_thin_ridge(self.axes, outcomes, weights):
+            return "too coarse: the belief lies on a ridge that is narrower than a step"
         return self.flaw
+
+
+def _stops(evidence: LastEvidence, best: object, place: int, points: Reals, end: int) -> bool:
+    """Whether the quantity stops at this end, to judge by the likelihood beyond it."""
+
+    def log_beyond(steps: float) -> float:
+        x = float(points[end] + steps * step)
+        return evidence.log_at(
+            (*best[:place], x, *best[place + 1 :]) if isinstance(best, tuple) else x
+        )
+
+    step = points[end] - points[1 if end == 0 else -2]
+    beyond = points[end] + 2 * step
+    if not (points[0] >= 0 and (beyond <= 0 or points[-1] <= 1 <= beyond)):
+        return log_beyond(2) == -inf
+    # A quantity seldom goes past 0, or past 1, though a formula works on. Only a model that finds
+    # the data far likelier out there shows that it does.
+    if not evidence.checks_hypotheses or log_beyond(2) == -inf:
+        return True
+    farther = np.geomspace(2, 4 * len(points), 12).tolist()
+    return max(map(log_beyond, farther)) < evidence.log_at(best) + _FAR_LIKELIER
+
+
+def _is_thin_ridge(
+    axes: Sequence[Axis | None], outcomes: Sequence[object], weights: Weights
+) -> bool:
+    """Whether the likeliest point of a joint holds nearly all of each line through it."""
+    if sum(map(bool, axes)) < 2:
+        return False
+    top, probs = weights.argmax(), weights.probs()
+    same = [column == column[top] for column in columns_of(outcomes)]
+    agreeing = np.sum(same, axis=0)
+    lines = (agreeing - own == len(same) - 1 for own, axis in zip(same, axes) if axis)
+    return sum(probs[top] > 0.9 * probs[line].sum() > 0 and line.sum() > 1 for line in lines) > 1
 
 
 def _crowded_ends(axis: Axis, masses: Reals) -> list[int]:
@@ -84,7 +113,15 @@ def _crowded_ends(axis: Axis, masses: Reals) -> list[int]:
     heights = masses / np.gradient(axis.points)
     if heights.min() > heights.max() / 2:
         return []
-    return [end for end in (0, -1) if heights[end] > _AT_THE_EDGE * heights.max()]
+    # What lies beyond an end, if the density goes on falling there as it does just before.
+    ends, inner = np.array([0, -1]), np.array([1, -1]) * (len(masses) // 50 + 1) - [0, 1]
+    with np.errstate(all="ignore"):
+        fall = np.log(heights[inner] / heights[ends]) / np.abs(
+            axis.points[inner] - axis.points[ends]
+        )
+        beyond = heights[ends] / np.fmax(fall, 1 / np.ptp(axis.points))
+    high = heights[ends] > _AT_THE_EDGE * heights.max()
+    return [end for end in (0, -1) if high[end] or beyond[end] > _BEYOND]
 
 
 def _marginals(

@@ -13,7 +13,7 @@ from bayesfold.arrays.indexing import ascends, ravelled
 from bayesfold.arrays.lazy import Crossed, axes_of, compact, subset
 from bayesfold.arrays.logspace import Codes
 from bayesfold.core.build import MAX_OUTCOMES, certainly
-from bayesfold.core.dist import Dist, branches, require_finite
+from bayesfold.core.dist import Dist, branches, derived, require_finite
 from bayesfold.core.grids import Grid
 from bayesfold.core.models import Table
 from bayesfold.data.columns import encode
@@ -83,7 +83,7 @@ def joint(
         within_limit("the joint", size, "or more outcomes", limit, _ADVICE)
         parts.append(part)
     pairs = tuple((a, b) for a, part in zip(prior.outcomes, parts) for b in part.outcomes)
-    return Dist(pairs, prior.weights.chain([part.weights for part in parts]))
+    return derived(Dist(pairs, prior.weights.chain([part.weights for part in parts])), prior)
 
 
 # fmt: off

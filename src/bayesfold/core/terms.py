@@ -47,13 +47,13 @@ class Term:
         """Terms from its source, each with its power, as one."""
         return self, sum(power for _, power in alike)
 
-    def reaches(self, hypothesis: object) -> bool:
-        """Whether it allows a hypothesis that lies just off the end of a grid."""
+    def log_at(self, hypothesis: object) -> float:
+        """Its logarithm for a hypothesis that may lie off the end of a grid."""
         try:
             with np.errstate(all="ignore"):
-                return self.scores((hypothesis,), False)[0] > -inf
+                return float(self.scores((hypothesis,), False)[0])
         except Exception:  # nobody promised that the function would work out there
-            return False
+            return -inf
 
     def unexplained(self, hypotheses: Sequence[object]) -> Iterable[object]:
         """Observations that, alone, no hypothesis can produce."""
@@ -94,9 +94,6 @@ class Product(Term):
     @property
     def checks_hypotheses(self) -> bool:
         return all(term.checks_hypotheses for term, _ in self.factors)
-
-    def reaches(self, hypothesis: object) -> bool:
-        return all(term.reaches(hypothesis) for term, _ in self.factors)
 
     def unexplained(self, hypotheses: Sequence[object]) -> Iterable[object]:
         return concat(term.unexplained(hypotheses) for term, _ in self.factors)

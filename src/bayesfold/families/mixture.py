@@ -17,7 +17,7 @@ from bayesfold.arrays.logspace import FAINT, Floating, Reals, Weight, log_sum
 from bayesfold.arrays.sampling import draw_codes
 from bayesfold.core.density import Density, require_density, tabulated
 from bayesfold.core.display import html_table
-from bayesfold.core.dist import Dist
+from bayesfold.core.dist import Dist, require_resolved
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.intervals import hdi
 from bayesfold.core.models import require_one_kind
@@ -99,15 +99,26 @@ class Mixture(Density[T], Generic[T, C_co]):
         return self._live.draw(draw_codes(self._probs, n, rng).astype(np.intp), rng)
 
     def log_masses(self, low: Reals, high: Reals) -> Reals:
+        if self._integrated_whole:
+            return super().log_masses(low, high)
+        require_resolved(self.choice, "an interval")
         return self._averaged(self._live.log_masses, low, high)
 
     def log_tail(self, x: Reals, upper: bool) -> Reals:
+        require_resolved(self.choice, "an interval")
+        if self._integrated_whole:
+            return super().log_tail(x, upper)
         return self._averaged(partial(self._live.log_tail, upper=upper), x)
 
     def find_mean(self) -> Floating:
+        if self._lacks("find_mean") and self._integrated_whole:
+            return super().find_mean()
         return np.asarray((self._probs * self._live.moments(central=False).T).sum(axis=-1))
 
     def find_variance(self) -> Floating:
+        require_resolved(self.choice, "a variance")
+        if self._lacks("find_variance") and self._integrated_whole:
+            return super().find_variance()
         spreads = (
             self._live.moments(central=True)
             + (self._live.moments(central=False) - self.find_mean()) ** 2
@@ -115,24 +126,26 @@ class Mixture(Density[T], Generic[T, C_co]):
         return np.asarray((self._probs * spreads.T).sum(axis=-1))
 
     def find_expectation(self, f: Callable[[T], float]) -> float:
-        if not self._holds_tables:
+        if not self.holds_tables:
             return super().find_expectation(f)
         return float(self._probs @ [expectation(law, f) for law in self._live.members])
 
     def find_hdi(self, mass: float) -> tuple[float, float]:
-        if not self._holds_tables:
+        if not self.holds_tables:
             return super().find_hdi(mass)
         return hdi(cast("Dist[float]", self.bulk()), mass)
 
     def breaks(self) -> list[float]:
-        if len(self._probs) <= _APART and not self._holds_tables:
+        if self._integrated_whole:
+            return sorted({*super().breaks(), *self.knots[0][1:-1:8].tolist()})
+        if len(self._probs) <= _APART and not self.holds_tables:
             return sorted({x for law in self._live.members for x in require_density(law).breaks()})
         # The tallest components may be peaks too narrow for the quantiles to show.
         peaks = [require_density(law).breaks() for law in self._tallest() if law.continuous]
         return sorted({*super().breaks(), *concat(peaks)})
 
     def bulk(self, tail: float = 1e-15) -> Dist[T]:
-        if not self._holds_tables:
+        if not self.holds_tables:
             return super().bulk(tail)
         return self.choice.bind(lambda i: tabulated(self.laws[i]))
 
@@ -161,9 +174,22 @@ class Mixture(Density[T], Generic[T, C_co]):
         return self.choice.weights.logs()
 
     @cached_property
-    def _holds_tables(self) -> bool:
+    def holds_tables(self) -> bool:
         """Whether some outcomes may be no whole numbers, or no numbers at all."""
         return not isinstance(self._live, Stack) and Dist in map(type, self._live.members)
+
+    @cached_property
+    def _integrated_whole(self) -> bool:
+        """Whether one integral of the average, which checks itself, replaces one for each law."""
+        if not (self._lacks("find_log_cdf") and isinstance(self.laws[0], Density)):
+            return False
+        try:
+            return bool(self.knots)
+        except InvalidDistribution:
+            return False
+
+    def _lacks(self, formula: str) -> bool:
+        return isinstance(self._live, Stack) and not self._live.has_formulas(formula)
 
     @property
     def _values_per_pass(self) -> int:

@@ -49,7 +49,11 @@ def on_grid(d: Density[float], points: Iterable[float] | Dist[float]) -> Dist[fl
         raise InvalidInput(f"{d!r:.200} has no mass from {xs[0]:g} to {xs[-1]:g}")
     # The grid stops where the law does, or so near that less than two cells are cut off.
     gaps = np.diff(edges)[[0, -1]] * 2
-    stops = bool(xs[0] - gaps[0] <= d.bounds[0]), bool(xs[-1] + gaps[1] >= d.bounds[1])
+    near = xs[0] - gaps[0] <= d.bounds[0], xs[-1] + gaps[1] >= d.bounds[1]
+    # Where little is cut off, it is for the evidence to show whether that matters.
+    first, last = (
+        bool(n) or (None if cut < 0.01 else False) for n, cut in zip(near, (below[0], above[-1]))
+    )
     support = compact(Numbers[float](xs))
     cells = from_logs(support, logs) if len(faint) else from_probs(support, masses)
-    return Dist(cells.outcomes, cells.weights, Grid((Axis(xs, stops),)))
+    return Dist(cells.outcomes, cells.weights, Grid((Axis(xs, (first, last)),)))
