@@ -197,3 +197,26 @@ def test_regression_by_each():
 def test_bad_input_names_its_cause(call, says):
     with pytest.raises(bf.BayesfoldError, match=says):
         call()
+
+
+@pytest.mark.parametrize(
+    ("p", "q"),
+    [
+        (
+            bf.multivariate_normal([0, 1], [[1, 0.5], [0.5, 2]]),
+            bf.multivariate_normal([1, 1], [[2, -0.6], [-0.6, 1]]),
+        ),
+        (bf.dirichlet([1, 2, 3]), bf.dirichlet([2, 2, 1])),
+        (bf.multinomial(7, [0.2, 0.3, 0.5]), bf.multinomial(7, [0.4, 0.4, 0.2])),
+        (bf.each(bf.poisson, [1, 5]), bf.each(bf.poisson, [2, 3])),
+    ],
+)
+def test_the_divergence_of_vectors_is_the_average_log_ratio(p, q):
+    draws = bf.sample(p, 200_000, 0)
+    expected = (p.log_probs(draws) - q.log_probs(draws)).mean()
+    assert bf.kl_divergence(p, q, base=np.e) == approx(expected, rel=0.015)
+
+
+def test_a_summary_without_a_formula_says_so():
+    with pytest.raises(bf.WrongType, match="no formula for the entropy"):
+        bf.entropy(bf.multinomial(3, [0.2, 0.8]))

@@ -148,6 +148,9 @@ class Distribution(Immutable, Generic[T]):
     def find_entropy(self) -> float | None:
         return None
 
+    def find_divergence(self, q: Distribution[T]) -> float | None:
+        return None
+
     def find_fit(self, seen: Observations[T]) -> Distribution[T] | None:
         return None
 

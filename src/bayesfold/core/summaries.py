@@ -18,7 +18,7 @@ from bayesfold.core.joints import joint_axes, marginals
 from bayesfold.core.rounding import without_rounding
 from bayesfold.core.weights import Weights
 from bayesfold.data.observations import Observations
-from bayesfold.errors import InvalidDistribution, InvalidInput
+from bayesfold.errors import InvalidDistribution, InvalidInput, WrongType
 from bayesfold.typevars import T, U
 
 N = TypeVar("N", bound=SupportsFloat)
@@ -34,7 +34,7 @@ def expectation(d: Distribution[T], f: Callable[[T], SupportsFloat]) -> float:
     """
     if (found := summarised(d).find_expectation(lambda x: float(f(x)))) is not None:
         return found
-    table = require_finite(d)
+    table = _table(d, "an expectation")
     return _table_moment(table.weights, [f(x) for x in table.outcomes], central=False)
 
 
@@ -75,7 +75,7 @@ def mode(d: Distribution[T]) -> T:
     """
     if (found := summarised(d).find_mode()) is not None:
         return found
-    table = without_rounding(require_finite(d))
+    table = without_rounding(_table(d, "the mode"))
     return table.outcomes[table.weights.argmax()]
 
 
@@ -88,7 +88,7 @@ def entropy(d: Distribution[T], *, base: float = 2) -> float:
     """
     if (found := summarised(d).find_entropy()) is not None:
         return found / nats_per_unit(base)
-    weights = require_finite(d).weights
+    weights = _table(d, "the entropy").weights
     return abs(_average(weights, weights.logs())) / nats_per_unit(base)
 
 
@@ -102,14 +102,13 @@ def kl_divergence(p: Distribution[T], q: Distribution[T], *, base: float = 2) ->
     p = summarised(p)
     if p.continuous != require_distribution(q).continuous:
         raise InvalidInput("a continuous law cannot be compared with a discrete one; see on_grid")
-    if isinstance(p, Density):
-        (low, high), (least, most) = p.bounds, q.bounds
-        if low < least or high > most:  # however faint p is out there
-            return inf
-        if (found := p.find_divergence(q)) < -1e-7:  # which is more than rounding
+    if isinstance(p, Density) and (p.bounds[0] < q.bounds[0] or p.bounds[1] > q.bounds[1]):
+        return inf  # however faint p is out there
+    if (found := p.find_divergence(q)) is not None:
+        if found < -1e-7:  # which is more than rounding
             raise InvalidDistribution(f"the probabilities of {q!r:.200} add up to more than 1")
         return max(0.0, found) / nats_per_unit(base)
-    table = require_finite(p)
+    table = _table(p, f"the divergence from {q!r:.80}")
     gaps = table.weights.logs() - q.log_probs(table.outcomes)
     return (
         inf if gaps.max() == inf else max(0.0, _average(table.weights, gaps)) / nats_per_unit(base)
@@ -154,6 +153,12 @@ def moment(d: Distribution[T], *, central: bool) -> Floating:
     if np.isnan(found).any():
         raise InvalidInput(f"{d!r:.200} has no {'variance' if central else 'mean'}")
     return found
+
+
+def _table(d: Distribution[T], question: str) -> Dist[T]:
+    if not isinstance(d, Dist):
+        raise WrongType(f"{d!r:.80} has no formula for {question}; estimate it from a sample")
+    return d
 
 
 def _in_python(found: Floating) -> object:

@@ -18,7 +18,7 @@ from bayesfold.arrays.logspace import Codes, Floating, Reals
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.models import laws_over
-from bayesfold.core.summaries import entropy, mode
+from bayesfold.core.summaries import entropy, kl_divergence, mode
 from bayesfold.data.labels import abridged
 from bayesfold.data.observations import Observations, as_observations, require_shape
 from bayesfold.errors import InvalidInput, within_limit
@@ -76,6 +76,11 @@ class Each(Distribution[T]):
 
     def find_entropy(self) -> float:
         return fsum(entropy(law, base=math.e) for law in self.laws)
+
+    def find_divergence(self, q: Distribution[T]) -> float | None:
+        if not (isinstance(q, Each) and q.shape == self.shape):
+            return None
+        return fsum(kl_divergence(a, b, base=math.e) for a, b in zip(self.laws, q.laws))
 
     def find_fit(self, seen: Observations[T]) -> Distribution[T] | None:
         columns = seen.rows.reshape(len(seen), -1).T

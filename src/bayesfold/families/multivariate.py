@@ -90,6 +90,12 @@ class multivariate_normal(Multivariate[Point]):
     def find_entropy(self) -> float:
         return self.dimensions / 2 - self._log_peak
 
+    def find_divergence(self, q: Distribution[Point]) -> float | None:
+        if not (isinstance(q, multivariate_normal) and q.dimensions == self.dimensions):
+            return None
+        spread = float(((self._root.T @ q._whitening) ** 2).sum())  # noqa: SLF001  # its own kind
+        return spread / 2 - q.log_prob(tuple(self.mean)) - self.find_entropy()
+
     def find_fit(self, seen: Observations[Point]) -> Self:
         shares = seen.weights / seen.size
         gaps = seen.rows - (mean := shares @ seen.rows)
@@ -158,11 +164,15 @@ class dirichlet(Multivariate[Point]):
         return tuple((excess / excess.sum()).tolist())
 
     def find_entropy(self) -> float:
-        # That of the first share, then of the second as a part of the rest, and so on.
-        rests = np.cumsum(self.alphas[::-1])[::-1]
-        parts = (beta(a, rest).find_entropy() for a, rest in zip(self.alphas, rests[1:]))
-        shrinking = special.digamma(rests[1:-1]) - special.digamma(rests[0])
-        return fsum(parts) + float(shrinking.sum())
+        parts = _share_by_share(self.alphas)
+        shrinking = special.digamma([x.b for x in parts[:-1]]) - special.digamma(fsum(self.alphas))
+        return fsum(x.find_entropy() for x in parts) + float(shrinking.sum())
+
+    def find_divergence(self, q: Distribution[Point]) -> float | None:
+        if not (isinstance(q, dirichlet) and q.dimensions == self.dimensions):
+            return None
+        pairs = zip(_share_by_share(self.alphas), _share_by_share(q.alphas))
+        return fsum(ours.find_divergence(theirs) for ours, theirs in pairs)
 
 
 class multinomial(Multivariate[tuple[int, ...]]):
@@ -197,6 +207,13 @@ class multinomial(Multivariate[tuple[int, ...]]):
     def find_variance(self) -> Floating:
         return self.find_mean() * (1 - self._shares)
 
+    def find_divergence(self, q: Distribution[tuple[int, ...]]) -> float | None:
+        if not (isinstance(q, multinomial) and q.dimensions == self.dimensions):
+            return None
+        return (
+            float(special.rel_entr(self.find_mean(), q.find_mean()).sum()) if q.n == self.n else inf
+        )
+
     def find_fit(self, seen: Observations[tuple[int, ...]]) -> Self:
         totals = seen.weights @ seen.rows
         return type(self)(self.n, totals / totals.sum()) if self.n else self
@@ -204,3 +221,8 @@ class multinomial(Multivariate[tuple[int, ...]]):
     @property
     def _shares(self) -> Reals:
         return np.divide(self.ps, fsum(self.ps))
+
+
+def _share_by_share(alphas: _Vector) -> list[beta]:
+    """The law of the first share, then of the second as a part of the rest, and so on."""
+    return list(map(beta, alphas, np.cumsum(alphas[:0:-1])[::-1]))
