@@ -196,3 +196,31 @@ def test_a_truncated_count(low, high):
 def test_bad_input_names_its_cause(call, says):
     with pytest.raises(bf.BayesfoldError, match=says):
         call()
+
+
+def test_students_tail_goes_on_past_where_its_square_overflows():
+    law = bf.student_t(0.01, 0, 1)
+    assert law.between(6.7e152, inf) == approx(0.0143786, rel=1e-5)
+    assert law.between(-inf, bf.quantile(law, 0.999)) == approx(0.999, abs=1e-12)
+    assert bf.quantile(law, 0.999) / bf.quantile(law, 0.99) == approx(1e100)
+
+
+def test_a_truncated_mixture_keeps_its_parts():
+    spiked = bf.mixture([(1, bf.normal(0, 1)), (1e-3, bf.normal(0.7, 1e-5))])
+    assert bf.mode(bf.truncated(spiked, -5, 5)) == approx(0.7)
+    halves = bf.mixture([(1, bf.uniform([0.5, 1.5])), (1, bf.poisson(2))])
+    cut = bf.truncated(halves, 0.2, 3)
+    assert (bf.quantile(cut, 0.1), cut(2)) == (0.5, approx(halves(2) / halves.between(0.2, 3)))
+
+
+def test_draws_from_the_far_tail_of_a_wide_count_law():
+    draws = np.asarray(bf.sample(bf.truncated(bf.geometric(1e-8), 5e8), 4000, 0))
+    assert (draws.dtype.kind, draws.min() >= 5e8) == ("i", True)
+    assert draws.mean() == approx(6e8, rel=0.01)
+
+
+def test_a_wide_count_law_takes_any_number_without_a_table():
+    law = bf.binomial(10**10, 0.5)
+    assert law(np.int64(5 * 10**9)) == approx(law(5 * 10**9))
+    with pytest.raises(bf.WrongType, match="numbers"):
+        law("a")

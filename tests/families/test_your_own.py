@@ -274,3 +274,60 @@ BOTH = {"log_probs": LOG_PROBS, "draw": DRAW}
 def test_a_slip_is_named(call, says):
     with pytest.raises(bf.BayesfoldError, match=says):
         call()
+
+
+class in_place(bf.Continuous):
+    centre: bf.Real
+
+    def log_probs(self, xs):
+        xs -= self.centre
+        return -(xs**2) / 2 - np.log(2 * np.pi) / 2
+
+    def draw(self, n, rng):
+        return rng.normal(self.centre, 1, n)
+
+
+class wald(bf.Continuous):
+    """As a textbook has it: the formula overflows near zero, and is NaN there."""
+
+    mu: bf.Positive
+    bounds = 0, inf
+
+    def log_probs(self, xs):
+        return -np.log(2 * np.pi * xs**3) / 2 - (xs - self.mu) ** 2 / (2 * self.mu**2 * xs)
+
+    def draw(self, n, rng):
+        return rng.wald(self.mu, 1, n)
+
+
+class overflowing_logistic(bf.Continuous):
+    def log_probs(self, xs):
+        return -xs - 2 * np.log1p(np.exp(-xs))
+
+    def draw(self, n, rng):
+        return rng.logistic(0, 1, n)
+
+
+def test_a_formula_may_work_in_place():
+    data = np.array([1.0, 2.0, 3.0])
+    assert bf.mean(bf.grid(-5, 9, 141).pipe(bf.observe(in_place, data))) == approx(2)
+    assert in_place(3).log_probs(data) == approx(stats.norm(3).logpdf([1, 2, 3]))
+    assert (bf.mean(in_place(3)), data.tolist()) == (approx(3), [1, 2, 3])
+
+
+def test_a_formula_need_not_work_beside_its_bound():
+    found = bf.mean(wald(1)), bf.entropy(wald(1), base=np.e), bf.mode(wald(1))
+    assert found == approx((1, stats.invgauss(1).entropy(), 3.25**0.5 - 1.5), rel=1e-6)
+
+
+def test_an_overflow_is_not_an_infinite_divergence():
+    with pytest.raises(bf.InvalidInput, match="underflows"):
+        bf.kl_divergence(bf.student_t(3, 0, 1), overflowing_logistic())
+
+
+@pytest.mark.parametrize("size", [8, 9])
+def test_the_predictive_of_a_family_without_formulas(size):
+    belief = bf.grid(1, 3, size)
+    predictive, twins = bf.posterior_predictive(wald, belief), stats.invgauss(belief.support)
+    assert predictive.between(0.5, 2) == approx(np.mean(twins.cdf(2) - twins.cdf(0.5)))
+    assert bf.variance(predictive) == approx(twins.var().mean() + twins.mean().var())

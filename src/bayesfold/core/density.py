@@ -19,7 +19,7 @@ from bayesfold.core.integration import integrated
 from bayesfold.core.normalising import from_logs
 from bayesfold.core.numeric import Numeric
 from bayesfold.core.shortest import fullest_start, shortest_around_peak, shortest_run
-from bayesfold.errors import InvalidInput, not_a, within_limit
+from bayesfold.errors import InvalidDistribution, InvalidInput, not_a, within_limit
 from bayesfold.typevars import T
 
 _TAILS = (1e-15, 1e-12, 1e-9, 1e-6, 1e-4, 0.003, 0.03, 0.15, 0.3)
@@ -49,13 +49,16 @@ class Density(Numeric[T], abstract=True):
     def find_divergence(self, q: Distribution[T]) -> float:
         """`kl_divergence` in nats, from a law whose bounds hold these."""
 
-        def gaps(xs: Reals) -> Reals:
-            return self.log_probs(xs) - q.log_probs(xs)
+        def theirs(xs: Reals) -> Reals:
+            logs = q.log_probs(xs)
+            if logs.min(initial=0) == -inf and logs[logs > -inf].min(initial=0) < -500:
+                raise InvalidInput(f"log_probs of {q!r:.200} underflows; write it in logarithms")
+            return logs
 
         try:
-            return self.average(gaps, floor=1e-3)
+            return self.average(lambda xs: self.log_probs(xs) - theirs(xs), floor=1e-3)
         except InvalidInput:  # a pole of this law's own may be out of reach, but not its entropy
-            return -self.find_entropy() - self.average(q.log_probs, floor=1e-3)
+            return -self.find_entropy() - self.average(theirs, floor=1e-3)
 
     def find_mode(self) -> T:
         """The likeliest outcome."""
@@ -67,6 +70,11 @@ class Density(Numeric[T], abstract=True):
             table = self.bulk(max(exp(self._log_at(self.point_at(0.5))) / 2, 1e-15))
             return table.outcomes[table.weights.argmax()]
         points = {*self.breaks(), *map(self.point_at, np.linspace(0, 1, 65).tolist())}
+        for bound in self.bounds:
+            try:
+                self._log_at(bound)
+            except InvalidDistribution:  # a formula need not work on the bound itself
+                points.discard(bound)
         return self.as_outcome(
             least_among(lambda x: -self._log_at(x), sorted(points - {-inf, inf}))
         )
@@ -90,7 +98,7 @@ class Density(Numeric[T], abstract=True):
         ranks = rank_of(np.array([low, high])).tolist()
         while ranks[1] - ranks[0] > (2**52 if self.continuous else 1):
             middle = sum(ranks) // 2
-            ranks[excess(float(float_at(np.array(middle)))) > 0] = middle
+            ranks[bool(excess(float(float_at(np.array(middle)))) > 0)] = middle
         low, high = float_at(np.array(ranks)).tolist()
         if not self.continuous:
             return float(high)

@@ -125,7 +125,7 @@ class Family(Numeric[T], abstract=True):
     def log_prob(self, x: T) -> float:
         if self.built_in and (type(x) is float or type(x) is int) and x == x:
             return float(self._within_bounds(np.array(x, float)[()]))
-        return super().log_prob(x)
+        return Distribution.log_prob(self, x)  # never from a table
 
     def log_likelihood(self, seen: Observations[T]) -> float:
         return float(np.asarray(self.log_likelihoods(seen)).item())
@@ -156,9 +156,14 @@ class Family(Numeric[T], abstract=True):
                 return -inf
 
         coordinates = Coordinates(self.domains, self.parameters)
-        if not (len(coordinates.start) and abs(whole_law(self).log_likelihood(seen)) < inf):
+        if not len(start := coordinates.start):
             return self
-        return type(self)(**coordinates.parameters(climbed(score, coordinates.start)))
+        if score(start) == -inf:  # look for a member that can produce the data at all
+            strides = np.concatenate([np.eye(len(start)) * 2.0**n for n in range(12)])
+            start = max([*(start + strides), *(start - strides)], key=score)
+        if not abs(score(start)) < inf:
+            return self
+        return type(self)(**coordinates.parameters(climbed(score, start)))
 
     def __repr__(self) -> str:
         shown = ", ".join(f"{name}={value!r}" for name, value in self.parameters.items())
@@ -175,7 +180,8 @@ class Family(Numeric[T], abstract=True):
 
     def formula(self, x: Floating) -> Reals:
         """What the class wrote as `log_probs`, with no check on `x`."""
-        logs = cast("Callable[[Floating], Reals]", self._formula)(x)
+        # A user's formula gets a copy, since it may work in place.
+        logs = cast("Callable[[Floating], Reals]", self._formula)(x if self.built_in else x + 0.0)
         if not self.built_in and np.ndim(logs := np.array(logs, float)) < np.ndim(x):
             raise InvalidDistribution(f"log_probs of {self!r} must give a number for each value")
         return logs
@@ -194,7 +200,7 @@ class Family(Numeric[T], abstract=True):
             logs = self.formula(x)
         if not any_of(undefined := np.isnan(logs)):
             return logs
-        if any_of(culprits := undefined & np.isfinite(x)):
+        if any_of(culprits := undefined & (np.abs(x) < 1e100)):  # farther out, it is an overflow
             at = np.broadcast_to(x, np.shape(culprits))[culprits].item(0)
             raise InvalidDistribution(
                 f"log_probs of {type(self).__name__} is NaN at {at}; give the family bounds, or "

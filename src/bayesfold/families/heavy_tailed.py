@@ -146,13 +146,13 @@ class student_t(Continuous):
         return self.location + self.scale * rng.standard_t(self.df, n)
 
     def find_log_cdf(self, x: Reals) -> Reals:
-        return np.log(special.stdtr(self.df, (x - self.location) / self.scale))
+        return self._log_below((x - self.location) / self.scale)
 
     def find_log_sf(self, x: Reals) -> Reals:
-        return np.log(special.stdtr(self.df, (self.location - x) / self.scale))
+        return self._log_below((self.location - x) / self.scale)
 
     def find_quantile(self, q: float) -> float:
-        if min(q, 1 - q) < 1e-20:  # SciPy's search gives up out there
+        if min(q, 1 - q) < 1e-20 or self.df < 0.5:  # SciPy's search gives up out there
             return super().find_quantile(q)
         return self.location + self.scale * float(special.stdtrit(self.df, q))
 
@@ -175,6 +175,12 @@ class student_t(Continuous):
             return super().find_entropy()
         rise = special.digamma((self.df + 1) / 2) - special.digamma(self.df / 2)
         return float((self.df + 1) / 2 * rise) - self.log_prob(self.location)
+
+    def _log_below(self, z: Reals) -> Reals:
+        logs = np.log(special.stdtr(self.df, np.clip(z, -1e100, 1e100)))
+        # SciPy squares z. Past where that could overflow, the tail is a plain power.
+        fall = -self.df * np.log(np.maximum(np.abs(z) / 1e100, 1))
+        return np.where(z > 1e100, np.log1p(np.expm1(logs) * np.exp(fall)), logs + fall)
 
 
 def _in_logs(seen: Observations[float]) -> Observations[float]:

@@ -11,15 +11,17 @@ from typing import overload
 import numpy as np
 
 from bayesfold.arrays.indexing import chunks
-from bayesfold.arrays.lazy import to_array
-from bayesfold.arrays.logspace import Array, Reals
+from bayesfold.arrays.lazy import integers, to_array
+from bayesfold.arrays.logspace import Array, Reals, logs_of
 from bayesfold.core.density import Density, require_density
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution, require_interval, within
 from bayesfold.core.draws import sample
+from bayesfold.core.normalising import from_logs
 from bayesfold.data.observations import Observations, as_observations
 from bayesfold.errors import ImpossibleEvidence
 from bayesfold.families.family import Family
+from bayesfold.families.mixture import Mixture
 from bayesfold.typevars import T
 
 
@@ -75,6 +77,10 @@ class Truncated(Density[T]):
             kept = np.append(kept, xs[np.less_equal(self.low, xs) & np.less_equal(xs, self.high)])
         return kept[:n]
 
+    def breaks(self) -> list[float]:
+        inner = (x for x in self.law.breaks() if self.low < x < self.high)
+        return sorted({*super().breaks(), *inner})
+
     def find_fit(self, seen: Observations[T]) -> Distribution[T] | None:
         if not isinstance(law := self.law, Family):
             return None
@@ -89,7 +95,7 @@ class Truncated(Density[T]):
 
     def _by_inversion(self, n: int, rng: np.random.Generator) -> Sequence[T] | Array:
         """For an interval that the law's own draws seldom hit."""
-        if not self.continuous:
+        if not self.continuous and self.point_at(1 - 1e-15) - self.point_at(1e-15) < 1e6:
             return self.bulk().draw(n, rng)
         from scipy.optimize.elementwise import find_root
 
@@ -97,9 +103,11 @@ class Truncated(Density[T]):
             return np.exp(self.log_tail(x, False)) - u
 
         u = rng.random(n)
-        ends = self.point_at(u.min(initial=1) / 2), self.point_at((1 + u.max(initial=0)) / 2)
+        low, high = self.point_at(u.min(initial=1) / 2), self.point_at((1 + u.max(initial=0)) / 2)
+        ends = low - (not self.continuous), high
         parts = [find_root(excess, ends, args=(u[cut],)).x for cut in chunks(n)]
-        return np.concatenate([np.empty(0), *parts])
+        xs = np.concatenate([np.empty(0), *parts])
+        return xs if self.continuous else np.rint(xs).astype(np.int64)  # each root is on a step
 
 
 @overload
@@ -114,6 +122,17 @@ def truncated(d: Distribution[T], low: float = -inf, high: float = inf) -> Distr
     0.7979
     """
     require_interval(low, high)
+    return _cut(d, low, high)
+
+
+def _cut(d: Distribution[T], low: float, high: float) -> Distribution[T]:
     if isinstance(d, Dist):
         return d.given(partial(within, low, high))
+    if isinstance(d, Mixture) and d.holds_tables:  # its outcomes need not be whole numbers
+        logs = np.array([law.log_between(low, high) for law in d.laws]) + logs_of(
+            np.array(d.weights)
+        )
+        if len(kept := np.flatnonzero(logs > -inf).tolist()):
+            laws = tuple(_cut(d.laws[i], low, high) for i in kept)
+            return Mixture[T, object](from_logs(integers(len(kept)), logs[kept]), laws)
     return Truncated(require_density(d), low, high)
