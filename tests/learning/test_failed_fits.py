@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from pytest import approx  # noqa: PT013
+from scipy import special, stats
 
 import bayesfold as bf
 from bayesfold import learning as bl
@@ -104,3 +105,67 @@ def test_a_climb_reports_the_log_likelihood():
     lik = bf.likelihoods(lambda t: bf.bernoulli(t / 10), [True] * 1200 + [False] * 800)
     fit = bl.hill_climb(lik, 2, lambda n: [m for m in (n - 1, n + 1) if 0 < m < 10])
     assert fit.score == approx(1200 * math.log(0.6) + 800 * math.log(0.4))
+
+
+STEPS = np.linspace(-1, 1, 20)
+
+
+@pytest.mark.parametrize(
+    ("model", "data"),
+    [
+        (lambda h: bf.each(bf.bernoulli, special.expit(h[0] + h[1] * STEPS)), [STEPS > 0.3]),
+        (
+            lambda h: bf.each(bf.bernoulli, special.expit(h[0] + h[1] * (STEPS > 0))),
+            [np.arange(20) > 14],
+        ),
+        (lambda h: bf.normal(h[0] + h[1], 1), [1.0, 2.0, 4.0]),
+        (lambda h: bf.normal(h[0] * h[1], 1), [1.0, 2.0, 4.0]),
+    ],
+)
+def test_a_ridge_is_no_top(model, data):
+    assert not bl.maximum_likelihood(model, data, (0.5, 1.0)).converged
+
+
+def test_a_top_that_is_merely_slanted_is_one():
+    years, ys = 2010 + 10 * STEPS, np.sin(9 * STEPS) + STEPS
+    fit = bl.maximum_likelihood(
+        lambda h: bf.each(bf.normal, h[0] + h[1] * years, 1), [ys], (0.0, 0.0)
+    )
+    assert (fit.converged, fit.model) == (True, approx(np.polyfit(years, ys, 1)[::-1], rel=1e-4))
+
+
+@pytest.mark.parametrize("start", [(3, 0, 100), (1, 0, 1000)])
+def test_a_search_comes_back_from_the_edge_of_a_domain(start):
+    data = bf.sample(bf.student_t(4, 100, 10), 1000, 0)
+    best = stats.t.logpdf(data, *stats.t.fit(data)).sum()
+    assert bl.fit_mixture([bf.student_t(*start)], data).score == approx(best)
+
+
+def test_starts_for_laws_whose_bounds_follow_the_data():
+    fit = bl.fit_mixture(bf.continuous_uniform(0, 1), [0, 0.1, 0.2, 0.9, 5, 5.1, 5.5, 6], k=2)
+    assert [law.bounds for law in fit.model.components] == [(0, 0.9), (5, 6)]
+    with pytest.raises(bf.ImpossibleEvidence, match="produce -1"):
+        bl.fit_mixture(bf.exponential(1), [-1.0, -2.0, -0.1, 0.3], k=2)
+
+
+def test_a_start_need_not_explain_the_data():
+    class pareto(bf.Continuous):
+        least: bf.Positive
+
+        @property
+        def bounds(self):
+            return self.least, np.inf
+
+        def log_probs(self, xs):
+            return np.log(self.least / xs**2)
+
+        def draw(self, n, rng):
+            return self.least / rng.random(n)
+
+    assert bl.fit_mixture(pareto(5), [2.0, 3.0, 9.0], k=1).model.components[0].least == approx(2)
+
+
+def test_too_many_weights_are_refused():
+    laws = [bf.weibull(1 + i / 100, 1) for i in range(1000)]
+    with pytest.raises(bf.TooLarge, match="weights"):
+        bl.fit_mixture(laws, np.linspace(1, 2, 300_000))

@@ -1,6 +1,7 @@
 """Searching for where a function of floats is least or greatest."""
 
 from collections.abc import Callable
+from itertools import combinations_with_replacement
 from math import inf
 
 import numpy as np
@@ -77,6 +78,23 @@ def climbed(score: Callable[[Reals], float], x: Reals) -> Reals:
         x = max([start, start + found.x * scales], key=score)
         if not np.abs(found.jac).max() < 1e-4:
             x = nelder_mead(score, x, scales)
-        if not score(x) > here + 1:
+        # A coordinate that has run far out may lie on a plateau, so try it nearer zero.
+        pulls = np.linspace(1 / 8, 1, 8)[:, None, None] * np.diag(x)[np.abs(x) > 5]
+        top, pulled = score(x), max(x - pulls.reshape(-1, len(x)), key=score, default=x)
+        if score(pulled) > top + 1e-9:
+            x = pulled
+        elif not top > here + 1:
             break
     return x
+
+
+def flat_direction(score: Callable[[Reals], float], x: Reals, scales: Reals) -> Reals | None:
+    """At a top: a direction that hardly curves, in units of the scales, if there is one."""
+    steps, curvature = np.diag(scales) / 16, np.zeros((len(x), len(x)))
+    for (i, a), (j, b) in combinations_with_replacement(enumerate(steps), 2):
+        apart, together = (score(x + step) + score(x - step) for step in (a - b, a + b))
+        curvature[i, j] = curvature[j, i] = (apart - together) * 64
+    if len(x) < 2 or not np.isfinite(curvature).all():
+        return None
+    sizes, directions = np.linalg.eigh(curvature)
+    return directions[:, 0] if sizes[0] < 1e-2 * max(sizes[-1], 0.1) else None

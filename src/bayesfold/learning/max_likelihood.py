@@ -7,7 +7,7 @@ from typing import TypeAlias, TypeVar, cast
 import numpy as np
 
 from bayesfold.arrays.logspace import Reals
-from bayesfold.arrays.search import nelder_mead, noticeable_step
+from bayesfold.arrays.search import flat_direction, nelder_mead, noticeable_step
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.models import law_of
 from bayesfold.data.observations import batches, together
@@ -102,9 +102,25 @@ def maximum_likelihood_steps(
         return Step(here, max([snapped, found, x, *across, *far_from(found, scales)], key=score))
 
     def sound(x: Reals) -> bool:
-        """Whether going far along any parameter loses something."""
+        """Whether going far along any parameter loses something that the others cannot make up."""
         here = score(x)
-        return all(score(y) < here - 1e-6 for y in far_from(x, steps_at(x, here)))
+        scales = steps_at(x, here)
+        far = far_from(x, scales)
+        if (flat := flat_direction(within_bounds, x, scales)) is not None:
+            i = int(np.abs(flat).argmax())
+            along = flat * scales / (flat * scales)[i]
+            far += [made_up(y, x + (y - x)[i] * along, i, scales) for y in far if y[i] != x[i]]
+        if (np.abs(x) > np.abs(scales)).any():  # as where a line separates two classes
+            far.append(11 * x)
+        return all(within_bounds(y) < here - 1e-6 for y in far)
+
+    def within_bounds(x: Reals) -> float:
+        return score(x) if ((low <= x) & (x <= high)).all() else -inf
+
+    def made_up(a: Reals, b: Reals, held: int, scales: Reals) -> Reals:
+        """The best point, from the better start, at which one parameter stays as it is."""
+        x, moves = max(a, b, key=within_bounds), np.where(np.arange(len(a)) == held, 0, scales)
+        return nelder_mead(within_bounds, x, moves) if within_bounds(x) > -inf else x
 
     law = law_of(model, parameters(first))
     if law.log_likelihood(seen) == -inf:

@@ -13,7 +13,7 @@ from bayesfold.arrays.lazy import integers
 from bayesfold.arrays.logspace import Reals, Weight, exps_of
 from bayesfold.arrays.sampling import draw_codes
 from bayesfold.core.dist import Dist
-from bayesfold.core.distribution import Distribution
+from bayesfold.core.distribution import EVERYWHERE, Distribution
 from bayesfold.core.draws import Rng, as_generator
 from bayesfold.core.normalising import from_weights
 from bayesfold.data.columns import python_items
@@ -30,7 +30,7 @@ from bayesfold.errors import (
 from bayesfold.families.family import Family
 from bayesfold.families.mixture import Mixture
 from bayesfold.learning.fit import Fit, Step, ascent, faint_and_gaining, run_to_end
-from bayesfold.learning.refitting import Refitter, twins
+from bayesfold.learning.refitting import MAX_WEIGHTS, Refitter, twins
 from bayesfold.typevars import C, T
 
 _ROUNDS, _STARTS, _TRIAL_STEPS = 3, 8, 20
@@ -120,8 +120,16 @@ class MixtureEm(Generic[T, C]):
         if type(like) is Dist:
             shares = rng.dirichlet(np.ones(k), len(self.seen)).T
         else:
-            shares = _clusters(self.seen, k, rng)
-        sizes, laws = self.refit([like] * k, [(slice(None), shares * self.seen.weights)])
+            # A law whose bounds follow its data would be stretched by the least share of a value.
+            shares = _clusters(
+                self.seen, k, rng, sharp=like.continuous and like.bounds != EVERYWHERE
+            )
+        try:
+            sizes, laws = self.refit([like] * k, [(slice(None), shares * self.seen.weights)])
+        except InvalidDistribution:
+            if (logs := like.log_probs(self.seen)).min() > -inf:
+                raise
+            raise _unscored(self.seen[int(logs.argmin())]) from None
         if not self.fixed:
             return laws
         # The largest fixed weight goes with the largest cluster.
@@ -130,9 +138,9 @@ class MixtureEm(Generic[T, C]):
         )
 
 
-def _clusters(seen: Observations[T], k: int, rng: np.random.Generator) -> Reals:
+def _clusters(seen: Observations[T], k: int, rng: np.random.Generator, sharp: bool) -> Reals:
     """[cluster, value]: shares around centres drawn as in k-means++, in ascending order."""
-    within_limit("the start", k * len(seen), "entries", 250_000_000, "Give starting components.")
+    within_limit("the start", k * len(seen), "entries", MAX_WEIGHTS, "Give starting components.")
     points = seen.rows.reshape(len(seen), -1)
     if not (finite := np.isfinite(points).all(axis=1)).all():
         raise _unscored(seen[int(finite.argmin())])
@@ -146,7 +154,7 @@ def _clusters(seen: Observations[T], k: int, rng: np.random.Generator) -> Reals:
         nearest, firsts = np.minimum(nearest, row), [*firsts, centre[0]]
     # A little of every value keeps any from being impossible, and too little to widen a cluster.
     usual = np.median(nearest[nearest > 0]) if nearest.any() else 1.0
-    little = 1e-3 / len(seen) * usual / (squares + usual)
+    little = 0 if sharp else 1e-3 / len(seen) * usual / (squares + usual)
     return np.asarray((squares == nearest) + little)[np.argsort(firsts)]
 
 

@@ -18,10 +18,12 @@ from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.normalising import from_weights
 from bayesfold.data.observations import Observations
-from bayesfold.errors import InvalidDistribution, InvalidInput
+from bayesfold.errors import InvalidDistribution, InvalidInput, within_limit
 from bayesfold.families.family import Family
 from bayesfold.families.laws import Laws
 from bayesfold.typevars import T
+
+MAX_WEIGHTS = 250_000_000
 
 
 class Refitter(Generic[T]):
@@ -47,6 +49,8 @@ class Refitter(Generic[T]):
                 [moments.size, moments.mean, moments.variance]
             ).tolist()
             return sizes, tuple(map(self._by_moments, families, sizes, means, variances))
+        size, advice = len(laws) * len(self.seen), "Use fewer laws, or a sample of the data."
+        within_limit("the fit", size, "weights (laws by distinct values)", MAX_WEIGHTS, advice)
         table = np.empty((len(laws), len(self.seen)))
         for cut, weights in parts:
             table[:, cut] = weights
