@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.arrays.kernels import Kernel, allocates
+from bayesfold.arrays.kernels import Halt, Kernel, allocates, halted
 from bayesfold.arrays.logspace import Codes, Reals
 from bayesfold.network.engine.plan import (
     LEFT,
@@ -68,12 +68,15 @@ class Workspace(NamedTuple):
     memory: Reals
     axes: Codes  # scratch: one row for each axis of the product in hand
     offsets: Offsets  # scratch
+    halt: Halt
 
 
-def contract(net: Structure, values: Reals, plan: Plan, task: Task, memory: Reals) -> Reals:
+def contract(
+    halt: Halt, net: Structure, values: Reals, plan: Plan, task: Task, memory: Reals
+) -> Reals:
     """The last table of the plan, over a network whose tables hold these values."""
     tables, states, arithmetic = plan.tables, task.states, task.arithmetic
-    space = _workspace(net, plan, memory, states.shape[1])
+    space = _workspace(net, plan, memory, states.shape[1], halt)
     places, last = space.places, len(tables) - 1
     for t in range(len(tables)):
         if tables[t, LEFT] != NONE:
@@ -83,6 +86,8 @@ def contract(net: Structure, values: Reals, plan: Plan, task: Task, memory: Real
             _exchange(space, t, net, task, values, FORWARD)
         else:
             memory[places[t] : places[t + 1]] = 1.0 if arithmetic == SUM else 0.0
+        if halted(halt):
+            return memory
     result = memory[places[last] : places[last + 1]].copy()
     if arithmetic == LOG_MAX:
         _trace_back(space, states)
@@ -92,7 +97,7 @@ def contract(net: Structure, values: Reals, plan: Plan, task: Task, memory: Real
 
 
 @allocates
-def _workspace(net: Structure, plan: Plan, memory: Reals, rows: int) -> Workspace:
+def _workspace(net: Structure, plan: Plan, memory: Reals, rows: int, halt: Halt) -> Workspace:
     tables, scopes, sizes = plan.tables, plan.scopes, net.sizes.copy()
     sizes[-1] = rows
     places = np.zeros(len(tables) + 1, np.intp)
@@ -102,7 +107,7 @@ def _workspace(net: Structure, plan: Plan, memory: Reals, rows: int) -> Workspac
             size *= sizes[scopes[i]]
         places[t + 1] = places[t] + size
     axes, offsets = np.empty((2 * WIDEST + 2, 6), np.intp), np.empty((_BLOCK + rows, 3), np.uintp)
-    return Workspace(tables, scopes, plan.ranks, sizes, places, memory, axes, offsets)
+    return Workspace(tables, scopes, plan.ranks, sizes, places, memory, axes, offsets, halt)
 
 
 def _seed(space: Workspace, result: Reals, weights: Reals, arithmetic: int) -> bool:
@@ -122,6 +127,8 @@ def _backward(space: Workspace, net: Structure, task: Task) -> None:
     """The chain rule. A table times the gradient of the result in it is a joint posterior."""
     tables, places, shift = space.tables, space.places, space.places[-1]
     for t in range(len(tables) - 1, 1, -1):
+        if halted(space.halt):
+            return
         left, right = tables[t, LEFT], tables[t, RIGHT]
         if left == NONE:
             _exchange(space, t, net, task, task.totals, task.wanted)
@@ -201,7 +208,7 @@ def _multiply(space: Workspace, out: int, a: int, b: int, at: Places, arithmetic
     # A long fastest axis is run along, the next few are listed, and the rest are counted through.
     first = int(count > 0 and axes[0, SIZE] >= _LONG_RUN)
     (middle, block), more = _list_offsets(offsets, axes, first, count), True
-    while more:
+    while more and not halted(space.halt):
         if first:
             _add_runs(
                 memory, offsets, block, np.uintp(to), np.uintp(x), np.uintp(y), axes, arithmetic

@@ -122,9 +122,9 @@ class Engine:
         if passes * size > limit or plan.work == inf:
             most = min(limit, 2.0**60)
             within_limit("the exact answer", passes * size, "table entries", most, _ADVICE)
-        kernel = CONTRACT.suited_to((2 * passes - 1) * (plan.work + size + 25 * len(plan.tables)))
+        work = (2 * passes - 1) * (plan.work + size + 25 * len(plan.tables))
         values = self.probs if task.arithmetic == SUM else self.logs
-        return kernel(self.net, values, plan, task, np.empty(int(passes * size)))
+        return CONTRACT.run(work, self.net, values, plan, task, np.empty(int(passes * size)))
 
     def sums(self, plan: Plan, roles: Roles, states: Codes, limit: float) -> Chances:
         """The plan's last table, worked in logarithms if it has to be."""

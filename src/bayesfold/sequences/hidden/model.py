@@ -119,7 +119,7 @@ class HiddenMarkov(Generic[S, X]):
             self.arrays,
         )
         ends, path = np.cumsum(exps_of(np.vstack([moves, start])), axis=1), np.empty(n, np.intp)
-        kernel(walk).suited_to(n * (2 + len(laws) / 8))(ends / ends[:, -1:], source.random(n), path)
+        kernel(walk).run(n * (2 + len(laws) / 8), ends / ends[:, -1:], source.random(n), path)
         return Run(Coded(self.states, path), Laws(laws).draw(path, source))
 
     def __repr__(self) -> str:

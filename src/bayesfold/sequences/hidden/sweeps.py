@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesfold.arrays.kernels import Halt, halted
 from bayesfold.arrays.logspace import Codes, Reals
 
 FLOOR, TRUSTED = 1e-100, 1e-80
@@ -29,7 +30,7 @@ class Seen(NamedTuple):
 
 
 def sweep(
-    seen: Seen, first: Reals, moves: Reals, backwards: bool, kept: Reals
+    halt: Halt, seen: Seen, first: Reals, moves: Reals, backwards: bool, kept: Reals
 ) -> tuple[float, int]:
     """Weigh by what was seen, and move. Gives the log probability and the time of any failure.
 
@@ -53,7 +54,7 @@ def sweep(
                 weights[i] = here[i] * seen.chances[i, code]
                 mass += weights[i]
             faint = _move(weights, moves, here, seen.unrolled)
-            if faint or mass < TRUSTED:
+            if faint or mass < TRUSTED or halted(halt):
                 return math.nan if mass else -math.inf, int(t)
             if mass < 1e-20:  # rescaling at every step would double the time
                 for i in range(size):
@@ -85,7 +86,7 @@ def _move(weights: Reals, moves: Reals, result: Reals, unrolled: tuple[int, ...]
 
 
 def sweep_logs(
-    seen: Seen, first: Reals, moves: Reals, backwards: bool, kept: Reals
+    halt: Halt, seen: Seen, first: Reals, moves: Reals, backwards: bool, kept: Reals
 ) -> tuple[float, int]:
     """`sweep`, with every number a logarithm."""
     size, total = len(first), 0.0
@@ -101,7 +102,7 @@ def sweep_logs(
                 if len(kept):
                     kept[t, i] = here[i]
             mass = _log_sum(weights)
-            if mass == -math.inf:
+            if mass == -math.inf or halted(halt):
                 return mass, t
             total += mass
             for j in range(size):
@@ -121,7 +122,7 @@ def _log_sum(logs: Reals) -> float:
     return top + math.log(total) if total > 1 else top
 
 
-def combine(seen: Seen, before: Reals, after: Reals, pairs: Reals) -> bool:
+def combine(halt: Halt, seen: Seen, before: Reals, after: Reals, pairs: Reals) -> bool:
     """Turn `before` into each state's posterior, and tell whether that can be trusted.
 
     `after` has no rows when filtering. If `pairs` has rows, then `pairs * moves` ends as the
@@ -132,6 +133,8 @@ def combine(seen: Seen, before: Reals, after: Reals, pairs: Reals) -> bool:
     for s in range(len(seen.bounds) - 1):
         mass = 0.0  # of `earlier`, the weights after the last observation
         for t in range(np.uintp(seen.bounds[s]), np.uintp(seen.bounds[s + 1])):
+            if halted(halt):
+                return False
             code, prior, total, least = np.uintp(seen.codes[t]), 0.0, 0.0, False
             for i in range(size):
                 onward[i] = seen.chances[i, code] * (after[t, i] if len(after) else 1.0)
@@ -154,7 +157,9 @@ def combine(seen: Seen, before: Reals, after: Reals, pairs: Reals) -> bool:
     return not faint
 
 
-def best_path(seen: Seen, first: Reals, moves: Reals, kept: Reals, path: Codes) -> float:
+def best_path(
+    halt: Halt, seen: Seen, first: Reals, moves: Reals, kept: Reals, path: Codes
+) -> float:
     """Viterbi's algorithm, in logarithms.
 
     With few states, `kept[t, j]` gets the best state to reach j from. With more it gets the
@@ -163,6 +168,8 @@ def best_path(seen: Seen, first: Reals, moves: Reals, kept: Reals, path: Codes) 
     size, few = len(seen.unrolled) or len(first), 0 < len(seen.unrolled) <= FEW_STATES
     best, scores = first.copy(), np.zeros(size)
     for t in range(len(path)):
+        if halted(halt):
+            return math.nan
         code = np.uintp(seen.codes[t])
         for i in range(size):
             scores[i] = best[i] + seen.chances[i, code]
@@ -208,18 +215,22 @@ def _move_best(scores: Reals, moves: Reals, best: Reals, unrolled: tuple[int, ..
             best[j] = score if score > top else top
 
 
-def add_rows(seen: Seen, rows: Reals, sums: Reals) -> None:
+def add_rows(halt: Halt, seen: Seen, rows: Reals, sums: Reals) -> None:
     """Add each time's row to the sum for the value seen then."""
     for t in range(len(rows)):
+        if halted(halt):
+            return
         code = np.uintp(seen.codes[t])
         for i in range(len(seen.unrolled) or rows.shape[1]):
             sums[code, i] += rows[t, i]
 
 
-def walk(ends: Reals, uniforms: Reals, path: Codes) -> None:
+def walk(halt: Halt, ends: Reals, uniforms: Reals, path: Codes) -> None:
     """Random states. Each row of `ends` is a state's cumulative moves, and the last the start's."""
     state = len(ends) - 1
     for t in range(len(path)):
+        if halted(halt):
+            return
         following = 0
         while ends[state, following] <= uniforms[t]:
             following += 1

@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple
 import numpy as np
 
 from bayesfold.arrays.indexing import chunks
-from bayesfold.arrays.kernels import F, kernel
+from bayesfold.arrays.kernels import F, Kernel, kernel
 from bayesfold.arrays.logspace import Chances, Codes, Reals, exps_of, log_sum, logs_of
 from bayesfold.core.distribution import Distribution
 from bayesfold.data.observations import Observations
@@ -82,7 +82,7 @@ class Trellis(Generic[X]):
         logged_after = smoothing and self._sweep(True, after)[2]
         if not (logged or logged_after):
             pairs = np.zeros(self.model.log_moves.shape) if counting else _NO_ROWS
-            trusted = self._kernel(combine)(self._chances.seen, before, after, pairs)
+            trusted = self._kernel(combine).run(self.work, self._chances.seen, before, after, pairs)
             moves = pairs * np.exp(self.model.log_moves) if counting else pairs
             # A state is refitted to its own weights, however faint, so those must be real too.
             visits = moves.sum(axis=0) + before[self.bounds[:-1]].sum(axis=0) if counting else moves
@@ -97,7 +97,7 @@ class Trellis(Generic[X]):
         """The likeliest states, and the log probability of them with the observations."""
         path, (start, moves, _) = np.empty(len(self.codes), np.intp), self.model
         kept = np.empty(self._shape(len(path)), np.int8 if len(start) <= FEW_STATES else float)
-        score = self._kernel(best_path)(self._logs.seen, start, moves, kept, path)
+        score = self._kernel(best_path).run(self.work, self._logs.seen, start, moves, kept, path)
         if score == -inf:
             raise self._impossible(self._sweep(False, _NO_ROWS)[1])
         return path, score + self._logs.log_scale
@@ -107,7 +107,7 @@ class Trellis(Generic[X]):
         if self.data.codes is None:
             return ((part, states[part].T.copy()) for part in chunks(len(states), 8192))
         sums = np.zeros((len(self.data.values), states.shape[1]))
-        self._kernel(add_rows)(self._chances.seen, states, sums)
+        self._kernel(add_rows).run(self.work, self._chances.seen, states, sums)
         return iter([(slice(None), sums.T)])
 
     @cached_property
@@ -137,8 +137,8 @@ class Trellis(Generic[X]):
                 _lift(logs)
         return _Scaled(Seen(table, self.codes, self.bounds, self.unrolled), log_scale)
 
-    def _kernel(self, function: F) -> F:
-        return kernel(function, len(self.unrolled)).suited_to(self.work)
+    def _kernel(self, function: F) -> Kernel[F]:
+        return kernel(function, len(self.unrolled))
 
     def _sweep(self, backwards: bool, kept: Reals) -> tuple[float, int, bool]:
         first, moves, _ = self.model
@@ -146,10 +146,11 @@ class Trellis(Generic[X]):
             first, moves = np.zeros(len(first)), moves.T.copy()
         if backwards or first[first > -inf].min() > log(TRUSTED):
             arguments = self._chances.seen, np.exp(first), _lift(moves.copy()), backwards, kept
-            log_prob, failed = self._kernel(sweep)(*arguments)
+            log_prob, failed = self._kernel(sweep).run(self.work, *arguments)
             if not isnan(log_prob):
                 return float(log_prob) + self._chances.log_scale, int(failed), False
-        log_prob, failed = self._kernel(sweep_logs)(self._logs.seen, first, moves, backwards, kept)
+        arguments = self._logs.seen, first, moves, backwards, kept
+        log_prob, failed = self._kernel(sweep_logs).run(self.work, *arguments)
         return float(log_prob) + self._logs.log_scale, int(failed), True
 
     def _combine_logs(self, before: Reals, after: Reals, counting: bool) -> tuple[Chances, Reals]:
