@@ -1,0 +1,145 @@
+import os
+import signal
+import sys
+import threading
+import time
+from itertools import combinations
+
+import pytest
+from support import run_python
+
+import bayesfold as bf
+from bayesfold import network as bn
+from bayesfold import sequences as bs
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs fork, timers and rlimits")
+
+PARTS = """from typing import NamedTuple
+STEP = 1000
+class Pair(NamedTuple):
+    left: int
+    right: int
+"""
+KERNEL = """from parts import STEP, Pair
+def add(x):
+    return Pair(x, 0).left + STEP
+"""
+RUN = """from bayesfold.arrays.kernels import Kernel
+import adding
+{}
+add = Kernel(adding.add).suited_to(1e9)
+print(add(1), sum(add.stats.cache_hits.values()))"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Run a small kernel in a new process. Gives its answer, and whether the cache had it."""
+    (tmp_path / "parts.py").write_text(PARTS)
+    (tmp_path / "adding.py").write_text(KERNEL)
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+    return lambda first="": run_python(RUN.format(first), cwd=tmp_path, env=env)
+
+
+def test_a_change_in_another_module_compiles_afresh(run, tmp_path):
+    assert [run(), run()] == ["1001 0", "1001 1"]
+    (tmp_path / "parts.py").write_text(changed := PARTS.replace("1000", "2000"))
+    assert run() == "2001 0"
+    (tmp_path / "parts.py").write_text(
+        changed.replace("left: int\n    right", "right: int\n    left")
+    )
+    assert run() == "2000 0"
+
+
+@pytest.mark.parametrize(
+    ("files", "damage"),
+    [
+        ("*.nbc", lambda raw: b""),
+        ("*.nbi", lambda raw: raw[:-9]),
+        ("*.nbc", lambda raw: raw.replace(b"\xe8\x03\0\0", b"\xe9\x03\0\0")),  # 1000 to 1001
+    ],
+)
+def test_a_damaged_cache_is_mended(run, tmp_path, files, damage):
+    run()
+    (file,) = tmp_path.rglob(files)
+    if (damaged := damage(file.read_bytes())) == file.read_bytes():
+        pytest.skip("this processor spells the constant otherwise")
+    file.write_bytes(damaged)
+    assert [run(), run()] == ["1001 0", "1001 1"]
+
+
+def test_a_full_disk_costs_only_time(run):
+    assert run("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99))") == "1001 0"
+
+
+@pytest.mark.parametrize("module", ["numba", "numba.np.arraymath"], ids=["loads", "compiles"])
+def test_a_fork_while_a_thread_is_in_numba(run, module):
+    code = f"""import os, signal, sys, threading, time
+def work(): return Kernel(adding.add).suited_to(1e9)(1)
+threading.Thread(target=work).start()
+while {module!r} not in sys.modules: time.sleep(0.001)
+if not (child := os.fork()):
+    signal.alarm(30)
+    os._exit(work() - 1001)
+assert os.waitpid(child, 0)[1] == 0"""
+    assert run(code).startswith("1001")
+
+
+def wide_chain():
+    row = bf.uniform(range(1000))
+    return bs.hidden_markov(row, lambda s: row, lambda s: bf.bernoulli((s + 1) / 1002))
+
+
+def long_log_prob():
+    hmm = wide_chain()
+    return lambda long: hmm.log_prob([True, False] * (50_000 if long else 2))
+
+
+def long_viterbi():
+    hmm = wide_chain()
+    return lambda long: bs.viterbi(hmm, [True, False] * (40_000 if long else 2))
+
+
+def long_log_sweep():
+    start = bf.weighted({s: 1 if s else 1e-200 for s in range(300)})
+    hmm = bs.hidden_markov(start, lambda s: start, lambda s: bf.bernoulli(0.5))
+    return lambda long: hmm.log_prob([True] * (100_000 if long else 2))
+
+
+def long_query():
+    def clique(size):
+        roots = [bn.rv(bf.uniform(range(size))) for _ in range(4)]
+        pairs = combinations(roots, 2)
+        seen = [bn.rv(lambda a, b: FAINT[a == b], *pair).eq(True) for pair in pairs]
+        return lambda: bn.query(roots[0], seen)
+
+    jobs = clique(2), clique(200)
+    return lambda long: jobs[long]()
+
+
+FAINT = bf.bernoulli(1e-100), bf.bernoulli(2e-100)  # so that the work is in logarithms
+
+
+@pytest.mark.parametrize("make", [long_log_prob, long_viterbi, long_log_sweep, long_query])
+def test_ctrl_c_stops_a_long_kernel(compiled, make):
+    job, threads = make(), threading.active_count()
+    expected = job(False)
+    earlier = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    began = time.process_time()
+    signal.setitimer(signal.ITIMER_VIRTUAL, 1.5)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            job(True)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, earlier)
+    while threading.active_count() > threads:  # the work must stop too, and not only the wait
+        time.sleep(0.01)
+    assert time.process_time() - began < 3
+    assert job(False) == expected
+
+
+def test_a_job_in_a_second_thread_gives_the_same_answer(compiled, monkeypatch):
+    job = long_viterbi()
+    expected = job(False)
+    monkeypatch.setattr("bayesfold.arrays.kernels._LONG_JOB", 0)
+    assert job(False) == expected
