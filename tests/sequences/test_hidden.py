@@ -151,7 +151,7 @@ def test_an_endless_stream():
         ),
         (lambda: bs.hidden_markov(bf.certainly(0), bf.certainly, float), "not a distribution"),
         (lambda: bs.smoothed(umbrella, DAYS, limit=5), "limit="),
-        (lambda: umbrella.log_prob([True, math.nan]), "NaN"),
+        (lambda: bs.fit_hidden_markov(umbrella, [[None, math.nan]]), "no observations"),
         (lambda: bs.fit_hidden_markov(umbrella, DAYS), r"write \[xs\]"),
         (lambda: bs.viterbi(bs.fit_hidden_markov(umbrella, [DAYS]), DAYS), r"\.model"),
         (

@@ -9,7 +9,6 @@ import numpy as np
 from bayesfold.arrays.logspace import exps_of, logs_of
 from bayesfold.core.models import Table
 from bayesfold.core.normalising import from_logs
-from bayesfold.data.observations import in_order
 from bayesfold.data.sequences import end_to_end
 from bayesfold.errors import InvalidInput
 from bayesfold.learning.fit import (
@@ -23,6 +22,7 @@ from bayesfold.learning.fit import (
 )
 from bayesfold.learning.refitting import Refitter
 from bayesfold.learning.smoothing import smoothed_rows
+from bayesfold.sequences.hidden.gaps import timeline
 from bayesfold.sequences.hidden.model import HiddenMarkov, require_hidden_markov
 from bayesfold.sequences.hidden.trellis import MAX_CELLS, Numbered, Trellis
 from bayesfold.typevars import S, X
@@ -30,7 +30,7 @@ from bayesfold.typevars import S, X
 
 def fit_hidden_markov(
     hmm: HiddenMarkov[S, X],
-    sequences: Iterable[Iterable[X]],
+    sequences: Iterable[Iterable[X | None]],
     *,
     max_steps: int = MAX_STEPS,
     tolerance: float = TOLERANCE,
@@ -52,7 +52,7 @@ def fit_hidden_markov(
 
 def fit_hidden_markov_steps(
     hmm: HiddenMarkov[S, X],
-    sequences: Iterable[Iterable[X]],
+    sequences: Iterable[Iterable[X | None]],
     *,
     tolerance: float = TOLERANCE,
     limit: float = MAX_CELLS,
@@ -69,13 +69,10 @@ def fit_hidden_markov_steps(
 
 
 def _fits(
-    hmm: HiddenMarkov[S, X], sequences: Iterable[Iterable[X]], tolerance: float, limit: float
+    hmm: HiddenMarkov[S, X], sequences: Iterable[Iterable[X | None]], tolerance: float, limit: float
 ) -> Iterator[Fit[Numbered[X]]]:
     xs, bounds = end_to_end(sequences)
-    data, bounds = (
-        in_order(xs, continuous=require_hidden_markov(hmm).arrays.laws[0].continuous),
-        np.unique(bounds),
-    )
+    data, bounds = timeline(xs, require_hidden_markov(hmm).arrays.laws), np.unique(bounds)
     refit = Refitter(data)
     if not len(data):
         raise InvalidInput("there are no observations to fit")

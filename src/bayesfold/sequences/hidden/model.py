@@ -8,7 +8,7 @@ from functools import cached_property
 from heapq import nlargest
 from math import inf
 from operator import itemgetter
-from typing import Generic
+from typing import Generic, cast
 
 import numpy as np
 from toolz import concat
@@ -27,10 +27,10 @@ from bayesfold.core.models import Table, laws_over, require_one_kind
 from bayesfold.core.rows import DistRows
 from bayesfold.data.columns import data_items
 from bayesfold.data.labels import label, shortened
-from bayesfold.data.observations import in_order
 from bayesfold.data.sequences import one_sequence, require_no_slip
 from bayesfold.errors import InvalidInput, UnknownName, nearest, not_a, within_limit
 from bayesfold.families.laws import Laws
+from bayesfold.sequences.hidden.gaps import is_gap, timeline
 from bayesfold.sequences.hidden.sweeps import walk
 from bayesfold.sequences.hidden.trellis import MAX_CELLS, Numbered, Trellis
 from bayesfold.typevars import S, X
@@ -103,7 +103,7 @@ class HiddenMarkov(Generic[S, X]):
             raise UnknownName(f"no state is {state!r}; {nearest(state, self.states)}")
         return self.emissions[state]
 
-    def log_prob(self, xs: Iterable[X], *, limit: float = MAX_CELLS) -> float:
+    def log_prob(self, xs: Iterable[X | None], *, limit: float = MAX_CELLS) -> float:
         """The natural logarithm of the observations' probability, over all paths."""
         trellis = _trellis(self, xs, limit)
         if (log := trellis.log_prob()) == -inf:
@@ -177,7 +177,9 @@ def hidden_markov(
     return HiddenMarkov(start, Table(rows), dict(zip(states, laws_over(emission, states))))
 
 
-def filtered(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CELLS) -> DistRows[S]:
+def filtered(
+    hmm: HiddenMarkov[S, X], xs: Iterable[X | None], *, limit: float = MAX_CELLS
+) -> DistRows[S]:
     """The state at each time, given the observations up to then.
 
     >>> from bayesfold import bernoulli, certainly, uniform
@@ -188,7 +190,7 @@ def filtered(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CEL
     return DistRows(hmm.states, result.states)
 
 
-def filtered_stream(hmm: HiddenMarkov[S, X], stream: Iterable[X]) -> Iterator[Dist[S]]:
+def filtered_stream(hmm: HiddenMarkov[S, X], stream: Iterable[X | None]) -> Iterator[Dist[S]]:
     """`filtered`, lazily and in constant memory, so the stream may be endless.
 
     >>> from itertools import repeat
@@ -199,12 +201,15 @@ def filtered_stream(hmm: HiddenMarkov[S, X], stream: Iterable[X]) -> Iterator[Di
     start = require_hidden_markov(hmm).start
     prior = Dist(start.outcomes, start.weights.floats())  # fractions would grow without end
     for x in data_items(stream):
-        belief = posterior(prior, likelihood(hmm.emission, x))
+        gap = is_gap(x, hmm.emissions.values())
+        belief = prior if gap else posterior(prior, likelihood(hmm.emission, cast("X", x)))
         yield belief
         prior = belief.bind(hmm.transition)
 
 
-def smoothed(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CELLS) -> DistRows[S]:
+def smoothed(
+    hmm: HiddenMarkov[S, X], xs: Iterable[X | None], *, limit: float = MAX_CELLS
+) -> DistRows[S]:
     """The state at each time, given all the observations.
 
     >>> from bayesfold import bernoulli, certainly, uniform
@@ -215,7 +220,9 @@ def smoothed(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CEL
     return DistRows(hmm.states, result.states)
 
 
-def viterbi(hmm: HiddenMarkov[S, X], xs: Iterable[X], *, limit: float = MAX_CELLS) -> Path[S]:
+def viterbi(
+    hmm: HiddenMarkov[S, X], xs: Iterable[X | None], *, limit: float = MAX_CELLS
+) -> Path[S]:
     """The likeliest sequence of states.
 
     >>> from bayesfold import bernoulli, certainly, uniform
@@ -233,11 +240,10 @@ def require_hidden_markov(hmm: HiddenMarkov[S, X]) -> HiddenMarkov[S, X]:
     return hmm
 
 
-def _trellis(hmm: HiddenMarkov[S, X], xs: Iterable[X], limit: float) -> Trellis[X]:
+def _trellis(hmm: HiddenMarkov[S, X], xs: Iterable[X | None], limit: float) -> Trellis[X]:
     model = require_hidden_markov(hmm).arrays
-    data = in_order(one_sequence(xs), continuous=model.laws[0].continuous, copy=False)
-    times = len(data if data.codes is None else data.codes)
-    return Trellis(model, data, np.array([0, times]), limit)
+    data = timeline(one_sequence(xs), model.laws, copy=False)
+    return Trellis(model, data, np.array([0, len(data.places)]), limit)
 
 
 def _brief(law: Distribution[X]) -> str:

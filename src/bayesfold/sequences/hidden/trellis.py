@@ -13,8 +13,8 @@ from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.kernels import F, Kernel, kernel
 from bayesfold.arrays.logspace import Chances, Codes, Reals, exps_of, log_sum, logs_of
 from bayesfold.core.distribution import Distribution
-from bayesfold.data.observations import Observations
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, within_limit
+from bayesfold.sequences.hidden.gaps import Timeline
 from bayesfold.sequences.hidden.sweeps import (
     FEW_STATES,
     FLOOR,
@@ -59,12 +59,10 @@ class _Scaled(NamedTuple):
 class Trellis(Generic[X]):
     """Each pass runs on plain chances if it can, and else on logarithms."""
 
-    def __init__(
-        self, model: Numbered[X], data: Observations[X], bounds: Codes, limit: float
-    ) -> None:
+    def __init__(self, model: Numbered[X], data: Timeline[X], bounds: Codes, limit: float) -> None:
         self.model, self.data, self.bounds, self.limit = model, data, bounds, limit
         size = len(model.laws)
-        self.codes = np.arange(len(data)) if data.codes is None else data.codes
+        self.codes = data.places
         self.unrolled = (0,) * size if size <= _UNROLLED else ()
         self.work = len(self.codes) * size * (size + 6) / 3
 
@@ -105,10 +103,11 @@ class Trellis(Generic[X]):
     def by_value(self, states: Reals) -> Iterator[tuple[slice, Reals]]:
         """The weight of each state on each distinct value, a part of the values at a time."""
         if self.data.codes is None:
+            states = states if self.data.present is None else states[self.data.present]
             return ((part, states[part].T.copy()) for part in chunks(len(states), 8192))
-        sums = np.zeros((len(self.data.values), states.shape[1]))
+        sums = np.zeros((len(self.data) + 1, states.shape[1]))  # the last row takes the gaps
         self._kernel(add_rows).run(self.work, self._chances.seen, states, sums)
-        return iter([(slice(None), sums.T)])
+        return iter([(slice(None), sums[:-1].T)])
 
     @cached_property
     def _chances(self) -> _Scaled:
@@ -120,9 +119,10 @@ class Trellis(Generic[X]):
 
     def _scaled(self, lift: bool) -> _Scaled:
         data, log_scale = self.data, 0.0
-        table = np.empty(self._shape(len(data.values))[::-1])
+        table = np.empty(self._shape(len(data) + (data.present is not None))[::-1])
+        table[:, len(data) :] = 1.0 if lift else 0.0  # a gap is certain, in every state
         for part, values in data.parts(1 << 14) if len(data) else ():
-            logs = table[:, part]
+            logs = table[:, : len(data)][:, part]
             for row, law in zip(logs, self.model.laws):
                 row[:] = law.log_probs(values)
             # Logarithms need scaling only around an outlier, which would round all else away.

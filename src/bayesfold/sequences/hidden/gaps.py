@@ -1,0 +1,80 @@
+"""Reading a sequence with gaps: times that pass with nothing seen."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from math import inf
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesfold.arrays.lazy import Coded, Numbers, subset
+from bayesfold.arrays.logspace import Codes
+from bayesfold.core.distribution import Distribution
+from bayesfold.data.matching import is_missing
+from bayesfold.data.observations import Observations, in_order
+from bayesfold.errors import BayesfoldError, InvalidInput
+from bayesfold.typevars import X
+
+
+class Timeline(Observations[X]):
+    """What was seen, without the gaps, and when."""
+
+    def __init__(self, seen: Observations[X], present: NDArray[np.bool_] | None = None) -> None:
+        """`present` marks the times that are not gaps, if any is one."""
+        super().__init__(seen.values, codes=seen.codes)
+        self.present = present
+        # Each time's position among the values. A gap's is one past the last.
+        self.places: Codes = np.arange(len(seen)) if seen.codes is None else seen.codes
+        if present is not None:
+            self.places, places = np.full(len(present), len(seen)), self.places
+            self.places[present] = places
+
+
+def timeline(
+    xs: Iterable[X | None], laws: Sequence[Distribution[X]], *, copy: bool = True
+) -> Timeline[X]:
+    """The data, as these emissions see them. Without `copy`, an array may be read in place."""
+    items, continuous = cast("Iterable[X]", xs), laws[0].continuous
+    try:
+        seen = in_order(items, continuous=continuous, copy=copy)
+    except InvalidInput:  # rows do not stack while there is a None between them
+        if not isinstance(items, (list, tuple)) or not _gaps(items, laws).any():
+            raise
+        seen = Observations(items)
+    if not np.count_nonzero(gaps := _gaps(seen.values, laws)):
+        return Timeline(seen)
+    if seen.codes is None:
+        present, rest = ~gaps, subset(seen.values, np.flatnonzero(~gaps))
+    else:
+        present = ~gaps[seen.codes]
+        rest = Coded(seen.values, seen.codes[present])
+    return Timeline(in_order(rest, continuous=continuous), present)
+
+
+def is_gap(x: object, laws: Iterable[Distribution[X]]) -> bool:
+    """Whether it is missing, or a row of missing values, and no law gives it as an outcome."""
+    return _blank(x) and not any(_gives(law, cast("X", x)) for law in laws)
+
+
+def _gaps(values: Sequence[X], laws: Sequence[Distribution[X]]) -> NDArray[np.bool_]:
+    if isinstance(values, range):
+        return np.zeros(len(values), bool)
+    if isinstance(values, Numbers) and values.array.dtype.kind in "biuf":
+        blank = np.isnan(values.array)
+        return blank if blank.ndim == 1 else np.asarray(blank.all(tuple(range(1, blank.ndim))))
+    return np.fromiter((is_gap(x, laws) for x in values), bool, len(values))
+
+
+def _blank(x: object) -> bool:
+    if isinstance(x, (int, str)):  # in a text, a space is a symbol
+        return False
+    if isinstance(x, (list, tuple)) or (isinstance(x, np.ndarray) and x.ndim):
+        return len(x) > 0 and all(map(_blank, x))
+    return x is np.ma.masked or is_missing(x)
+
+
+def _gives(law: Distribution[X], x: X) -> bool:
+    with suppress(BayesfoldError, TypeError):  # a law on numbers refuses the question
+        return not (law.continuous or isinstance(x, float)) and law.log_prob(x) > -inf
+    return False
