@@ -1,25 +1,43 @@
 """Reading a file, whether or not it is gzipped."""
 
 import gzip
+import os
 import zlib
 from pathlib import Path
 
-from bayesfold.errors import FormatError, TooLarge
+from bayesfold.errors import FormatError, TooLarge, WrongType
+
+_BLOCK = 1 << 16
+_ON_TRUST = 1 << 27  # bytes kept before the whole is known to be within the limit
 
 
 class Oversized(FormatError, TooLarge):
     """A file, or the tables that it declares, past the limit."""
 
 
+def as_path(path: str | os.PathLike[str]) -> Path:
+    """The argument, which must name a file."""
+    if not isinstance(path, (str, os.PathLike)):
+        raise WrongType(f"expected the path of a file, not {path!r:.80}")
+    return Path(path)
+
+
 def read_bytes(file: Path, limit: float, *, zipped: bool = False) -> bytes:
     """What a file holds, unzipped if it is or should be gzipped: `limit` bytes at most."""
-    blocks, size = [], 0
     with file.open("rb") as raw:
-        stream = gzip.GzipFile(fileobj=raw) if zipped or raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        zipped = zipped or raw.peek(2)[:2] == b"\x1f\x8b"
+        stream = gzip.GzipFile(fileobj=raw) if zipped else raw
+        blocks, size, kept = [], 0, 0
         try:
-            while size <= limit and (block := stream.read(1 << 16)):
-                blocks.append(block)
+            # Only unzipping tells the size. Past a point, count first and then read on from there.
+            while size <= limit and (block := stream.read(_BLOCK)):
                 size += len(block)
+                if size <= _ON_TRUST or not raw.seekable():
+                    blocks.append(block)
+                    kept = size
+            if kept < size <= limit:
+                stream.seek(kept)
+                blocks.append(stream.read(size - kept))
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise FormatError(f"it is not whole gzip data: {error}") from None
     if size > limit:
