@@ -1,6 +1,9 @@
+import dataclasses
 import gzip
+import io
 import math
-import re
+import tracemalloc
+from collections import Counter
 from functools import cache
 
 import numpy as np
@@ -22,35 +25,39 @@ def other_strand(word):
     return word[::-1].translate(str.maketrans("ACGT", "TGCA"))
 
 
+def reads(lengths, seed=0):
+    text, ends = genome(int(sum(lengths)), seed), np.cumsum(lengths)
+    return [text[end - length : end] for end, length in zip(ends, lengths)]
+
+
 def twin(sequences, word, m):
-    """The count, expectation and score, as the R'MES formula is written."""
+    """The count, expectation and score, from a list of all the places where the word would fit."""
+    h = len(word)
+    seen = Counter(s[i : i + h] for s in sequences for i in range(len(s) - h + 1))
 
     @cache
-    def count(u, inside=None):
-        return sum(
-            len(re.findall(f"(?={u or '.'})", s)) for s in ([inside] if inside else sequences)
-        )
+    def count(start, size):
+        return sum(n for w, n in seen.items() if w.startswith(word[start : start + size], start))
 
-    def mean(w):
-        tops = math.prod(count(w[j : j + m + 1]) for j in range(len(w) - m))
-        return tops / math.prod(count(w[j : j + m] + ".") for j in range(1, len(w) - m))
+    def mean(d):
+        tops = math.prod(count(j, m + 1) for j in range(d, h - m))
+        return tops / math.prod(count(j, m) for j in range(d + 1, h - m))
 
-    def parts(size):
-        return {word[j : j + size] for j in range(len(word) - size + 1)}
+    def shared(d):
+        def repeats(first, size):
+            places = range(first, h - m)
+            return sum(word.startswith(word[j : j + size], j - d) / count(j, size) for j in places)
 
-    e, periods = mean(word), [d for d in range(1, len(word) - m) if word.startswith(word[d:])]
-    fitted = (
-        sum(count(u + ".", word) ** 2 / count(u) for u in parts(m))
-        - sum(count(v, word) ** 2 / count(v) for v in parts(m + 1))
-        + (1 - 2 * count(word[:m] + ".", word)) / count(word[:m])
-    )
-    variance = e + 2 * sum(mean(word[:d] + word) for d in periods) + e * e * fitted
-    return count(word), e, (count(word) - e) / math.sqrt(variance)
+        room = sum(max(len(s) - h + 1 - d, 0) for s in sequences) / seen.total()
+        return room * (word.startswith(word[d:]) / mean(d) - repeats(d, m + 1) + repeats(d + 1, m))
+
+    variance = mean(0) ** 2 * (shared(0) + 2 * sum(map(shared, range(1, h - m - 1))))
+    return seen[word], mean(0), (seen[word] - mean(0)) / math.sqrt(variance)
 
 
 @pytest.mark.parametrize("order", [0, 1, 2, 3])
 def test_scores_follow_the_formula(order):
-    sequences = [genome(9000), genome(3000, 1), "AC"]
+    sequences = [genome(9000), genome(3000, 1), "AC", *reads([5, 6, 9] * 99, 2)]
     ranked = surprising_words(sequences, 5, order)
     assert [s.z for s in ranked] == sorted((s.z for s in ranked), reverse=True)
     by_word = {s.word: s for s in ranked}
@@ -73,6 +80,60 @@ def test_scores_on_random_sequence_are_standard(order, both_strands):
     ]
     assert np.std([s.z for s in scores]) == approx(1, abs=0.04)
     assert np.std([s.z for s in scores if s.word == other_strand(s.word)]) == approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("both_strands", [False, True])
+@pytest.mark.parametrize("lengths", [[6], [9], [50], range(1, 25)], ids=str)
+def test_scores_on_short_reads_are_standard(lengths, both_strands):
+    sequences = reads(list(lengths) * (600_000 // sum(lengths)))
+    for order in (0, 1, 4):
+        zs = [s.z for s in surprising_words(sequences, 6, order, both_strands=both_strands)]
+        assert (np.mean(zs), np.std(zs)) == approx((0, 1), abs=0.06)
+
+
+@pytest.mark.parametrize("both_strands", [False, True])
+def test_words_that_overlap_are_standard_on_short_reads(both_strands):
+    scores = {"AAAA": [], "ATAT": [], "AATA": []}
+    for seed in range(400):
+        for s in surprising_words(reads([6] * 1000, seed), 4, 0, both_strands=both_strands):
+            scores.get(s.word, []).append(s.z)
+    assert np.std(list(scores.values()), axis=1) == approx(1, abs=0.1)
+    assert np.mean(list(scores.values()), axis=1) == approx(0, abs=0.15)
+
+
+def exact_counts(names, length, number):
+    """The law of the names' total count in reads of even letters, by an automaton."""
+    states = sorted({name[:i] for name in names for i in range(len(name) + 1)})
+    moves = np.zeros((2, len(states), len(states)))
+    for i, state in enumerate(states):
+        for text in (state + letter for letter in "ACGT"):
+            longest = next(text[j:] for j in range(len(text) + 1) if text[j:] in states)
+            moves[int(longest in names), i, states.index(longest)] += 0.25
+    circle = np.exp(2j * np.pi * np.arange(128) / 128)[:, None, None]
+    generating = np.linalg.matrix_power(moves[0] + circle * moves[1], length)[:, 0].sum(axis=1)
+    return np.fft.fft(generating**number).real / 128
+
+
+@pytest.mark.parametrize(("length", "number"), [(100_000, 1), (12, 20_000)])
+@pytest.mark.parametrize(
+    ("word", "both_strands", "most"),
+    [
+        ("GATTACA", True, 1.05),
+        ("AAAAAAA", False, 1.25),
+        ("ATATATA", True, 1.25),
+        ("ATATATAT", True, 1.25),
+        ("CATATAT", True, 2.6),
+    ],
+)
+def test_a_p_value_near_one_in_a_million(length, number, word, both_strands, most):
+    letters = np.random.default_rng(0).choice(list("ACGT"), (number, length))
+    score = word_score(map("".join, letters), word, 0, both_strands=both_strands)
+    law = exact_counts({word, other_strand(word) if both_strands else word}, length, number)
+    tails = law[::-1].cumsum()[::-1]
+    count, mean, each = int(np.argmax(tails < 1e-6)), law @ np.arange(128), score._readings
+    assert score.expected == approx(mean * each, rel=0.06)
+    far = dataclasses.replace(score, count=count * each, expected=mean * each)
+    assert 0.95 < far.p_value / tails[count] < most
 
 
 def test_both_strands_count_a_word_under_either_name():
@@ -104,6 +165,7 @@ def test_p_values_of_rare_words():
     "saved",
     [
         FASTA.encode(),
+        b"; by hand\r>caf\xe9 \x00\x85;\rACg\r ;a cat > a dog\rtNAC\r>\xff\rGTa",
         gzip.compress(b"\xef\xbb\xbf" + FASTA.encode(), mtime=0),
         ("\ufeff\n" + FASTA.replace("\n", " \r\n\r\n")).encode(),
         FASTA.replace("one", "séquence").replace("t\n", "u\n").replace("AC", "A C").encode(),
@@ -135,9 +197,25 @@ def test_a_file_that_is_not_fasta(tmp_path, saved):
         read_fasta(path)
 
 
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_large_file_is_measured_before_it_is_kept(tmp_path, monkeypatch, pack):
+    monkeypatch.setattr("bayesfold.data.files._ON_TRUST", 100_000)
+    records = reads([700_000] * 5)
+    raw = "".join(f">r\n{record}\n" for record in records).encode()
+    (path := tmp_path / "x.fa").write_bytes(pack(raw))
+    assert list(read_fasta(path, limit=len(raw))) == records
+    tracemalloc.start()
+    with pytest.raises(bf.TooLarge, match="limit="):
+        read_fasta(path, limit=len(raw) - 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(raw) / 4
+
+
 @pytest.mark.parametrize(
     ("call", "says"),
     [
+        (lambda: read_fasta(io.StringIO(FASTA)), "path of a file"),
         (lambda: word_score(["ACGT"], "ACG", 2), "too high"),
         (lambda: word_score(["ACGT"], "ANG", 0), "made of"),
         (lambda: word_score(["AC?GT"], "AC", 0), "'\\?' is neither"),

@@ -1,82 +1,102 @@
 """What a Markov chain expects of DNA words, by the method of R'MES (Schbath and Hoebeke).
 
+R'MES takes one long sequence, whose ends do not matter. In short reads they do, so here each part
+of a word is counted only where the whole word would fit, and an overlap only where both words do.
+
 Words are numbers in base 4, and every function takes an array of them, all of one length.
 """
 
+from collections.abc import Iterable
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayesfold.arrays.logspace import Codes, Reals
 
 
 class Background(NamedTuple):
-    """The counts that fix a chain of some order, each indexed by a word."""
+    """A chain of some order, and the room that the sequences have for words."""
 
     order: int
     length: int  # of the words to be scored
-    steps: Reals  # N(v), for v of order + 1 letters
-    followed: Reals  # N(u+), for u of `order` letters
-    contexts: Reals  # N(u)
-
-    def parts(self, words: Codes) -> list[Codes]:
-        """Each word's runs of order + 1 letters, from left to right."""
-        shifts = range(self.length - self.order - 1, -1, -1)
-        return [(words >> 2 * shift) & (len(self.steps) - 1) for shift in shifts]
-
-    def chance(self, step: Codes) -> Reals:
-        """The probability of a run's last letter after the rest."""
-        return np.asarray(self.steps[step] / np.maximum(self.followed[step >> 2], 1))
+    chances: Reals  # for each run of order + 1 letters, that of its last letter after the rest
+    room: Reals  # for each shift, the share of a word's places that have another that much later
 
 
-def expected(chain: Background, words: Codes) -> Reals:
-    """E(w): the count of the word's first run, times the chance of each later letter."""
-    first, *rest = chain.parts(words)
-    counts = chain.steps[first]
-    for step in rest:
-        counts *= chain.chance(step)
+class Parts(NamedTuple):
+    """Words as their runs of order + 1 letters, from left to right."""
+
+    words: Codes
+    runs: list[Codes]
+    run_counts: list[Reals]  # each in its own place within a word
+    joint_counts: list[Reals]  # the same for the `order` letters that two neighbours share
+
+
+def parts_of(chain: Background, words: Codes, tables: Iterable[Reals]) -> Parts:
+    """The words' parts, given a table of the runs' counts for each place within a word."""
+    runs, run_counts, joint_counts = _runs(chain, words), [], []
+    for place, (run, table) in enumerate(zip(runs, tables)):
+        run_counts.append(table[run])
+        if place:
+            joint_counts.append(np.maximum(table.reshape(-1, 4).take(run >> 2, 0) @ np.ones(4), 1))
+    return Parts(words, runs, run_counts, joint_counts)
+
+
+def mirrored(chain: Background, a: Parts) -> Parts:
+    """The parts of the reverse complements, where both strands were counted."""
+    words = reverse_complement(a.words, chain.length)
+    return Parts(words, _runs(chain, words), a.run_counts[::-1], a.joint_counts[::-1])
+
+
+def expected(a: Parts, skip: int = 0) -> Reals:
+    """E(w), less its first `skip` letters: one run's count, times each later letter's chance."""
+    counts = a.run_counts[skip].copy()
+    for run, joint in zip(a.run_counts[skip + 1 :], a.joint_counts[skip:]):
+        counts *= run / joint
     return counts
 
 
-def covariance(chain: Background, a: Codes, b: Codes) -> Reals:
+def covariance(chain: Background, a: Parts, b: Parts) -> Reals:
     """The covariance of two words' counts, given the chain's own. For one word, its variance."""
-    mean_a, mean_b = expected(chain, a), expected(chain, b)
-    total = np.where(a == b, mean_a, 0)
-    for shift in range(1, chain.length - chain.order):
-        total += mean_a * overlap(chain, a, b, shift) + mean_b * overlap(chain, b, a, shift)
+    total = _shared(chain, a, b, 0)
+    for shift in range(1, len(a.runs) - 1):
+        ahead = _shared(chain, a, b, shift)
+        total += chain.room[shift] * (ahead + (ahead if a is b else _shared(chain, b, a, shift)))
+    return expected(a) * expected(b) * total
+
+
+def _shared(chain: Background, a: Parts, b: Parts, shift: int) -> Reals:
+    """The relative covariance of `a` in one place and `b` that many letters later."""
+    total = _fits(chain, a.words, b.words, shift) / np.maximum(expected(a, shift), 1e-300)
     # The chain was fitted to the same sequences, which takes away some of the variance.
-    per_step, per_context = 1 / np.maximum(chain.steps, 1), 1 / np.maximum(chain.contexts, 1)
-    runs_a, runs_b = chain.parts(a), chain.parts(b)
-    starts_b, fitted = [run >> 2 for run in runs_b], np.zeros(len(a))
-    for i, run in enumerate(runs_a):
-        start = run >> 2
-        # Each pair of runs with one context counts, but for the pairs that hold a word's first.
-        alike = _matches(start, starts_b[1:]) if i else 0
-        fitted += alike * per_context[start] - _matches(run, runs_b) * per_step[run]
-    return np.asarray(total + mean_a * mean_b * fitted)
-
-
-def overlap(chain: Background, a: Codes, b: Codes, shift: int) -> Reals:
-    """The chance that `b` starts `shift` letters into an occurrence of `a`."""
-    fits = np.flatnonzero(a & (4 ** (chain.length - shift) - 1) == b >> 2 * shift)
-    chances, step = np.zeros(len(a)), a[fits]
-    chances[fits] = 1
-    for later in range(shift - 1, -1, -1):
-        step = (step & (len(chain.followed) - 1)) << 2 | (b[fits] >> 2 * later) & 3
-        chances[fits] *= chain.chance(step)
-    return chances
-
-
-def clumping(chain: Background, a: Codes, b: Codes) -> Reals:
-    """The chance that an occurrence of `a` is overlapped next by one of `b`."""
-    total, period = np.zeros(len(a)), np.zeros(len(a), np.intp)
-    for shift in range(1, chain.length):
-        chances = overlap(chain, a, b, shift)
-        found = np.flatnonzero(chances)
-        # A multiple of the shortest shift is a later repeat, not the next.
-        shortest = period[found] = np.where(period[found] > 0, period[found], shift)
-        total[found] += chances[found] * ((shortest == shift) | (shift % shortest > 0))
+    for place, theirs in enumerate(b.runs[: len(b.runs) - shift], shift):
+        differ = a.runs[place] ^ theirs
+        total -= (differ == 0) / np.maximum(a.run_counts[place], 1)
+        if place > shift:
+            total += (differ < 4) / a.joint_counts[place - 1]
     return total
+
+
+def clumping(chain: Background, names: list[Codes]) -> Reals:
+    """The chance that the next occurrence of a word, under any of its names, overlaps this one."""
+    total, each, shifts = np.zeros(len(names[0])), range(len(names)), range(1, chain.length)
+    fits = {
+        (i, j, shift): _fits(chain, names[i], names[j], shift)
+        for i, j, shift in product(each, each, shifts)
+    }
+    for (i, j, shift), fit in fits.items():
+        found = np.flatnonzero(fit)
+        for k, sooner in product(each, range(1, shift)):  # one in between would be the next
+            if len(found):
+                found = found[~(fits[i, k, sooner][found] & fits[k, j, shift - sooner][found])]
+        run, chance = names[i][found], chain.room[shift]
+        for later in range(shift - 1, -1, -1):
+            run = (run << 2 | names[j][found] >> 2 * later & 3) & (len(chain.chances) - 1)
+            chance = chance * chain.chances[run]
+        total[found] += chance
+    return total / len(names)
 
 
 def reverse_complement(words: Codes, length: int) -> Codes:
@@ -87,8 +107,11 @@ def reverse_complement(words: Codes, length: int) -> Codes:
     return result
 
 
-def _matches(x: Codes, others: list[Codes]) -> Codes:
-    counts = np.zeros(len(x), np.int8)
-    for other in others:
-        counts += x == other
-    return counts.astype(np.intp)
+def _runs(chain: Background, words: Codes) -> list[Codes]:
+    shifts = range(chain.length - chain.order - 1, -1, -1)
+    return [(words >> 2 * shift) & (len(chain.chances) - 1) for shift in shifts]
+
+
+def _fits(chain: Background, a: Codes, b: Codes, shift: int) -> NDArray[np.bool_]:
+    """Whether `b` can start `shift` letters into `a`."""
+    return np.asarray(a & (4 ** (chain.length - shift) - 1) == b >> 2 * shift)

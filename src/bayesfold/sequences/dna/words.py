@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import exp, sqrt
 from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 
-from bayesfold.arrays.grams import Grams, at_positions, count_grams
+from bayesfold.arrays.grams import Grams, count_grams, pack_keys
 from bayesfold.arrays.indexing import chunks, unravelled
 from bayesfold.arrays.lazy import Lazy
 from bayesfold.arrays.logspace import Codes, Reals, log_sum
@@ -22,6 +23,8 @@ from bayesfold.sequences.dna.expected import (
     clumping,
     covariance,
     expected,
+    mirrored,
+    parts_of,
     reverse_complement,
 )
 from bayesfold.sequences.dna.fasta import stretches
@@ -133,21 +136,33 @@ def _scored(
             "the order is at most the length less 2"
         )
     within_limit("a context", order, "letters", _LONGEST_LISTED - 1, "Use a lower order.")
-    found, chain = _counts(sequences, length, order, both_strands)
+    codes, bounds = _coded(sequences, length, both_strands)
+    found, steps = count_grams(codes, bounds, 4, length), count_grams(codes, bounds, 4, order + 1)
+    counts = np.bincount(np.asarray(steps.keys, np.intp), steps.counts, 4 ** (order + 1))
+    rows = counts.reshape(-1, 4)
+    chances = (rows / np.maximum(rows.sum(axis=1, keepdims=True), 1)).ravel()
+    places = np.diff(bounds) - length + 1
+    room = np.array([np.maximum(places - shift, 0).sum() for shift in range(length)])
+    chain = Background(order, length, chances, room / room[0])
+    tables: Iterable[Reals] = _by_place(np.asarray(counts, float), codes, bounds, chain)
+    if len(words) > 1:  # each is read many times; for one long word they might not fit in memory
+        tables = [table.copy() for table in tables]
     parts = [
-        _columns(chain, found, words[part], both_strands) for part in chunks(len(words), 1 << 14)
+        _columns(chain, found, tables, words[part], both_strands)
+        for part in chunks(len(words), 1 << 14)
     ]
     return WordScores(length, words, [np.concatenate(values) for values in zip(*parts)])
 
 
-def _counts(
-    sequences: Iterable[str], length: int, order: int, both_strands: bool
-) -> tuple[Grams, Background]:
+def _coded(
+    sequences: Iterable[str], length: int, both_strands: bool
+) -> tuple[NDArray[np.uint8], Codes]:
+    """The stretches that have room for a word, end to end, and their bounds."""
     texts = [sequences] if isinstance(sequences, str) else list(data_items(sequences))
     if not all(isinstance(text, str) for text in texts):
         raise WrongType("DNA sequences are strings, as read_fasta gives them")
-    runs = [run for text in texts for run in stretches(text)]
-    if max(map(len, runs), default=0) < length:
+    runs = [run for text in texts for run in stretches(text) if len(run) >= length]
+    if not runs:
         raise InvalidInput(f"there is no stretch of {length} unambiguous bases to count")
     codes = np.frombuffer("".join(runs).encode().translate(_DIGITS), np.uint8)
     bounds = np.cumsum([0, *map(len, runs)])
@@ -156,32 +171,48 @@ def _counts(
             np.append(codes, 3 - codes[::-1]),
             np.append(bounds, 2 * len(codes) - bounds[-2::-1]),
         )
-
-    def dense(grams: Grams) -> Reals:
-        return np.asarray(
-            np.bincount(np.asarray(grams.keys, np.intp), grams.counts, 4**grams.length), float
-        )
-
-    steps = dense(count_grams(codes, bounds, 4, order + 1))
-    followed = steps.reshape(-1, 4).sum(axis=1)
-    endings = at_positions(codes, bounds[1:][np.diff(bounds) >= order] - order, 4, order)
-    chain = Background(order, length, steps, followed, followed + dense(endings) * (order > 0))
-    return count_grams(codes, bounds, 4, length), chain
+    return codes, bounds
 
 
-def _columns(chain: Background, found: Grams, words: Codes, both_strands: bool) -> list[Reals]:
+def _by_place(
+    counts: Reals, codes: NDArray[np.uint8], bounds: Codes, chain: Background
+) -> Iterator[Reals]:
+    """Turn the counts of all runs into those of the runs at each place within a word, in turn."""
+
+    def add(starts: Codes, amount: float) -> None:
+        runs = pack_keys([codes[starts + i] for i in range(chain.order + 1)], 4, len(starts))
+        np.add.at(counts, np.asarray(runs, np.intp), amount)
+
+    firsts, lasts = bounds[:-1], bounds[1:] - chain.length  # where words start, in each stretch
+    later = range(1, chain.length - chain.order)
+    for place in later:
+        add(lasts + place, -1.0)
+    yield counts
+    for place in later:
+        add(firsts + place - 1, -1.0)
+        add(lasts + place, 1.0)
+        yield counts
+
+
+def _columns(
+    chain: Background, found: Grams, tables: Iterable[Reals], words: Codes, both_strands: bool
+) -> list[Reals]:
     if both_strands:  # a word's two names must get the very same score
         words = np.minimum(words, reverse_complement(words, chain.length))
-    counts, means = found.lookup(words.astype(found.keys.dtype)), expected(chain, words)
-    variances, clumps = covariance(chain, words, words), clumping(chain, words, words)
-    readings = np.ones(len(words), np.int8)
+    parts = parts_of(chain, words, tables)
+    counts, means = found.lookup(words.astype(found.keys.dtype)), expected(parts)
+    variances, names, readings = (
+        covariance(chain, parts, parts),
+        [words],
+        np.ones(len(words), np.int8),
+    )
     if both_strands:
         # The second strand is no new evidence: it repeats the first under the word's other name.
-        others = reverse_complement(words, chain.length)
-        variances += covariance(chain, words, others)
-        readings += words == others
-        crossed = clumping(chain, words, others) + clumping(chain, others, words)
-        clumps += (words != others) * crossed / 2
+        others = mirrored(chain, parts)
+        variances += covariance(chain, parts, others)
+        readings += words == others.words
+        names.append(others.words)
+    clumps = clumping(chain, names) / readings
     # Where the chain leaves a count no freedom, the formula's variance is only rounding.
     spread = np.sqrt(np.where(variances > 1e-9 * means, variances, np.maximum(means, 1e-300)))
     z = (counts - means) / spread
