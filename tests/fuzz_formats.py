@@ -15,7 +15,7 @@ if __name__ == "__main__":
     def load(raw):
         for read in (read_bif, read_net):
             with suppress(FormatError):
-                build_network(*read(raw), limit=100_000)
+                build_network(read(raw), limit=100_000)
 
     atheris.Setup(sys.argv, load)
     atheris.Fuzz()

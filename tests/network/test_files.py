@@ -1,8 +1,13 @@
 import gzip
+import io
 import json
 import os
+import tracemalloc
 from decimal import Decimal
+from enum import IntEnum
+from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -52,6 +57,9 @@ GOOD = [
     ("n.net", "class c {\n inputs = ();\n" + NET.partition("\n")[2] + "} % class c"),
     ("n.xml", XMLBIF),
     ("n.xdsl", XDSL),
+    ("n.xml03", XMLBIF),
+    ("n.bif", XMLBIF),
+    ("n.hugin", NET.replace("0.75 0.25", "30 10").replace("0.4 0.6", "0.2 0.3")),
 ]
 
 
@@ -99,6 +107,7 @@ WIDE += "".join(f"probability (p{i}) {{ table 1 0; }}" for i in range(40))
         ("n.bif", bif(ROWS + "(a1) 0.5, 0.5;"), r"\(a1\) twice"),
         ("n.bif", bif("(a1) 0.4; (a0) 0.6, 0.9, 0.1;"), "1 numbers, not 2"),
         ("n.bif", bif("(A1) 0.4, 0.6;"), "nearest are 'a1'"),
+        ("n.bif", bif("(a1, a0) 0.4, 0.6; default 1 0;"), "it has 1 parents"),
         ("n.bif", bif("table 0.9, 0.4, 0.1;"), "'B' has 3 numbers, not 4"),
         ("n.bif", bif("table 0.9, 0.1, 0.4, 0.6;"), r"\(a0\) of 'B' sums to 1\.3"),
         ("n.bif", bif(a="table 1.25, -0.25;"), "-0.25"),
@@ -128,6 +137,13 @@ WIDE += "".join(f"probability (p{i}) {{ table 1 0; }}" for i in range(40))
         ("n.xml", XMLBIF.replace("nature", "decision"), "'B' is a decision"),
         ("n.xml", XMLBIF[:-3], "not plain XML"),
         ("n.xml", BOMB, "not plain XML"),
+        ("n.xml", '<!DOCTYPE BIF [<!ENTITY a SYSTEM "a.txt">]><BIF>&a;</BIF>', "entities"),
+        ("n.xml", '<!DOCTYPE BIF SYSTEM "a.dtd"><BIF VERSION="&a;"/>', "entities"),
+        ("n.net", NET.replace("0.75 0.25", "0 0"), "sums to 0"),
+        ("n.net", NET.replace("0.75 0.25", "inf 1"), "inf"),
+        ("n.net", NET.replace("data = (0.75", "dat = (0.75"), "plain table"),
+        ("n.xdsl", XDSL.replace("b1 b1 b0", "b1 b0"), "3 resulting states, not 4"),
+        ("n.bif", bif().replace("position = (1, 2)", "bayesfold_types = int"), "do not fit"),
         ("n.xdsl", XDSL.replace("deterministic", "noisymax"), "noisymax"),
         ("n.xdsl", XDSL.replace("</nodes>", '</nodes><genie app="aGrUM 3"/>'), "XMLBIF"),
         ("n.txt", bif(), "must end in"),
@@ -213,3 +229,168 @@ def test_files_from_other_tools(data, tmp_path):
             assert set(result) == set(expected), name
             for variable, prior in expected.items():
                 assert {x: result[variable](x) for x in prior} == approx(prior, abs=1e-5), name
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "property url http://example.org/z ;",
+        "PROPERTY files = data/*.csv; property share //host/x;",
+        'property disk = 5" ; // a comment\n property note = "a; b } c" ;',
+        'property "two\n(lines)" ;',
+        "/* first */ property set = {1, 2};",
+        "property no semicolon",
+    ],
+)
+def test_a_property_is_free_text_that_swallows_no_row(read, note):
+    net = read("n.bif", bif(f'{note}\n (a1) 0.4, 0.6;\n property tape = 8";\n default 0.9, 0.1;'))
+    assert bn.query(net["B"])("b1") == approx(9 / 40)
+
+
+SPACED = {
+    "n.bif": """variable M. Work { type discrete [ 2 ] { [0,5], (5,9] }; }
+variable M. { type discrete [ 2 ] { property tax, very low }; }
+variable Mass (kg) { type discrete [ 2 ] { <70, >70 }; }
+probability ( M. Work ) { table 0.75, 0.25; } probability ( M. ) { table 1, 0; }
+probability ( Mass (kg) | M. Work, M. ) { ((5,9], property tax) 0.4, 0.6; default 0.9, 0.1; }""",
+    "n.net": """node M. Work { states = ( "a" "b" ); } node M. { states = ( "c" "d" ); }
+node Mass (kg) { states = ( "<70" ">70" ); }
+potential ( M. Work ) { data = ( 0.75 0.25 ); } potential ( M. ) { data = ( 1 0 ); }
+potential ( Mass (kg) | M. Work M. ) { data = (((0.9 0.1)(1 0))((0.4 0.6)(1 0))); }""",
+}
+
+
+@pytest.mark.parametrize("name", SPACED)
+def test_names_with_spaces_and_no_quotes(read, name):
+    net = read(name, SPACED[name])
+    assert net.parent_names("Mass (kg)") == ["M. Work", "M."]
+    assert bn.query(net["Mass (kg)"])(">70") == approx(9 / 40)
+
+
+def test_parents_that_read_two_ways_are_refused(read):
+    with pytest.raises(bf.FormatError, match="names either"):
+        read("n.net", SPACED["n.net"] + 'node Work { states = ("e"); }')
+
+
+def test_an_empty_hugin_potential_is_even(read):
+    assert bn.query(read("n.net", NET.replace("data = (0.75 0.25);", ""))["A"])("a0") == 0.5
+
+
+@pytest.mark.parametrize("encoding", ["GBK", "Shift_JIS", "EUC-KR", "UTF-16"])
+def test_xml_in_its_declared_encoding(read, encoding):
+    text = XMLBIF.lstrip().replace("UTF-8", encoding).replace("b1", "雨")
+    assert read("n.xml", text.encode(encoding))["B"].states == ("b0", "雨")
+
+
+def test_text_saved_as_utf_16(read):
+    assert read("n.bif", bif().encode("utf-16")) == read("n.bif", bif())
+
+
+def test_one_table_of_over_ten_megabytes(read):
+    assert read("n.xml", XMLBIF.replace("0.75 ", "0.75" + " " * 11_000_000)) == read(
+        "n.xml", XMLBIF
+    )
+
+
+@pytest.mark.parametrize("parent", ["", "<parents>p</parents>"])
+def test_a_vast_deterministic_table_is_refused_before_it_is_made(read, parent):
+    states = "".join(f'<state id="s{i}"/>' for i in range(5000))
+    text = f"""<smile><nodes><deterministic id="d">{states}{parent}
+    <resultingstates>{"s0 " * 5000}</resultingstates></deterministic>
+    <cpt id="p">{states}</cpt></nodes></smile>"""
+    tracemalloc.start()
+    with pytest.raises(bf.FormatError, match="limit=" if parent else "resulting states"):
+        read("n.xdsl", text)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2e7
+
+
+@pytest.fixture(params=["n.bif", "n.xml"])
+def reread(request, tmp_path):
+    def through_a_file(*variables):
+        bn.write_network(bn.network(*variables), tmp_path / request.param)
+        return bn.read_network(tmp_path / request.param)
+
+    return through_a_file
+
+
+@pytest.mark.parametrize(
+    ("states", "expected"),
+    [
+        ([True, False], None),
+        ([-3, 0, 10**30], None),
+        (["True", "1"], None),
+        ([0, "1", True, "many"], None),
+        ([np.int8(3), np.True_], [3, True]),
+        ([IntEnum("Level", "LOW").LOW, 2.0, None], ["LOW", "2.0", "None"]),
+    ],
+)
+def test_bools_and_integers_come_back_as_themselves(reread, states, expected):
+    x = bn.rv(bf.uniform(states), name="x")
+    net = reread(bn.rv(lambda v: bf.bernoulli(v == states[0]), x, name="first"))
+    assert list(map(repr, net["x"].states)) == list(map(repr, expected or states))
+    assert bn.query(net["x"], [net["first"].eq(True)]).support == (net["x"].states[0],)
+
+
+@pytest.mark.parametrize("name", ["n.bif", "n.bifxml"])
+def test_pyagrum_passes_over_the_types(tmp_path, name):
+    gum = pytest.importorskip("pyagrum")
+    x = bn.rv(bf.uniform([1, "many"]), name="x")
+    y = bn.rv(lambda v: bf.bernoulli(0.25 if v == 1 else 0.5), x, name="y")
+    bn.write_network(bn.network(y), tmp_path / name)
+    theirs = gum.loadBN(str(tmp_path / name))
+    assert theirs.cpt("y")[{"x": "1", "y": "True"}] == 0.25
+
+
+@pytest.mark.parametrize("size", [500, 501])
+def test_a_written_map_keeps_its_children(reread, size):
+    a = bn.rv(bf.uniform(range(size)), name="a")
+    m = a.map(lambda v: v + 1, name="m")
+    net = reread(bn.rv(lambda v: bf.bernoulli(v / size), m, name="e"))
+    assert net.parent_names("e") == ["m"]
+    assert bn.query(net["e"], do=[net["m"].set_to(100)])(True) == approx(100 / size)
+
+
+def test_a_written_cross_keeps_its_children(reread):
+    a, b = bn.rv(bf.bernoulli(0.25), name="a"), bn.rv(bf.uniform([0, 1]), name="b")
+    c = bn.cross(b, a, name="c")
+    e = bn.rv(lambda ba: bf.bernoulli(0.1 + 0.2 * ba[0] + 0.4 * ba[1]), c, name="e")
+    f = bn.rv(lambda x, ba: bf.bernoulli(0.5 * x + 0.25 * ba[1]), a, c, name="f")
+    g = bn.rv(lambda both: bf.bernoulli(both[0][0] / 2), bn.cross(c, e), name="g")
+    net = reread(f, g)
+    assert list(map(net.parent_names, "efg")) == [["c"], ["a", "c"], ["c", "e"]]
+    assert bn.query(net["e"], do=[net["c"].set_to("(0, True)")])(True) == approx(0.5)
+    forced = [net["a"].set_to(True), net["c"].set_to("(1, False)")]
+    assert bn.query(net["f"], do=forced)(True) == approx(0.5)
+    assert bn.query(bn.cross(*map(net.get, "efg"))).isclose(bn.query(bn.cross(e, f, g)))
+
+
+@pytest.mark.parametrize("name", ["net.bif", "net.bif.gz", "net.xml"])
+def test_files_with_no_types_keep_their_meaning(name):
+    """Commit b586147 wrote these files. Never write them again."""
+    net = bn.read_network(Path(__file__).parent / "earlier_files" / name)
+    pairs = ("(False, -1)", "(False, 2)", "(True, -1)", "(True, 2)")
+    assert {name: (x.states, net.parent_names(name)) for name, x in net.items()} == {
+        "rain": (("False", "True"), []),
+        "n": (("-1", "2"), ["rain"]),
+        "property": (("property", "a, b // c", "très bas; (0, 5]", ""), []),
+        "the sky": (("SUN", "RAIN"), ["property", "rain"]),
+        "pair": (pairs, ["rain", "n"]),
+        "table": (("False", "True"), ["rain", "n"]),
+    }
+    found = bn.posteriors(net)
+    assert [found["pair"](pair) for pair in pairs] == approx([6 / 16, 6 / 16, 1 / 16, 3 / 16])
+    assert (found["table"]("True"), found["the sky"]("RAIN")) == approx((3 / 32, 33 / 64))
+    assert found["property"].log_prob("") == approx(-400 * np.log(10))
+
+
+def test_a_missing_folder_is_reported_by_the_path_given(tmp_path):
+    with pytest.raises(FileNotFoundError) as caught:
+        bn.write_network(bn.network(bn.rv(bf.bernoulli(0.5))), tmp_path / "absent/n.bif")
+    assert caught.value.filename == str(tmp_path / "absent/n.bif")
+
+
+def test_a_stream_is_no_path():
+    with pytest.raises(bf.WrongType, match="path"):
+        bn.read_network(io.StringIO(bif()))

@@ -2,38 +2,56 @@
 
 import re
 from collections.abc import Iterator
-from itertools import product
+from itertools import count, product
+from math import prod
+from operator import getitem
 
 from bayesfold.errors import FormatError, nearest
 from bayesfold.network.formats.blocks import Source
 from bayesfold.network.formats.declared import Contents, Declared, states_by_name, states_of
 from bayesfold.network.formats.spelled import Spelled
+from bayesfold.network.formats.state_types import PROPERTY, typed_states
 
-_SKIPPED = re.compile(r'"([^"]*+)(?:"|\Z)|//[^\n]*+|/\*.*?(?:\*/|\Z)', re.S)
+_COMMENT = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
+# A property starts a statement, and is free text in which // is no comment. If its semicolon is
+# forgotten, it must not swallow the next statement.
+_PROPERTY = rf"""\s*+(?=[/pP])(?:(?:{_COMMENT})\s*+)*+(?i:property)\b(
+    (?:(?<!\w)"(?:[^"\n]*+"|[^"]*+"(?=\s*+;))|\{{[^{{}};]*+\}}|[^;}}\n]
+    |\n(?![ \t]*+(?:\(|(?i:table|default|type)\b)))*+)"""
+_SKIPPED = re.compile(
+    rf""" "([^"]*+)(?:"|\Z) | {_COMMENT}
+    | \](\s*+\{{)  # this opens a list of states, and one may be called property
+    | ;{_PROPERTY} | \{{{_PROPERTY}  # with a literal to start each branch, the search is quick""",
+    re.S | re.X,
+)
 _HEAD = re.compile(r"(network|variable|probability)\b(.*)", re.S | re.I)
 _TYPE = re.compile(r"type\s++discrete\s*+\[\s*+(\d{1,9})\s*+\]\s*+\{([^{}]*+)\}", re.I)
+_NAMED = re.compile(r"[^\s,|]")
 _BARE = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*")
 
 
 def read_bif(raw: bytes) -> Contents:
     """The states and the tables that a BIF file declares."""
     source = Source(raw, _SKIPPED)
-    variables, bodies = [], []
+    variables, bodies, typed = [], [], {}
     for head, body in source.blocks():
         if not (found := _HEAD.match(head)):
             raise source.error(
                 f"expected network, variable or probability, not {head.strip()!r:.40}"
             )
         if (kind := found[1].lower()) == "variable":
-            variables.append(_variable(source, found[2], body))
+            name, labels = _variable(source, found[2], body)
+            variables.append((name, labels))
+            if "property" in body:
+                typed[name] = typed_states(name, labels, source.properties(body))
         elif kind == "probability":
             inside = found[2].strip()
-            bracketed = inside[:1] + inside[-1:] == "()"
-            if not (bracketed and (family := source.names(inside[1:-1].replace("|", " ")))):
+            if inside[:1] + inside[-1:] != "()" or not _NAMED.search(inside[1:-1]):
                 raise source.error("expected probability ( child | parents )")
-            bodies.append((family, body))
+            bodies.append((inside[1:-1], body))
     states = states_by_name(variables)
-    return states, (_table(source, family, body, states) for family, body in bodies)
+    tables = (_table(source, head, body, states) for head, body in bodies)
+    return Contents(states, tables, typed)
 
 
 def write_bif(variables: list[Spelled]) -> bytes:
@@ -42,24 +60,22 @@ def write_bif(variables: list[Spelled]) -> bytes:
 
 
 def _variable(source: Source, head: str, body: str) -> tuple[str, list[str]]:
-    if len(names := source.names(head)) != 1:
-        raise source.error(
-            f"a variable has one name, in quotes if it holds spaces, not {names!r:.60}"
-        )
+    name = source.variable(head)
     if not (found := _TYPE.search(body)):
-        raise source.error(f"{names[0]!r} needs `type discrete [n] {{...}}`; no other is supported")
+        raise source.error(f"{name!r} needs `type discrete [n] {{...}}`; no other is supported")
     labels = source.names(found[2], int(found[1]))
     if len(labels) != int(found[1]):
-        raise source.error(f"{names[0]!r} declares {found[1]} states but lists {len(labels)}")
-    return names[0], labels
+        raise source.error(f"{name!r} declares {found[1]} states but lists {len(labels)}")
+    return name, labels
 
 
-def _table(
-    source: Source, family: list[str], body: str, states: dict[str, tuple[str, ...]]
-) -> Declared:
-    name, *parents = family
+def _table(source: Source, head: str, body: str, states: dict[str, tuple[str, ...]]) -> Declared:
+    name, *parents = source.family(head, states, commas=True)
     *axes, own = states_of(name, parents, states)
-    places = [(len(axis), {label: i for i, label in enumerate(axis)}) for axis in axes]
+    # A row's number is the sum of its labels' offsets.
+    offsets = [
+        dict(zip(axis, count(0, prod(map(len, axes[i + 1 :]))))) for i, axis in enumerate(axes)
+    ]
     numbers: list[str] = []
     rows: dict[int, int] = {}  # the default is row -1
     whole = None
@@ -67,12 +83,13 @@ def _table(
         key, bracket, values = statement.rpartition(")")
         key = key.lstrip()
         if bracket and key[:1] == "(":
-            labels, row = source.names(key[1:], len(axes)), 0
+            labels = source.names(key[1:], len(axes))
             try:
-                for label, (size, place) in zip(labels, places, strict=True):
-                    row = row * size + place[label]
-            except (KeyError, ValueError):
-                raise _unknown_row(name, labels, axes) from None
+                row = sum(map(getitem, offsets, labels))
+            except KeyError:
+                row = -1
+            if row < 0 or len(labels) != len(axes):
+                raise _unknown_row(name, labels, axes)
             found = values.replace(",", " ").split()
         else:
             word, *found = statement.replace(",", " ").split() or ["property"]
@@ -112,7 +129,8 @@ def _lines(variables: list[Spelled]) -> Iterator[str]:
     yield "network unknown {\n}\n"
     for x in variables:
         yield f"variable {_quoted(x.name)} {{\n"
-        yield f"  type discrete [ {len(x.states)} ] {{ {', '.join(labels[x.name])} }};\n}}\n"
+        yield f"  type discrete [ {len(x.states)} ] {{ {', '.join(labels[x.name])} }};\n"
+        yield f"  property {PROPERTY} = {x.types};\n}}\n" if x.types else "}\n"
     for x in variables:
         parents = f" | {', '.join(map(_quoted, x.parents))}" if x.parents else ""
         yield f"probability ( {_quoted(x.name)}{parents} ) {{\n"

@@ -4,25 +4,34 @@ Every pattern here is possessive or anchored, so the time is linear in the lengt
 """
 
 import re
-from collections.abc import Iterator
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Container, Iterator
 
 from bayesfold.errors import FormatError
 
 _BLOCK = re.compile(r"\s*+([^{}]*+)\{((?:[^{}]++|\{[^{}]*+\})*+)\}[\s;]*+")
 _QUOTED = "\x00"
+_PROPERTY = re.compile(rf"property {_QUOTED}(\d++)")
+_MOST_WORDS = 200  # in a list of names that have spaces and no quotes
 
 
 class Source:
     """A text with its comments gone and each quoted string set aside, so that splitting is safe."""
 
     def __init__(self, raw: bytes, skipped: re.Pattern[str]) -> None:
-        """`skipped` matches a comment, or a quoted string with its contents as group 1."""
+        """`skipped` matches a comment, or a quoted string with its contents as group 1.
+
+        Group 2, if there is one, is text to leave alone. A later one is a property, after one mark.
+        """
+        if raw.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+            raw = raw.decode("utf-16", "replace").encode(errors="replace")
         text = raw.decode("utf-8-sig", "surrogateescape")  # an odd byte matters only in a name
         if _QUOTED in text:
             raise FormatError("it is not UTF-8 text, since it holds a zero byte; save it as that")
         self._strings: list[str] = []
         self.text = skipped.sub(self._set_aside, text.replace("\r\n", "\n").replace("\r", "\n"))
         self._at = 0
+        self._spaced = False  # whether some variable's name holds spaces but has no quotes
 
     def blocks(self) -> Iterator[tuple[str, str]]:
         """The head and the body of each block."""
@@ -36,11 +45,50 @@ class Source:
     def names(self, text: str, count: int | None = None) -> list[str]:
         """The names in a list, split at commas and spaces, or at commas alone to give `count`."""
         words = text.replace(",", " ").split()
-        if count is not None and len(words) != count and text.count(",") == count - 1:
-            words = [word.strip() for word in text.split(",")] if _QUOTED not in text else words
+        if count is not None and len(words) != count and _QUOTED not in text:
+            for comma in (",", ", "):  # a comma with no space may be inside a name, as in (0,5]
+                if text.count(comma) == count - 1:
+                    return [word.strip() for word in text.split(comma)]
         if _QUOTED in text:
             return [self._strings[int(w[1:])] if w[0] == _QUOTED else w for w in words]
         return words
+
+    def properties(self, body: str) -> list[str]:
+        """The text of each property in a block."""
+        return [self._strings[int(number)] for number in _PROPERTY.findall(body)]
+
+    def variable(self, text: str) -> str:
+        """The name that a variable is declared by. bnlearn puts no quotes round its spaces."""
+        words = self.names(text)
+        if len(words) > 1 and _QUOTED not in text:
+            self._spaced = True
+            return " ".join(text.split())
+        if len(words) != 1:
+            raise self.error(f"a variable has one name, not {words!r:.60}")
+        return words[0]
+
+    def family(self, text: str, declared: Container[str], *, commas: bool) -> list[str]:
+        """The names in `child | parents`. `commas` says that one piece between them is one name."""
+        if not self._spaced or _QUOTED in text:
+            return self.names(text.replace("|", " "))
+        child, _, parents = text.partition("|")
+        names = []
+        for i, piece in enumerate([child, *(parents.split(", ") if commas else [parents])]):
+            whole = " ".join(piece.split())
+            one = whole in declared and (commas or not i)
+            names += [whole] if one else self._parted(whole, declared)
+        return names
+
+    def _parted(self, text: str, declared: Container[str]) -> list[str]:
+        """The one way to read some words as declared names, or else the words themselves."""
+        words = text.replace(",", " ").split()
+        ways: list[list[list[str]]] = [[[]]]  # up to two, for each number of words read
+        for stop in range(1, min(len(words), _MOST_WORDS) + 1):
+            lasts = [(start, " ".join(words[start:stop])) for start in range(stop) if ways[start]]
+            ways.append([[*way, x] for at, x in lasts if x in declared for way in ways[at]][:2])
+        if len(ways[-1]) > 1:
+            raise FormatError(f"{text!r:.80} names either {ways[-1][0]} or {ways[-1][1]}")
+        return ways[-1][0] if ways[-1] and len(words) <= _MOST_WORDS else words
 
     def error(self, problem: str) -> FormatError:
         """An error in the block that is being read."""
@@ -49,8 +97,11 @@ class Source:
         return FormatError(f"line {line}: {problem}")
 
     def _set_aside(self, found: re.Match[str]) -> str:
+        if found.lastindex == 2:
+            return found[0]
         lines = "\n" * found[0].count("\n")
-        if found[1] is None:
+        if found.lastindex is None:
             return " " + lines
-        self._strings.append(found[1])
-        return f" {_QUOTED}{len(self._strings) - 1} {lines}"
+        self._strings.append(found[found.lastindex])
+        string = f" {_QUOTED}{len(self._strings) - 1} {lines}"
+        return f"{found[0][0]} property{string};" if found.lastindex > 2 else string

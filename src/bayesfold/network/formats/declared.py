@@ -1,11 +1,11 @@
 """What a file says about each variable, and the one builder that checks it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from itertools import repeat
 from math import nan, prod
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from toolz import concat
@@ -27,15 +27,20 @@ class Declared(NamedTuple):
 
     name: str
     parents: list[str]
-    numbers: list[str]
+    numbers: Iterable[str]  # not read until the table is known to be within the limit
     child_slowest: bool = False  # otherwise the child varies fastest
     # For tables given row by row: where each row stands in `numbers`, and where the default does.
     rows: dict[int, int] | None = None
     default: int | None = None
 
 
-# Each variable's states, and the tables. Those may come lazily, so that the limit can stop them.
-Contents: TypeAlias = tuple[dict[str, tuple[str, ...]], Iterable[Declared]]
+class Contents(NamedTuple):
+    """All that a file declares."""
+
+    labels: dict[str, tuple[str, ...]]  # of each variable's states
+    tables: Iterable[Declared]  # they may come lazily, so that the limit can stop them
+    typed: Mapping[str, Sequence[str | int]] = {}  # the states, where they are not the labels
+    weights: bool = False  # whether a row may have any sum
 
 
 def states_by_name(variables: list[tuple[str, list[str]]]) -> dict[str, tuple[str, ...]]:
@@ -67,10 +72,9 @@ def states_of(
     return [states[name] for name in (*parents, child)]
 
 
-def build_network(
-    states: dict[str, tuple[str, ...]], tables: Iterable[Declared], limit: float
-) -> Network[str]:
+def build_network(contents: Contents, limit: float) -> Network[str | int]:
     """The network, whose tables may hold `limit` entries in all."""
+    states, tables, typed, weights = contents
     parents: dict[str, list[str]] = {}
     numbers: list[str] = []
     layouts, entries = [], 0
@@ -90,13 +94,14 @@ def build_network(
     for name in states:
         if name not in parents:
             raise FormatError(f"{name!r} has no table")
-    probs, logs = _probabilities(numbers, layouts)
+    probs, logs = _probabilities(numbers, layouts, weights)
     factors = {
         layout.table.name: Factor(layout.of(probs), None if logs is None else layout.of(logs))
         for layout in layouts
     }
+    values = {name: tuple(typed.get(name, labels)) for name, labels in states.items()}
     try:
-        return assembled(parents, states, factors)
+        return assembled(parents, values, factors)
     except InvalidInput as error:
         raise FormatError(str(error)) from None
 
@@ -132,6 +137,7 @@ def _row_name(axes: list[tuple[str, ...]], row: int | None) -> str:
 def _row_by_row(table: Declared, axes: list[tuple[str, ...]], width: int) -> list[str]:
     """The table's numbers with the child varying fastest, once none is known to be missing."""
     height, numbers = prod(map(len, axes)), table.numbers
+    numbers = numbers if isinstance(numbers, list) else list(numbers)
     if table.rows is None and len(numbers) != height * width:
         found = f"{len(numbers):,} numbers, not {height * width:,}"
         raise FormatError(f"the table of {table.name!r} has {found}")
@@ -143,7 +149,9 @@ def _row_by_row(table: Declared, axes: list[tuple[str, ...]], width: int) -> lis
     return numbers
 
 
-def _probabilities(numbers: list[str], layouts: list[_Layout]) -> tuple[Reals, Reals | None]:
+def _probabilities(
+    numbers: list[str], layouts: list[_Layout], weights: bool
+) -> tuple[Reals, Reals | None]:
     """All the numbers, with each row summing to 1; and their logarithms, if any is faint."""
 
     def refuse(at: int, problem: str) -> FormatError:
@@ -154,19 +162,19 @@ def _probabilities(numbers: list[str], layouts: list[_Layout]) -> tuple[Reals, R
         values = np.fromiter(map(float, numbers), float, len(numbers))
     except ValueError:
         values = np.array([_number_or_nan(text) for text in numbers])
-    if not (sane := (values >= 0) & (values < 2)).all():
+    if not (sane := (values >= 0) & (values < (1e290 if weights else 2))).all():
         wrong = int(sane.argmin())
         raise refuse(wrong, f"holds {numbers[wrong]:.40}, which is no probability")
     widths = np.repeat(*np.array([(x.width, (x.stop - x.start) // x.width) for x in layouts]).T)
     starts = np.cumsum(widths) - widths
     sums = np.add.reduceat(values, starts)
     drift = np.abs(sums - 1)
-    if drift.max() > ROUNDING:
-        row = int(np.argmax(drift > ROUNDING))
+    if (unfit := sums < FAINT if weights else drift > ROUNDING).any():
+        row = int(unfit.argmax())
         raise refuse(starts[row], f"sums to {sums[row]:.6g}, not 1")
     # Dividing only on real drift keeps the numbers as they were typed.
     probs = values / np.repeat(np.where(drift > 1e-15, sums, 1), widths)
-    places = np.flatnonzero(values < FAINT).tolist()
+    places = np.flatnonzero(np.minimum(values, probs) < FAINT).tolist()
     spelled = list(map(numbers.__getitem__, places))
     try:
         exact = {text: Decimal(text) for text in set(spelled)}

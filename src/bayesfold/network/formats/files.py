@@ -2,13 +2,14 @@
 
 import gzip
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-from bayesfold.data.files import read_bytes
+from bayesfold.data.files import as_path, read_bytes
 from bayesfold.errors import FormatError
 from bayesfold.network.formats.bif import read_bif, write_bif
 from bayesfold.network.formats.declared import build_network
@@ -21,13 +22,19 @@ from bayesfold.typevars import S
 F = TypeVar("F")
 
 _XMLBIF = (".xml", ".xmlbif", ".bifxml")
-_READERS = {".bif": read_bif, **dict.fromkeys([*_XMLBIF, ".xdsl"], read_xml), ".net": read_net}
+_READERS = {
+    ".bif": read_bif,
+    **dict.fromkeys([*_XMLBIF, ".xdsl"], read_xml),
+    **dict.fromkeys([".net", ".hugin"], read_net),
+}
+_MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*+<")
 _WRITERS = {".bif": write_bif, **dict.fromkeys(_XMLBIF, write_xmlbif)}
 
 
-def read_network(path: str | os.PathLike[str], *, limit: float = 20_000_000) -> Network[str]:
-    """Read BIF, XMLBIF 0.3, Hugin NET or GeNIe XDSL. States are strings.
+def read_network(path: str | os.PathLike[str], *, limit: float = 20_000_000) -> Network[str | int]:
+    """Read BIF, XMLBIF 0.3, Hugin NET or GeNIe XDSL.
 
+    States are strings, but for the bools and integers that `write_network` wrote.
     The tables may hold `limit` entries in all, and the text, once unzipped, five bytes for each.
 
     >>> from bayesfold.network import query
@@ -37,10 +44,12 @@ def read_network(path: str | os.PathLike[str], *, limit: float = 20_000_000) -> 
     ...     query(read_network(Path(folder, "coin.bif"))["C"])
     weighted({'H': 0.6, 'T': 0.4})
     """
-    file = Path(path)
+    file = as_path(path)
     try:
         read, zipped = _format(file, _READERS)
-        return build_network(*read(read_bytes(file, 5 * limit, zipped=zipped)), limit)
+        raw = read_bytes(file, 5 * limit, zipped=zipped)
+        # Weka and JavaBayes also save XMLBIF as .bif.
+        return build_network(read_xml(raw) if _MARKUP.match(raw) else read(raw), limit)
     except FormatError as error:
         raise type(error)(f"{file.name}: {error}") from None
 
@@ -53,14 +62,24 @@ def write_network(net: Network[S], path: str | os.PathLike[str]) -> None:
     >>> with TemporaryDirectory() as folder:
     ...     write_network(network(rv(bernoulli(0.2), name="rain")), Path(folder, "rain.xml"))
     ...     read_network(Path(folder, "rain.xml"))["rain"]
-    <RV rain: 'False', 'True'>
+    <RV rain: False, True>
     """
-    write, zipped = _format(Path(path), _WRITERS)
-    content, file = write(spelled(require_network(net))), Path(path).resolve()
+    file = as_path(path)
+    write, zipped = _format(file, _WRITERS)
+    content = write(spelled(require_network(net)))
+    try:
+        _replace(file.resolve(), gzip.compress(content, mtime=0) if zipped else content)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        raise OSError(error.errno, error.strerror, str(file)) from None  # not the draft's name
+
+
+def _replace(file: Path, content: bytes) -> None:
     with TemporaryDirectory(dir=file.parent) as folder:
         draft = Path(folder, file.name)
         with draft.open("wb") as stream:
-            stream.write(gzip.compress(content, mtime=0) if zipped else content)
+            stream.write(content)
             stream.flush()
             os.fsync(stream.fileno())
         if file.exists():
@@ -70,6 +89,7 @@ def write_network(net: Network[S], path: str | os.PathLike[str]) -> None:
 
 def _format(file: Path, formats: Mapping[str, F]) -> tuple[F, bool]:
     suffix = "." + file.name.lower().removesuffix(".gz").rpartition(".")[2]
+    suffix = suffix.rstrip("0123456789")  # JavaBayes adds the version, as in .xml03
     if suffix not in formats:
         raise FormatError(f"the name must end in one of {', '.join(formats)}, or that and .gz")
     return formats[suffix], file.suffix.lower() == ".gz"

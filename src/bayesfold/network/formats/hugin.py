@@ -9,6 +9,9 @@ from bayesfold.network.formats.declared import Contents, Declared, states_by_nam
 _SKIPPED = re.compile(r'"((?:[^"\\]++|\\.?)*+)(?:"|\Z)|%[^\n]*+', re.S)
 _CLASS = re.compile(r"\s*+class\s++[^\s{]++\s*+\{")
 _PUNCTUATION = str.maketrans("(),|", "    ")
+_HEAD = re.compile(
+    r"\s*+(?:net\s*+|(?:discrete\s++)?node\s(.*)|potential\s*+\((.*)\)\s*+)", re.S | re.I
+)
 _ESCAPE = re.compile(r'\\(["\\])')
 
 
@@ -17,24 +20,37 @@ def read_net(raw: bytes) -> Contents:
     source = Source(raw, _SKIPPED)
     if (found := _CLASS.match(source.text)) and (text := source.text.rstrip()).endswith("}"):
         source.text = "\n" * found[0].count("\n") + text[found.end() : -1]
-    variables, tables = [], []
+    variables, potentials = [], []
     for head, body in source.blocks():
-        # A class's own attributes stand loose before its first node.
-        words = source.names(head.rpartition(";")[2].translate(_PUNCTUATION))
+        head = head.rpartition(";")[2]  # a class's own attributes stand loose before its first node
         pairs = (statement.partition("=") for statement in body.split(";"))
         fields = {key.strip().lower(): value.translate(_PUNCTUATION) for key, _, value in pairs}
-        kind = [word.lower() for word in words[:-1]]
-        if words[1:] and words[0].lower() == "potential":
-            if fields.get("model_data", "").strip() or "data" not in fields:
-                raise source.error(f"{words[1]!r} needs a plain table; formulas are not supported")
-            tables.append(Declared(words[1], words[2:], fields["data"].split()))
-        elif kind in (["node"], ["discrete", "node"]):
-            variables.append((words[-1], _states(source, fields)))
-        elif [word.lower() for word in words] != ["net"]:
+        if not (found := _HEAD.fullmatch(head)):
             raise source.error(
-                f"only discrete chance nodes are supported, not {' '.join(words)!r:.80}"
+                f"only discrete chance nodes are supported, not {head.strip()!r:.80}"
             )
-    return states_by_name(variables), tables
+        if found[1] is not None:
+            variables.append((source.variable(found[1]), _states(source, fields)))
+        elif found[2] is not None:
+            if not source.names(found[2].replace("|", " ")):
+                raise source.error("expected potential ( child | parents )")
+            if fields.get("model_data", "").strip() or (body.strip() and "data" not in fields):
+                raise source.error(
+                    f"{head.strip()!r:.80} needs a plain table; formulas are not supported"
+                )
+            potentials.append((found[2], fields.get("data")))
+    states = states_by_name(variables)
+    tables = (_table(source, head, data, states) for head, data in potentials)
+    return Contents(states, tables, weights=True)
+
+
+def _table(
+    source: Source, head: str, data: str | None, states: dict[str, tuple[str, ...]]
+) -> Declared:
+    name, *parents = source.family(head, states, commas=False)
+    if data is None:  # an empty potential weighs all states alike
+        return Declared(name, parents, ["1"] * len(states.get(name, ())), rows={}, default=0)
+    return Declared(name, parents, data.split())
 
 
 def _states(source: Source, fields: dict[str, str]) -> list[str]:

@@ -3,32 +3,48 @@
 from __future__ import annotations
 
 from codecs import BOM_UTF8
-from xml.etree.ElementTree import Element, ParseError, SubElement, indent, tostring
+from math import prod
+from typing import TYPE_CHECKING
 
-from defusedxml.ElementTree import fromstring
-
-from bayesfold.data.files import Oversized
 from bayesfold.errors import FormatError
-from bayesfold.network.formats.declared import Contents, Declared, states_by_name
+from bayesfold.network.formats.declared import Contents, Declared, states_by_name, states_of
 from bayesfold.network.formats.spelled import Spelled
+from bayesfold.network.formats.state_types import PROPERTY, typed_states
+
+if TYPE_CHECKING:
+    from lxml.etree import Element
 
 
 def read_xml(raw: bytes) -> Contents:
     """The states and the tables of either format, which the root element tells apart."""
+    from lxml import etree
+
+    # One table's text may pass the 10 MB that the parser allows without `huge_tree`.
+    parser = etree.XMLParser(
+        resolve_entities=False,
+        no_network=True,
+        huge_tree=True,
+        remove_comments=True,
+        remove_pis=True,
+    )
     try:
-        root = fromstring(raw.removeprefix(BOM_UTF8).lstrip())  # entities are refused
-    except (ParseError, ValueError, LookupError) as error:
+        root = etree.fromstring(raw.removeprefix(BOM_UTF8).lstrip(), parser)
+    except etree.XMLSyntaxError as error:
         raise FormatError(f"it is not plain XML: {error}") from None
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
-        element.attrib = {key.lower(): value for key, value in element.items()}
+    dtd = root.getroottree().docinfo.internalDTD
+    undeclared = any("ENTITY" in entry.type_name for entry in parser.error_log)
+    if undeclared or (dtd is not None and dtd.entities()):
+        raise FormatError("it is not plain XML: entities are refused")
+    for element in root.iter("*"):
+        element.tag = str(element.tag).rpartition("}")[2].lower()
     if root.tag not in ("bif", "smile"):
-        raise FormatError(f"expected <BIF> or <smile>, not <{root.tag}>")
+        raise FormatError(f"expected <BIF> or <smile>, not <{root.tag!s}>")
     return _xmlbif(root) if root.tag == "bif" else _xdsl(root)
 
 
 def write_xmlbif(variables: list[Spelled]) -> bytes:
     """The text of an XMLBIF 0.3 file."""
+    from lxml.etree import Element, SubElement, tostring
 
     def add(parent: Element, tag: str, texts: list[str]) -> None:
         for text in texts:
@@ -43,17 +59,23 @@ def write_xmlbif(variables: list[Spelled]) -> bytes:
         element = SubElement(net, "VARIABLE", TYPE="nature")
         add(element, "NAME", [x.name])
         add(element, "OUTCOME", x.states)
+        add(element, "PROPERTY", [f"{PROPERTY} = {x.types}"] if x.types else [])
     for x in variables:
         element = SubElement(net, "DEFINITION")
         add(element, "FOR", [x.name])
         add(element, "GIVEN", x.parents)
         add(element, "TABLE", ["\n        ".join(map(" ".join, x.rows))])
-    indent(root)
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'.encode()
+    text = tostring(root, encoding="unicode", pretty_print=True)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}'.encode()
 
 
 def _texts(element: Element, tag: str) -> list[str]:
-    return ["".join(child.itertext()).strip() for child in element.findall(tag)]
+    texts = ("".join(x.itertext()) if len(x) else x.text or "" for x in element.iterchildren(tag))
+    return list(map(str.strip, texts))
+
+
+def _attribute(element: Element, name: str, default: str = "") -> str:
+    return next((value for key, value in element.items() if key.lower() == name), default)
 
 
 def _one(element: Element, tag: str, owner: str) -> str:
@@ -65,46 +87,51 @@ def _one(element: Element, tag: str, owner: str) -> str:
 def _xmlbif(root: Element) -> Contents:
     if len(root.findall("network")) != 1:
         raise FormatError("<BIF> needs one <NETWORK>")
-    variables, tables = [], []
+    variables, tables, typed = [], [], {}
     for element in root.findall("network/variable"):
         name = _one(element, "name", "each <VARIABLE>")
-        if (kind := element.get("type", "nature").lower()) not in ("nature", "chance", "discrete"):
+        if (kind := _attribute(element, "type", "nature").lower()) not in (
+            "nature",
+            "chance",
+            "discrete",
+        ):
             raise FormatError(f"{name!r} is a {kind} node, and only chance nodes are supported")
-        variables.append((name, _texts(element, "outcome")))
+        labels = _texts(element, "outcome")
+        variables.append((name, labels))
+        typed[name] = typed_states(name, labels, _texts(element, "property"))
     for element in root.findall("network/definition"):
         name = _one(element, "for", "each <DEFINITION>")
         numbers = _one(element, "table", repr(name)).split()
         tables.append(Declared(name, _texts(element, "given"), numbers))
-    return states_by_name(variables), tables
+    return Contents(states_by_name(variables), tables, typed)
 
 
 def _xdsl(root: Element) -> Contents:
     if root.find("dynamic") is not None:
         raise FormatError("dynamic networks are not supported")
     nodes = root.findall("nodes/*")
-    by_agrum = any("agrum" in genie.get("app", "").lower() for genie in root.iter("genie"))
-    if by_agrum and any(len(text.split()) > 1 for text in _texts(root, "nodes/*/parents")):
+    by_agrum = any("agrum" in _attribute(genie, "app").lower() for genie in root.iter("genie"))
+    if by_agrum and any(len(text.split()) > 1 for x in nodes for text in _texts(x, "parents")):
         raise FormatError("aGrUM orders XDSL parents unlike GeNIe; save it from there as XMLBIF")
     for node in nodes:
         if node.tag not in ("cpt", "deterministic"):
             raise FormatError(
-                f"{_id(node)!r} is a <{node.tag}>; only cpt and deterministic are read"
+                f"{_id(node)!r} is a <{node.tag!s}>; only cpt and deterministic are read"
             )
     states = states_by_name([(_id(node), list(map(_id, node.findall("state")))) for node in nodes])
-    return states, (_xdsl_table(node, states[_id(node)]) for node in nodes)
+    return Contents(states, (_xdsl_table(node, states) for node in nodes))
 
 
-def _xdsl_table(node: Element, labels: tuple[str, ...]) -> Declared:
+def _xdsl_table(node: Element, states: dict[str, tuple[str, ...]]) -> Declared:
     name, parents = _id(node), " ".join(_texts(node, "parents")).split()
     if node.tag == "cpt":
         return Declared(name, parents, _one(node, "probabilities", repr(name)).split())
     results = _one(node, "resultingstates", repr(name)).split()
-    if len(results) * len(labels) > 1e8:
-        raise Oversized(f"the table of {name!r} has more than 100,000,000 entries")
-    return Declared(
-        name, parents, ["01"[label == result] for result in results for label in labels]
-    )
+    *axes, labels = states_of(name, parents, states)
+    if len(results) != (height := prod(map(len, axes))):
+        raise FormatError(f"{name!r} has {len(results):,} resulting states, not {height:,}")
+    return Declared(name, parents, ("01"[x == result] for result in results for x in labels))
 
 
 def _id(element: Element) -> str:
-    return element.get("id", "")
+    return _attribute(element, "id")

@@ -10,6 +10,8 @@ import numpy as np
 from bayesfold.arrays.logspace import FAINT, decimal_of
 from bayesfold.errors import FormatError
 from bayesfold.network.engine.solve import Factor
+from bayesfold.network.formats.state_types import types_of
+from bayesfold.network.formats.views import family_table
 from bayesfold.network.networks import Network
 from bayesfold.typevars import S
 
@@ -21,20 +23,24 @@ class Spelled(NamedTuple):
 
     name: str
     states: list[str]
+    types: str  # see `state_types`
     parents: list[str]
     rows: list[list[str]]
 
 
 def spelled(net: Network[S]) -> list[Spelled]:
     """Each variable, with enum members by name and other states as `str` gives them."""
-    variables = []
+    variables, names = [], {x.node: name for name, x in net.items()}
     for name, x in net.items():
         states = [str(state.name if isinstance(state, Enum) else state) for state in x.states]
         if len(set(states)) < len(states):
             raise FormatError(f"two states of {name!r} would be written alike: {states!r:.200}")
         for text in filter(_UNWRITABLE.search, [name, *states]):
             raise FormatError(f"a network file cannot hold the control character in {text!r}")
-        variables.append(Spelled(name, states, net.parent_names(name), _rows(x.node.factor())))
+        parents, table = family_table(x, names)
+        variables.append(
+            Spelled(name, states, types_of(x.states), [names[p] for p in parents], _rows(table))
+        )
     return variables
 
 
