@@ -71,10 +71,11 @@ def test_a_full_disk_costs_only_time(run):
     assert run("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99))") == "1001 0"
 
 
-@pytest.mark.parametrize("module", ["numba", "numba.np.arraymath"], ids=["loads", "compiles"])
+@pytest.mark.parametrize("module", ["numba", "numpy.ma", "numba.np.arraymath"])
 def test_a_fork_while_a_thread_is_in_numba(run, module):
     code = f"""import os, signal, sys, threading, time
-def work(): return Kernel(adding.add).suited_to(1e9)(1)
+import numpy as np
+def work(): return Kernel(adding.add).suited_to(1e9)(np.ones(1, int)).item()
 threading.Thread(target=work).start()
 while {module!r} not in sys.modules: time.sleep(0.001)
 if not (child := os.fork()):

@@ -11,7 +11,7 @@ import os
 import pickle
 import sys
 from collections.abc import Callable
-from concurrent import futures
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from threading import RLock, current_thread, main_thread
 from types import FunctionType
@@ -36,7 +36,7 @@ _ALLOCATING: set[object] = set()
 _KERNELS: dict[tuple[object, int], object] = {}
 
 # A child would inherit locks that no thread is left to release, so a fork waits for the compiler.
-# Hooks run last first: `futures` has imported `logging`, whose lock must be taken after this one.
+# Hooks run last first: `concurrent` has imported `logging`, whose lock must be taken after ours.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
@@ -73,10 +73,10 @@ class Kernel(Generic[F]):
         if operations < _LONG_JOB or current_thread() is not main_thread():
             return function(_NEVER, *args, **kwargs)
         # Machine code hears no signals. It runs in another thread, while this one listens.
-        halt, pool = _NEVER.copy(), futures.ThreadPoolExecutor(1)
+        halt, pool = _NEVER.copy(), ThreadPoolExecutor(1)
         try:
             job = pool.submit(function, halt, *args, **kwargs)
-            while futures.wait([job], timeout=0.1).not_done:
+            while wait([job], timeout=0.1).not_done:
                 pass
             return job.result()
         finally:
@@ -110,6 +110,7 @@ def _compile(function: F) -> F:
     options = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
     if not _PREPARED:
         _compile_halted(numba)
+        cast("_Numba", numba).typeof(_NEVER)  # its first array imports more, which needs the lock
     if (module := function.__module__) not in _PREPARED:
         for helper in vars(sys.modules[module]).values():
             if isinstance(helper, FunctionType) and helper.__module__ == module:
