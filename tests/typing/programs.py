@@ -98,7 +98,7 @@ def right() -> None:
     assert_type(bn.query(bn.cross(mood, loud), [act.eq(Action.CRY)]), Dist[tuple[Attitude, bool]])
     assert_type(bn.posteriors(bn.network(loud))[act], Dist[Action])
     assert_type(bn.most_probable(bn.network(loud)).values[mood], Attitude)
-    assert_type(bn.query(bn.read_network("x.bif")["x"]), Dist[str])
+    assert_type(bn.query(bn.read_network("x.bif")["x"]), Dist[str | int])
 
     assert_type(bs.fit_markov([seen], 1).next(seen), Dist[Action])
     hmm = bs.hidden_markov(prior, bf.certainly, maia)
