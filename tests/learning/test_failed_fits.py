@@ -9,6 +9,7 @@ from scipy import special, stats
 
 import bayesfold as bf
 from bayesfold import learning as bl
+from bayesfold import sequences as bs
 
 HUMPS = bf.sample(bf.mixture([(1, bf.normal(55, 6)), (2, bf.normal(80, 6))]), 3000, rng=0)
 COUNTS = bf.sample(bf.mixture([(1, bf.poisson(2)), (1, bf.poisson(20))]), 300, rng=0)
@@ -169,3 +170,29 @@ def test_too_many_weights_are_refused():
     laws = [bf.weibull(1 + i / 100, 1) for i in range(1000)]
     with pytest.raises(bf.TooLarge, match="weights"):
         bl.fit_mixture(laws, np.linspace(1, 2, 300_000))
+
+
+def sticky(stay, emission):
+    return bs.hidden_markov(
+        bf.bernoulli(0.5), lambda s: bf.bernoulli(stay if s else 1 - stay), emission
+    )
+
+
+def test_hidden_states_that_never_part_have_not_converged():
+    truth = sticky(0.95, lambda s: bf.bernoulli(0.9 if s else 0.1))
+    seen = truth.simulate(1000, rng=0).observations
+    assert not bs.fit_hidden_markov(sticky(0.8, lambda _: bf.bernoulli(0.5)), [seen]).converged
+    assert bs.fit_hidden_markov(truth, [seen]).converged
+
+
+def test_hidden_states_may_differ_only_in_what_follows():
+    def move(s):
+        return bf.uniform([s, (s + 1) % 4])
+
+    start = bs.hidden_markov(bf.certainly(0), move, lambda s: bf.certainly("aaab"[s]))
+    assert bs.fit_hidden_markov(start, ["aaabb" * 20]).converged
+
+
+def test_a_collapsed_hidden_state_has_not_converged():
+    start = sticky(0.8, lambda s: bf.normal(900 if s else 60, 10))
+    assert not bs.fit_hidden_markov(start, [[*HUMPS[:50], 899.0]]).converged

@@ -11,7 +11,7 @@ import numpy as np
 from toolz import concat
 
 from bayesfold.arrays.lazy import subset
-from bayesfold.arrays.logspace import FAINT, Reals
+from bayesfold.arrays.logspace import FAINT, Reals, exps_of
 from bayesfold.arrays.moments import Moments
 from bayesfold.arrays.special import LOG_TWO_PI
 from bayesfold.core.dist import Dist
@@ -121,10 +121,19 @@ def _has_constant_column(seen: Observations[T]) -> bool:
     return bool((shares @ (rows - means) ** 2 <= (1e-12 * means) ** 2).any())
 
 
-def twins(laws: Sequence[Distribution[T]], seen: Observations[T]) -> set[int]:
-    """The positions of laws that the data can hardly tell from another, and EM may never part."""
+def twins(
+    laws: Sequence[Distribution[T]], seen: Observations[T], moves: Reals | None = None
+) -> set[int]:
+    """The positions of laws that the data can hardly tell from another, and EM may never part.
+
+    With a chain's `moves`, what follows the two must be alike as well.
+    """
     some = Observations(subset(seen.values, np.arange(0, len(seen), len(seen) // 64 + 1)))
-    logs = np.maximum(Laws(laws).log_probs(some), -1e6)
-    order = np.argsort(logs @ np.sqrt(np.arange(1, len(some) + 1))).tolist()
-    alike = np.abs(np.diff(logs[order], axis=0)).mean(axis=1) < 1e-2
+    ahead = [np.maximum(Laws(laws).log_probs(some), -1e6)]
+    while moves is not None and len(ahead) <= min(len(laws), 32):
+        top = ahead[-1].max(axis=0)
+        ahead.append(np.log(moves @ exps_of(ahead[-1] - top) + 1e-300) + top)
+    logs = np.array(ahead)
+    order = np.argsort(logs.sum(axis=0) @ np.sqrt(np.arange(1, len(some) + 1))).tolist()
+    alike = np.abs(np.diff(logs[:, order], axis=1)).mean(axis=2).max(axis=0) < 1e-2
     return set(concat(compress(pairwise(order), alike)))

@@ -20,7 +20,7 @@ from bayesfold.learning.fit import (
     faint_and_gaining,
     run_to_end,
 )
-from bayesfold.learning.refitting import Refitter
+from bayesfold.learning.refitting import Refitter, twins
 from bayesfold.learning.smoothing import smoothed_rows
 from bayesfold.sequences.hidden.gaps import timeline
 from bayesfold.sequences.hidden.model import HiddenMarkov, require_hidden_markov
@@ -91,7 +91,15 @@ def _fits(
             still_moving=faint_and_gaining(earlier, moves),
         )
 
-    return ascent(step, hmm.arrays, tolerance)
+    def twin_states(model: Numbered[X]) -> set[int]:
+        return twins(model.laws, data, exps_of(model.log_moves))
+
+    def sound(model: Numbered[X]) -> bool:
+        return not (
+            refit.collapsed or ((found := twin_states(model)) and found & twin_states(hmm.arrays))
+        )
+
+    return ascent(step, hmm.arrays, tolerance, sound)
 
 
 def _named(states: Sequence[S], fit: Fit[Numbered[X]]) -> Fit[HiddenMarkov[S, X]]:
