@@ -128,11 +128,16 @@ def whole_number(name: str, value: SupportsIndex, least: int = 0) -> int:
     return index(value)
 
 
-def within_limit(what: str, size: float, unit: str, limit: float, advice: str) -> None:
-    """Refuse a job whose size passes the limit."""
+def checked_limit(limit: float) -> float:
+    """The argument, which must be a number."""
     if not isinstance(limit, (int, float, Real)) or limit != limit:
         raise WrongType(f"limit= must be a number, which may be math.inf, not {limit!r}")
-    if size > limit:
+    return limit
+
+
+def within_limit(what: str, size: float, unit: str, limit: float, advice: str) -> None:
+    """Refuse a job whose size passes the limit."""
+    if size > checked_limit(limit):
         shown = f"{size:,.0f}" if size < 1e12 else f"{size:.1e}" if size < 1e300 else None
         needed = shown or f"1e+{min(log10(size), 1e9):.0f}"
         raise TooLarge(f"{what} needs {needed} {unit}, and the limit is {limit:,.0f}. {advice}")

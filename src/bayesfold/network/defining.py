@@ -12,7 +12,7 @@ from bayesfold.core.dist import Dist, branches, require_finite
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.models import Table, star
 from bayesfold.data.columns import encode
-from bayesfold.errors import InvalidInput, WrongType, within_limit
+from bayesfold.errors import InvalidInput, WrongType, checked_limit, within_limit
 from bayesfold.network.engine.solve import Factor
 from bayesfold.network.nodes import Variable
 from bayesfold.network.variables import MAX_CALLS, RV, combinations, crossed
@@ -76,7 +76,13 @@ def rv(
     dists = list(branches(model if keyed else star(model), cases))
     states, columns = encode(concat(d.outcomes for d in dists))
     entries = len(rows) * len(states)
-    within_limit("the table", entries, "entries", limit * (MAX_OUTCOMES / MAX_CALLS), RAISE_LIMIT)
+    within_limit(
+        "the table",
+        entries,
+        "entries",
+        checked_limit(limit) * (MAX_OUTCOMES / MAX_CALLS),
+        RAISE_LIMIT,
+    )
     cells = np.repeat(np.arange(len(dists)), [len(d.outcomes) for d in dists]), columns
     floats = [d.weights.floats() for d in dists]
     probs, logs = np.zeros((len(dists), len(states))), None

@@ -13,6 +13,7 @@ from bayesfold.arrays.indexing import ravelled, unravelled
 from bayesfold.arrays.logspace import Chances, log_sum_by
 from bayesfold.core.dist import Dist
 from bayesfold.core.normalising import from_chances
+from bayesfold.errors import checked_limit
 from bayesfold.network.engine.contract import LOG_MAX, MARGINALS, Task
 from bayesfold.network.engine.plan import CONDITIONAL, EVERYTHING, JOINT, KEPT
 from bayesfold.network.engine.solve import MAX_ENTRIES
@@ -101,7 +102,7 @@ def posteriors(
     facts = facts_of(evidence)
     engine, roles, states, numbers, _ = pose(facts, graph=require_network(net).graph)
     plan = engine.plan(roles, EVERYTHING, runs=3)
-    if 2 * plan.fixed > limit:
+    if 2 * plan.fixed > checked_limit(limit):
         # One at a time, each question can still prune what lies below it.
         each = {x: _posterior(x, facts, evidence, limit) for x in reversed(net.nodes)}
         return Posteriors(net, each.__getitem__)

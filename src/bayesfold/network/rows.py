@@ -16,7 +16,7 @@ from bayesfold.arrays.logspace import Chances, Codes, log_sum, logs_of
 from bayesfold.core.rows import DistRows
 from bayesfold.data.matching import UNKNOWN, Matcher, by_name
 from bayesfold.data.tables import MAX_CELLS, Column, TableLike, read_table
-from bayesfold.errors import ImpossibleEvidence, UnknownName, nearest, within_limit
+from bayesfold.errors import ImpossibleEvidence, UnknownName, checked_limit, nearest, within_limit
 from bayesfold.network.engine.plan import CONDITIONAL, KEPT, OBSERVED, RISKY, Plan, Roles
 from bayesfold.network.engine.solve import MAX_ENTRIES, Engine, Factor
 from bayesfold.network.networks import Network, require_network
@@ -43,7 +43,7 @@ class RowGroup(NamedTuple):
         """A few rows at a time, with their `states` for the engine."""
         fixed, per_row = self.plan.fixed, max(self.plan.per_row, 1)
         wanted = max(max(_IN_CACHE, 4 * fixed) // (per_row + len(self.roles)), 16)
-        step = int(max(1, min(wanted, 4096, (limit / 2 - fixed) // per_row)))
+        step = int(max(1, min(wanted, 4096, (checked_limit(limit) / 2 - fixed) // per_row)))
         for part in chunks(len(self.rows), step):
             states = np.zeros((len(self.roles), part.stop - part.start), np.intp)
             states[self.variables] = self.codes[:, part]

@@ -14,7 +14,7 @@ from bayesfold.core.dist import Dist, derived, require_finite
 from bayesfold.core.normalising import from_logs, from_probs
 from bayesfold.core.rounding import on_one_lattice
 from bayesfold.core.weights import proportional_to_counts
-from bayesfold.errors import WrongType, whole_number, within_limit
+from bayesfold.errors import WrongType, checked_limit, whole_number, within_limit
 from bayesfold.typevars import T
 
 N = TypeVar("N", bound=float | Fraction)
@@ -78,7 +78,11 @@ def _sum_of_steps(d: Dist[int], n: int, limit: float) -> Dist[int]:
     if d.weights.exact:
         size = len(sums) * n * log2(d.weights.total) / 8
         within_limit(
-            "the exact sum", size, "bytes", 1500 * limit, "Use floats, or a larger limit=."
+            "the exact sum",
+            size,
+            "bytes",
+            1500 * checked_limit(limit),
+            "Use floats, or a larger limit=.",
         )
         counts = _polynomial_power(dict(zip(d.outcomes, d.weights.counts)), n)
         return Dist(*proportional_to_counts(sums, counts))
@@ -101,7 +105,11 @@ def _sum_of_sparse(d: Dist[int], n: int, limit: float) -> Dist[int]:
             "the sum", left * len(sums) * len(steps), "or more steps", 1000 * limit, RAISE_LIMIT
         )
         within_limit(
-            "the sum", len(sums) * len(steps), "pairs of outcomes", 10 * limit, RAISE_LIMIT
+            "the sum",
+            len(sums) * len(steps),
+            "pairs of outcomes",
+            10 * checked_limit(limit),
+            RAISE_LIMIT,
         )
         sums, codes = np.unique(np.add.outer(sums, steps).ravel(), return_inverse=True)
         within_limit("the sum", len(sums), "or more outcomes", limit, RAISE_LIMIT)

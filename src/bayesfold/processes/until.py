@@ -9,7 +9,7 @@ from bayesfold.arrays.logspace import WIDE
 from bayesfold.core.build import RAISE_LIMIT
 from bayesfold.core.dist import Dist, branches, merged, require_finite
 from bayesfold.core.normalising import from_weights
-from bayesfold.errors import InvalidDistribution, TooLarge, within_limit
+from bayesfold.errors import InvalidDistribution, TooLarge, checked_limit, within_limit
 from bayesfold.processes.absorption import absorbed
 from bayesfold.typevars import S
 
@@ -59,7 +59,7 @@ def _explore(
     bulk = 0
     for i, state in enumerate(states):  # the list grows as it is read
         bulk += getsizeof(state) // 256  # ever longer states must not fill memory first
-        if len(states) + bulk > limit:
+        if len(states) + bulk > checked_limit(limit):
             raise TooLarge(
                 f"the states may never end: {len(states):,} so far, such as {state!r:.60}, fill "
                 f"the limit of {limit:,.0f}. Bound the states, use after, or pass a larger limit=."

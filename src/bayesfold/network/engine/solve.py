@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesfold.arrays.logspace import Chances, Codes, Reals, logs_of
-from bayesfold.errors import within_limit
+from bayesfold.errors import checked_limit, within_limit
 from bayesfold.network.engine.contract import (
     CONTRACT,
     FLOOR,
@@ -119,7 +119,7 @@ class Engine:
         """The plan's last table."""
         passes = 1 if task.wanted == FORWARD else 2
         size = plan.fixed + plan.per_row * task.states.shape[1]
-        if passes * size > limit or plan.work == inf:
+        if passes * size > checked_limit(limit) or plan.work == inf:
             most = min(limit, 2.0**60)
             within_limit("the exact answer", passes * size, "table entries", most, _ADVICE)
         work = (2 * passes - 1) * (plan.work + size + 25 * len(plan.tables))

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from bayesfold.data.files import as_path, read_bytes
-from bayesfold.errors import FormatError
+from bayesfold.errors import FormatError, checked_limit
 from bayesfold.network.formats.bif import read_bif, write_bif
 from bayesfold.network.formats.declared import build_network
 from bayesfold.network.formats.hugin import read_net
@@ -47,7 +47,7 @@ def read_network(path: str | os.PathLike[str], *, limit: float = 20_000_000) -> 
     file = as_path(path)
     try:
         read, zipped = _format(file, _READERS)
-        raw = read_bytes(file, 5 * limit, zipped=zipped)
+        raw = read_bytes(file, 5 * checked_limit(limit), zipped=zipped)
         # Weka and JavaBayes also save XMLBIF as .bif.
         return build_network(read_xml(raw) if _MARKUP.match(raw) else read(raw), limit)
     except FormatError as error:

@@ -7,7 +7,7 @@ from io import BytesIO
 from string import whitespace
 
 from bayesfold.data.files import Oversized, as_path, read_bytes
-from bayesfold.errors import FormatError, InvalidInput
+from bayesfold.errors import FormatError, InvalidInput, checked_limit
 
 # IUPAC's ambiguity codes, masks and alignment gaps all end a stretch. RNA's U is read as T.
 _BASES, _BREAKS = b"ACGTUacgtu", b"RYSWKMBDHVNXryswkmbdhvnx-.*"
@@ -29,7 +29,7 @@ def read_fasta(path: str | os.PathLike[str], *, limit: float = 4_000_000_000) ->
     ...     read_fasta(Path(folder, "two.fa"))
     ('ACGT', 'AC', 'GTA')
     """
-    file = as_path(path)
+    file, limit = as_path(path), checked_limit(limit)
     try:
         return _records(read_bytes(file, limit).removeprefix(BOM_UTF8).replace(b"\r", b"\n"))
     except Oversized as error:
