@@ -24,6 +24,7 @@ QUESTIONS = [
     lambda d: bf.hdi(d, 0.9),
     lambda d: bf.quantile(d, 0.5),
     lambda d: d.between(0, 0.5),
+    lambda d: d.prob(lambda x: x < 0.5),
     lambda d: bf.best_of({"a": d, "b": d}),
     lambda d: bf.maximum(d, d),
 ]

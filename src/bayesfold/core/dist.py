@@ -187,6 +187,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         0.75
         """
         require_event(event)
+        require_resolved(self, "the probability of an event")
         return merged([bool(event(x)) for x in self.outcomes], self.weights)(True)
 
     def fraction(self, x: T) -> Fraction:
