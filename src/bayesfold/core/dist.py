@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from functools import cached_property, reduce
 from itertools import count
@@ -160,7 +161,11 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
     def log_probs(self, xs: Iterable[T]) -> Reals:
         if xs is self.outcomes:
             return self.weights.logs().copy()
-        return np.fromiter(map(self.log_prob, python_items(xs)), float)
+        items = list(xs.values if isinstance(xs, Observations) else python_items(xs))
+        if len(self.outcomes) <= 4 * len(items):
+            with suppress(KeyError, TypeError):  # what is no outcome needs a closer look
+                return np.array(list(map(self._logs.__getitem__, items)), float)
+        return np.fromiter(map(self.log_prob, items), float)
 
     def log_likelihood(self, seen: Observations[T]) -> float:
         total = 0.0
@@ -294,6 +299,10 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
     @cached_property
     def _refuse_near_miss(self) -> Callable[[object], None]:
         return near_miss_guard(self.outcomes)
+
+    @cached_property
+    def _logs(self) -> dict[T, float]:
+        return dict(zip(self.outcomes, self.weights.logs().tolist()))
 
     @cached_property
     def _locate(self) -> Callable[[T], int | None]:
