@@ -242,3 +242,10 @@ def test_e_coli(data):
     assert (
         sum(map(len, read_fasta(data / "dna/haemophilus_influenzae_rd.fa.gz"))) == 1_830_138 - 115
     )
+
+
+@pytest.mark.parametrize("order", [0, 1, 2])
+def test_both_strands_of_a_skewed_sequence_are_standard(order):
+    letters = np.random.default_rng(0).choice(list("ACGT"), 300_000, p=[0.3, 0.2, 0.3, 0.2])
+    zs = [s.z for s in surprising_words("".join(letters), 5, order, both_strands=True)]
+    assert np.std(zs) == approx(1, abs=0.1)

@@ -44,12 +44,6 @@ def parts_of(chain: Background, words: Codes, tables: Iterable[Reals]) -> Parts:
     return Parts(words, runs, run_counts, joint_counts)
 
 
-def mirrored(chain: Background, a: Parts) -> Parts:
-    """The parts of the reverse complements, where both strands were counted."""
-    words = reverse_complement(a.words, chain.length)
-    return Parts(words, _runs(chain, words), a.run_counts[::-1], a.joint_counts[::-1])
-
-
 def expected(a: Parts, skip: int = 0) -> Reals:
     """E(w), less its first `skip` letters: one run's count, times each later letter's chance."""
     counts = a.run_counts[skip].copy()
@@ -79,8 +73,11 @@ def _shared(chain: Background, a: Parts, b: Parts, shift: int) -> Reals:
     return total
 
 
-def clumping(chain: Background, names: list[Codes]) -> Reals:
-    """The chance that the next occurrence of a word, under any of its names, overlaps this one."""
+def clumping(chain: Background, names: list[Codes], shares: Reals) -> Reals:
+    """The chance that the next occurrence of a word, under any of its names, overlaps this one.
+
+    `shares[name, word]` is how many of its occurrences have that name.
+    """
     total, each, shifts = np.zeros(len(names[0])), range(len(names)), range(1, chain.length)
     fits = {
         (i, j, shift): _fits(chain, names[i], names[j], shift)
@@ -95,8 +92,8 @@ def clumping(chain: Background, names: list[Codes]) -> Reals:
         for later in range(shift - 1, -1, -1):
             run = (run << 2 | names[j][found] >> 2 * later & 3) & (len(chain.chances) - 1)
             chance = chance * chain.chances[run]
-        total[found] += chance
-    return total / len(names)
+        total[found] += chance * shares[i, found]
+    return total
 
 
 def reverse_complement(words: Codes, length: int) -> Codes:

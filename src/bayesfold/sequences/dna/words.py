@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations_with_replacement
 from math import exp, sqrt
 from typing import cast
 
@@ -23,7 +24,6 @@ from bayesfold.sequences.dna.expected import (
     clumping,
     covariance,
     expected,
-    mirrored,
     parts_of,
     reverse_complement,
 )
@@ -136,7 +136,7 @@ def _scored(
             "the order is at most the length less 2"
         )
     within_limit("a context", order, "letters", _LONGEST_LISTED - 1, "Use a lower order.")
-    codes, bounds = _coded(sequences, length, both_strands)
+    codes, bounds = _coded(sequences, length)
     found, steps = count_grams(codes, bounds, 4, length), count_grams(codes, bounds, 4, order + 1)
     counts = np.bincount(np.asarray(steps.keys, np.intp), steps.counts, 4 ** (order + 1))
     rows = counts.reshape(-1, 4)
@@ -144,19 +144,20 @@ def _scored(
     places = np.diff(bounds) - length + 1
     room = np.array([np.maximum(places - shift, 0).sum() for shift in range(length)])
     chain = Background(order, length, chances, room / room[0])
-    tables: Iterable[Reals] = _by_place(np.asarray(counts, float), codes, bounds, chain)
-    if len(words) > 1:  # each is read many times; for one long word they might not fit in memory
-        tables = [table.copy() for table in tables]
+
+    def by_place() -> Iterator[Reals]:
+        return _by_place(np.array(counts, float), codes, bounds, chain)
+
+    # Many words read each table many times. For one long word they might not fit in memory.
+    kept = [table.copy() for table in by_place()] if len(words) > 1 else []
     parts = [
-        _columns(chain, found, tables, words[part], both_strands)
+        _columns(chain, found, lambda: kept or by_place(), words[part], both_strands)
         for part in chunks(len(words), 1 << 14)
     ]
     return WordScores(length, words, [np.concatenate(values) for values in zip(*parts)])
 
 
-def _coded(
-    sequences: Iterable[str], length: int, both_strands: bool
-) -> tuple[NDArray[np.uint8], Codes]:
+def _coded(sequences: Iterable[str], length: int) -> tuple[NDArray[np.uint8], Codes]:
     """The stretches that have room for a word, end to end, and their bounds."""
     texts = [sequences] if isinstance(sequences, str) else list(data_items(sequences))
     if not all(isinstance(text, str) for text in texts):
@@ -165,13 +166,7 @@ def _coded(
     if not runs:
         raise InvalidInput(f"there is no stretch of {length} unambiguous bases to count")
     codes = np.frombuffer("".join(runs).encode().translate(_DIGITS), np.uint8)
-    bounds = np.cumsum([0, *map(len, runs)])
-    if both_strands:
-        codes, bounds = (
-            np.append(codes, 3 - codes[::-1]),
-            np.append(bounds, 2 * len(codes) - bounds[-2::-1]),
-        )
-    return codes, bounds
+    return codes, np.cumsum([0, *map(len, runs)])
 
 
 def _by_place(
@@ -195,24 +190,29 @@ def _by_place(
 
 
 def _columns(
-    chain: Background, found: Grams, tables: Iterable[Reals], words: Codes, both_strands: bool
+    chain: Background,
+    found: Grams,
+    tables: Callable[[], Iterable[Reals]],
+    words: Codes,
+    both_strands: bool,
 ) -> list[Reals]:
-    if both_strands:  # a word's two names must get the very same score
-        words = np.minimum(words, reverse_complement(words, chain.length))
-    parts = parts_of(chain, words, tables)
-    counts, means = found.lookup(words.astype(found.keys.dtype)), expected(parts)
-    variances, names, readings = (
-        covariance(chain, parts, parts),
-        [words],
-        np.ones(len(words), np.int8),
-    )
+    names, readings = [words], np.ones(len(words), np.int8)
     if both_strands:
-        # The second strand is no new evidence: it repeats the first under the word's other name.
-        others = mirrored(chain, parts)
-        variances += covariance(chain, parts, others)
-        readings += words == others.words
-        names.append(others.words)
-    clumps = clumping(chain, names) / readings
+        # The other strand has the word wherever this one has its reverse complement.
+        other = reverse_complement(words, chain.length)
+        names = [np.minimum(words, other), np.maximum(words, other)]  # so that both score alike
+        readings += words == other
+    parts = [parts_of(chain, name, tables()) for name in names]
+    each = np.array(list(map(expected, parts)))
+    counts, means = (
+        np.sum([found.lookup(name.astype(found.keys.dtype)) for name in names], 0),
+        each.sum(0),
+    )
+    variances = sum(
+        covariance(chain, a, b) * (1 if a is b else 2)
+        for a, b in combinations_with_replacement(parts, 2)
+    )
+    clumps = clumping(chain, names, each / np.maximum(means, 1e-300)) / readings
     # Where the chain leaves a count no freedom, the formula's variance is only rounding.
     spread = np.sqrt(np.where(variances > 1e-9 * means, variances, np.maximum(means, 1e-300)))
     z = (counts - means) / spread
