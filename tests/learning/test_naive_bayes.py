@@ -307,7 +307,8 @@ def test_a_frame_keeps_numbers_and_keeps_outcomes_apart(outcomes, cells):
     assert to_frame(d, pl.DataFrame)["outcome"].to_list() == cells
     assert to_frame(d, pa.table)["outcome"].to_pylist() == cells
     worlds = simulate(network(rv(d, name="x")), 50, 0)
-    assert set(to_frame(worlds, pl.DataFrame)["x"]) == set(cells)
+    simulated = map(str, outcomes) if None in outcomes else cells  # a null would be a gap
+    assert set(to_frame(worlds, pl.DataFrame)["x"]) == set(simulated)
 
 
 def test_posteriors_over_numbers_leave_as_numbers():

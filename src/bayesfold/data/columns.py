@@ -16,7 +16,9 @@ from bayesfold.typevars import T
 
 # Below this length a dict is quicker than array passes.
 _SHORT = 256
-_NUMERIC = re.compile(r"u?int\d|float|double|bool", re.I)  # as pandas, Polars and Arrow say it
+_NUMERIC = re.compile(
+    r"u?int(8|16|32|64)|float|double|bool", re.I
+)  # as pandas, Polars and Arrow say it
 
 
 def python_items(xs: Iterable[T]) -> Iterable[T]:

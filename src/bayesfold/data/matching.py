@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -12,7 +13,7 @@ from numbers import Real
 from typing import TypeVar
 
 import numpy as np
-from toolz import groupby
+from toolz import concat, groupby, unique
 
 from bayesfold.arrays.lazy import Locator, locator
 from bayesfold.arrays.logspace import Codes
@@ -25,7 +26,7 @@ V = TypeVar("V")
 
 ABSENT = object()  # the cell of a row that lacks the key, since None may be a state
 MISSING, UNKNOWN = -1, -2  # the places of cells that are no state
-_NULL_WORDS = (None, *"None NA N/A n/a <NA> #N/A #NA NULL null NaN nan".split())  # NaN, to pandas
+NULL_WORDS = (None, *"None NA N/A n/a <NA> #N/A #NA NULL null NaN nan".split())  # NaN, to pandas
 _NUMBER = re.compile(r"[-+]?(\d{1,99}\.?\d*|\.\d+)(e[-+]?\d{1,2})?", re.I)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -52,45 +53,42 @@ class Matcher:
         except TypeError:
             raise InvalidInput(f"column {self.name!r} holds {cell!r:.60}, not one value") from None
         if is_missing(cell):
-            if not (cell is None or cell is ABSENT or isinstance(cell, str)):
-                self._require_true_gap(column)
+            require_true_gap(f"column {self.name!r}", cell, self._null_words, column)
             return MISSING
         alike = self._by_meaning.get(meaning(cell), [])
         # No reader turns one text into another, so "01" is not "1".
         same = [x for x in alike if _text(x) == _text(cell) or None in (_text(x), _text(cell))]
         if len(same) == 1:
             return self.place(same[0])
-        if alike := same or alike or self._by_spelling.get(loose_spelling(meaning(cell)), []):
+        if (
+            alike := same
+            or alike
+            or [*unique(concat(self._by_spelling.get(x, ()) for x in _spellings(cell)))]
+        ):
             raise UnknownName(
                 f"column {self.name!r} holds {cell!r}, which may or may not mean "
                 f"{' or '.join(map(repr, alike[:3]))}; give it the same spelling and type"
             )
         return UNKNOWN
 
-    def places(self, symbols: Sequence[object], codes: Codes) -> Codes:
-        """`place` for each of a column's symbols. Only one that some row holds is refused."""
+    def places(self, symbols: Sequence[object], codes: Codes, *, drawn: bool) -> Codes:
+        """`place` for each of a column's symbols. Only one that some row holds is refused.
+
+        Where they were drawn from a model, None is no gap, and a file would have called it "None".
+        """
         places = np.full(len(symbols), MISSING)
         for i, symbol in enumerate(symbols):
             try:
-                places[i] = self.place(symbol, symbols)
+                named = drawn and symbol is None and self._locate(None) is None
+                places[i] = self.place("None" if named else symbol, symbols)
             except InvalidInput as error:
                 if len(rows := np.flatnonzero(codes == i)):
                     raise type(error)(f"in row {rows[0]}, {error}") from None
         return places
 
-    def _require_true_gap(self, column: Sequence[object]) -> None:
-        """A NaN may be a state that pandas lost, unless the column shows that it was kept."""
-        for state in self._null_words:
-            if not any(type(x) is type(state) and x == state for x in column):
-                raise InvalidInput(
-                    f"column {self.name!r} holds NaN, which may be a gap or the state {state!r}, "
-                    "since pandas reads both so. Pass keep_default_na=False to read_csv, or write "
-                    'true gaps as "" with fillna("")'
-                )
-
     @cached_property
     def _null_words(self) -> list[str | None]:
-        return [word for word in _NULL_WORDS if self._locate(word) is not None]
+        return [word for word in NULL_WORDS if self._locate(word) is not None]
 
     @cached_property
     def _by_meaning(self) -> dict[object, list[object]]:
@@ -98,7 +96,24 @@ class Matcher:
 
     @cached_property
     def _by_spelling(self) -> dict[str, list[object]]:
-        return groupby(lambda state: loose_spelling(meaning(state)), self.states)
+        found = defaultdict(list)
+        for state in self.states:
+            for spelling in _spellings(state):
+                found[spelling].append(state)
+        return dict(found)
+
+
+def require_true_gap(
+    holder: str, gap: object, null_words: Iterable[object], neighbours: Sequence[object]
+) -> None:
+    """A NaN may be one of these states, lost by pandas, unless its neighbours kept them."""
+    for state in () if gap is None or gap is ABSENT or isinstance(gap, str) else null_words:
+        if not any(type(x) is type(state) and x == state for x in neighbours):
+            raise InvalidInput(
+                f"{holder} holds NaN, which may be a gap or the "
+                f"state {state!r}, since pandas reads both so. Pass keep_default_na=False to "
+                'read_csv, or write true gaps as "" with fillna("")'
+            )
 
 
 def by_name(wanted: Collection[K], given: Mapping[K, V]) -> dict[K, V]:
@@ -172,6 +187,13 @@ def loose_spelling(value: object) -> str:
     """The value as loosely as a person reads it: `1`, `1.0` and `"1"` are one, as are all cases."""
     text = unicodedata.normalize("NFKC", str(trimmed(label(value)))).casefold()
     return text.removesuffix(".0").removesuffix(".")
+
+
+def _spellings(value: object) -> set[str]:
+    """The loose spellings under which some library may have stored it."""
+    forms = [value, value.value, str(value)] if isinstance(value, Enum) else [value]
+    rounded = (f"{x:.6g}" if isinstance(x, float) else x for x in map(meaning, forms))
+    return {re.sub(r"\.0+$", "", loose_spelling(x)) for x in rounded}
 
 
 def require_distinct(name: str, values: Sequence[object], *, case_counts: bool) -> None:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from functools import cached_property
 from itertools import pairwise
 from math import isinf, nan
 from typing import TYPE_CHECKING, Protocol, TypeAlias, cast
 
 import numpy as np
-from toolz import concat
+from toolz import concat, groupby
 
 from bayesfold.arrays.codes import first_appearances, own_codes
 from bayesfold.arrays.lazy import Coded
@@ -19,6 +19,7 @@ from bayesfold.data.matching import (
     ABSENT,
     MISSING,
     is_missing,
+    loose_spelling,
     meaning,
     require_distinct,
     sorted_order,
@@ -158,6 +159,7 @@ def read_table(table: TableLike) -> Columns:
         rows = _rows(table)
         names, advice = dict.fromkeys(concat(rows)), "Each distinct key of a row makes a column."
         within_limit("the table", len(rows) * len(names), "cells", MAX_CELLS, advice)
+        _require_keys_spelled_alike(names, rows)
         named = [(name, [row.get(name, ABSENT) for row in rows]) for name in names]
     else:
         named = [(series.name, series.to_native()) for series in frame.iter_columns()]
@@ -225,9 +227,18 @@ def _rows(table: object) -> list[Mapping[str, object]]:
     return rows
 
 
+def _require_keys_spelled_alike(names: Collection[str], rows: list[Mapping[str, object]]) -> None:
+    for alike in groupby(loose_spelling, names).values():
+        if alike[1:] and all(sum(name in row for name in alike) == 1 for row in rows):
+            raise InvalidInput(
+                f"some rows have the key {alike[0]!r} and others {alike[1]!r}; spell them alike"
+            )
+
+
 def _require_no_measurements(name: str, values: Sequence[object], cells: int) -> None:
     """Fractional numbers are states only if they are few and they recur, as doses do."""
-    if len(values) > 20 or len(values) > max(4, cells / 2):
+    most = max(20, cells / 50) if values and type(values[0]) is str else 20  # text may be codes
+    if len(values) > most or len(values) > max(4, cells / 2):
         numbers = [meaning(x.replace(",", ".") if type(x) is str else x) for x in values[:1000]]
         kinds = list(map(type, numbers))
         if float in kinds and kinds.count(float) + kinds.count(int) > 0.8 * len(kinds):

@@ -26,8 +26,8 @@ def to_frame(result: object, frame: Callable[[dict[str, object]], F]) -> F:
     """A result as a table, built by `pandas.DataFrame`, `polars.DataFrame` or `pyarrow.table`.
 
     It takes a `Dist`, per-row probabilities, posteriors, simulated columns and records. Numbers,
-    bools and dates stay so, with None among them as a null. Enums, other objects and mixed types
-    become their names, since not every library can hold them.
+    bools and dates stay so. Enums, other objects, mixed types and a simulated column with the state
+    None become their names, since not every library can hold them.
 
     >>> from bayesfold import uniform
     >>> to_frame(uniform([1, 2]), dict)
@@ -70,7 +70,9 @@ def _columns(result: object) -> Mapping[str, Sequence[object]]:
 
 def _storable(cells: Sequence[object]) -> object:
     if isinstance(cells, Coded):
-        symbols = _storable(cells.symbols)
+        # As a null, the state None would be read back as a gap.
+        named = any(x is None for x in cells.symbols)
+        symbols = np.array(_names(cells.symbols)) if named else _storable(cells.symbols)
         if isinstance(symbols, list):
             return list(Coded(symbols, cells.codes))
         return np.asarray(symbols)[cells.codes]

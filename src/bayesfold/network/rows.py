@@ -173,7 +173,7 @@ def distinct_columns(array: NDArray[np.generic]) -> tuple[Codes, Codes]:
 def _encode_into(out: Codes, x: Node, column: Column) -> None:
     symbols, codes = column.coded()
     try:
-        places = Matcher(column.name, x.states, x.locate).places(symbols, codes)
+        places = Matcher(column.name, x.states, x.locate).places(symbols, codes, drawn=column.drawn)
     except UnknownName as error:
         raise UnknownState(str(error)) from None
     places.take(codes, out=out, mode="wrap")

@@ -133,7 +133,7 @@ class Categories(_Counted):
 
     def add_logs(self, column: Column, total: Reals) -> None:
         symbols, codes = column.coded()
-        places = self._matcher.places(symbols, codes)
+        places = self._matcher.places(symbols, codes, drawn=column.drawn)
         if places.min() == UNKNOWN:
             counts = np.bincount(codes, minlength=len(symbols))
             if not counts[places >= 0].any():

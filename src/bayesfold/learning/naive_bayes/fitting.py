@@ -60,7 +60,8 @@ def fit_naive_bayes(
         target = table.pop(found[labels].name)
     else:
         target = Column("labels", labels)
-        twin = table.get(str(getattr(labels, "name", None)))
+        name = getattr(labels, "name", getattr(labels, "_name", None))  # as Arrow calls it
+        twin = table.get(cast("str", name))
         if twin and list(python_items(twin.cells)) == list(python_items(target.cells)):
             del table[twin.name]  # the labels' own column would be a perfect feature
     if not target.size or not table:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -314,7 +315,8 @@ def _require_no_renamed(features: frozenset[str], keys: tuple[str, ...]) -> None
     found = by_name(features, dict(zip(keys, keys)))
     spare = list(map(str, set(keys) - set(found.values())))
     for name in features - found.keys():
-        for key in get_close_matches(str(name), spare, 1, 0.75):
+        marked = re.compile(rf"^{re.escape(str(name))}[\W_]|[\W_]{re.escape(str(name))}$", re.I)
+        for key in [*filter(marked.search, spare), *get_close_matches(str(name), spare, 1, 0.8)]:
             raise UnknownName(f"the feature {name!r} is absent; rename {key!r}, or drop it")
 
 
