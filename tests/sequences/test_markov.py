@@ -211,3 +211,22 @@ def test_without_smoothing_the_unseen_is_impossible():
 def test_bad_input_names_its_cause(call, says):
     with pytest.raises(bf.BayesfoldError, match=says):
         call()
+
+
+@pytest.mark.parametrize(
+    "flat",
+    [
+        ["Add to cart", "Go to checkout"] * 50,
+        ["/products/shoes/running", "/checkout/payment/confirm"] * 50,
+        np.array([[1], [2], [1]]),
+    ],
+    ids=["phrases", "paths", "column"],
+)
+def test_a_few_long_symbols_over_and_over_are_one_sequence(flat):
+    with pytest.raises(bf.WrongType, match=r"write \[xs\]"):
+        fit_markov(flat, 1)
+
+
+def test_strings_over_a_few_letters_may_repeat():
+    seasons = list(map("".join, np.random.default_rng(0).choice(list("WDL"), (500, 5))))
+    assert sorted(fit_markov(seasons, 1).alphabet) == ["D", "L", "W"]

@@ -245,6 +245,8 @@ def _as_rows(xs: object) -> Array:
 
 
 def _stacked(rows: object) -> Array:
+    if type(rows).__name__ == "MaskedArray" and np.ma.is_masked(rows):
+        return np.asarray(np.ma.filled(np.ma.array(rows, float), np.nan))
     try:
         array = np.array(rows)
     except ValueError:

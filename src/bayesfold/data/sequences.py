@@ -55,8 +55,9 @@ def end_to_end(sequences: Iterable[Iterable[T]]) -> tuple[Iterable[T], Codes]:
     if len(sized) == 1:
         return sized[0], bounds
     texts = [part for part in sized if isinstance(part, str)]
+    few = 10 if sized and isinstance(sized[0], (list, tuple)) else 2
     # A few lists of one item can be meant. Bare letters are one sequence, with its brackets lost.
-    if bounds[-1] >= (2 if len(texts) == len(sized) else 10) and np.diff(bounds).max() == 1:
+    if bounds[-1] >= few and np.diff(bounds).max() == 1:
         raise WrongType("every sequence has one item; for one sequence among many, write [xs]")
     if len(texts) == len(sized):
         return cast("Iterable[T]", "".join(texts)), bounds
@@ -76,7 +77,8 @@ def one_sequence(xs: Iterable[T]) -> Collection[T]:
             f"expected a sequence, not {xs!r:.60}; for one sequence among many, write [xs]"
         )
     if isinstance(xs, np.ndarray) and xs.shape[1:] == (1,):
-        return np.asarray(xs)[:, 0]  # a column, as scikit-learn's users keep it
+        column = xs if type(xs).__name__ == "MaskedArray" else np.asarray(xs)
+        return cast("Collection[T]", column[:, 0])  # a column, as scikit-learn's users keep it
     return bounded(xs)
 
 
@@ -116,14 +118,15 @@ def has_words(symbols: Iterable[object]) -> bool:
 def require_no_flat_list(parts: Sequence[Iterable[object]]) -> None:
     """Refuse short strings that recur, as one sequence's words do and whole sequences seldom do."""
     texts = [part for part in parts[:2000] if isinstance(part, str)]
-    if len(texts) < len(parts[:2000]) or sum(map(len, texts)) > 20 * len(texts):
+    if len(texts) < len(parts[:2000]) or sum(map(len, texts)) > 60 * len(texts):
         return
     distinct, joined = set(texts) - {""}, "".join(texts)
     recur = 1 < len(distinct) <= 0.75 * (len(texts) - texts.count(""))
     reads = len(set(joined)) <= 2 or set(joined.upper()) <= set("ACGTUN")  # of coins, or of DNA
-    sentences = joined.count(" ") >= 2 * len(texts)
+    reads = reads or (len(set(joined)) <= 6 and len(distinct) > 30)  # too few letters for words
+    long = len(joined) > 20 * len(texts) or joined.count(" ") >= 2 * len(texts)
     names = len(distinct) > 30 and all(x[0].isupper() and x[-1].islower() for x in distinct)
-    if recur and not (reads or sentences or names):
+    if recur and not (reads or ((long or names) and len(distinct) > len(texts) / 10)):
         raise WrongType(
             f"{abridged(texts, 3, repr)} recur like the words of one sequence. If they are, write "
             "[xs]; if each is a sequence of letters, write map(list, xs)"

@@ -1,8 +1,8 @@
 """Reading a sequence with gaps: times that pass with nothing seen."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from math import inf
+from math import inf, nan
 from typing import cast
 
 import numpy as np
@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from bayesfold.arrays.lazy import Coded, Numbers, subset
 from bayesfold.arrays.logspace import Codes
+from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
-from bayesfold.data.matching import is_missing
+from bayesfold.data.matching import NULL_WORDS, is_missing, require_true_gap
 from bayesfold.data.observations import Observations, in_order
-from bayesfold.errors import BayesfoldError, InvalidInput
+from bayesfold.errors import BayesfoldError, InvalidInput, WrongType
 from bayesfold.typevars import X
 
 
@@ -42,6 +43,13 @@ def timeline(
         if not isinstance(items, (list, tuple)) or not _gaps(items, laws).any():
             raise
         seen = Observations(items)
+    if (
+        not continuous
+        and len(seen)
+        and isinstance(seen[0], tuple)
+        and all(map(_lacks_tuples, laws))
+    ):
+        raise WrongType(f"expected one sequence, not several; no state emits {seen[0]!r:.60}")
     if not np.count_nonzero(gaps := _gaps(seen.values, laws)):
         return Timeline(seen)
     if seen.codes is None:
@@ -52,9 +60,15 @@ def timeline(
     return Timeline(in_order(rest, continuous=continuous), present)
 
 
-def is_gap(x: object, laws: Iterable[Distribution[X]]) -> bool:
+def is_gap(x: object, laws: Collection[Distribution[X]], neighbours: Sequence[X] = ()) -> bool:
     """Whether it is missing, or a row of missing values, and no law gives it as an outcome."""
-    return _blank(x) and not any(_gives(law, cast("X", x)) for law in laws)
+    partly = isinstance(x, tuple) and any(map(_blank, x))
+    if not (partly or _blank(x)) or _given(x, laws):
+        return False
+    if not _blank(x):
+        raise InvalidInput(f"{x!r:.60} is partly missing; make all of it a gap, or none")
+    require_true_gap("the sequence", x, (w for w in NULL_WORDS if _given(w, laws)), neighbours)
+    return True
 
 
 def _gaps(values: Sequence[X], laws: Sequence[Distribution[X]]) -> NDArray[np.bool_]:
@@ -62,16 +76,26 @@ def _gaps(values: Sequence[X], laws: Sequence[Distribution[X]]) -> NDArray[np.bo
         return np.zeros(len(values), bool)
     if isinstance(values, Numbers) and values.array.dtype.kind in "biuf":
         blank = np.isnan(values.array)
+        if not laws[0].continuous and blank.any():
+            require_true_gap("the sequence", nan, [None] if _given(None, laws) else [], ())
         return blank if blank.ndim == 1 else np.asarray(blank.all(tuple(range(1, blank.ndim))))
-    return np.fromiter((is_gap(x, laws) for x in values), bool, len(values))
+    return np.fromiter((is_gap(x, laws, values) for x in values), bool, len(values))
 
 
 def _blank(x: object) -> bool:
     if isinstance(x, (int, str)):  # in a text, a space is a symbol
-        return False
+        return x == ""
     if isinstance(x, (list, tuple)) or (isinstance(x, np.ndarray) and x.ndim):
         return len(x) > 0 and all(map(_blank, x))
     return x is np.ma.masked or is_missing(x)
+
+
+def _lacks_tuples(law: Distribution[X]) -> bool:
+    return isinstance(law, Dist) and not any(isinstance(x, tuple) for x in law.outcomes)
+
+
+def _given(x: object, laws: Iterable[Distribution[X]]) -> bool:
+    return any(_gives(law, cast("X", x)) for law in laws)
 
 
 def _gives(law: Distribution[X], x: X) -> bool:
