@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from math import inf
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 
 from bayesfold.arrays.lazy import columns_of
-from bayesfold.arrays.logspace import Reals
+from bayesfold.arrays.logspace import Array, Reals
 from bayesfold.core.weights import Weights
 from bayesfold.data.labels import label
 
@@ -47,29 +47,58 @@ class Grid(NamedTuple):
 
     def settled(self, outcomes: Sequence[object], weights: Weights) -> Grid:
         """The same without the evidence, which has been asked whether the crowded ends stop."""
-        if self.evidence is None:
+        if self.evidence is None or not self.axes:
             return self
-        axes, best = list(self.axes), outcomes[weights.argmax()]
-        for place, axis, masses in _marginals(self.axes, outcomes, weights):
-            stops = list(axis.stops)
-            for end in _crowded_ends(axis, masses):
-                stops[end] = stops[end] or _stops(self.evidence, best, place, axis.points, end)
-            axes[place] = Axis(axis.points, (stops[0], stops[1]))
+        return self._settled(_marginals(self.axes, outcomes, weights), outcomes[weights.argmax()])
+
+    def find_flaw(self, outcomes: Sequence[object], weights: Weights) -> str:
+        """Why the grid cannot show the belief's spread; nothing, if it can."""
+        if not self.axes:
+            return self.flaw
+        masses = _marginals(self.axes, outcomes, weights)
+        flaw = _flaw(self._settled(masses, outcomes[weights.argmax()]), masses, _MOST)
+        if not flaw and _is_thin_ridge(self.axes, outcomes, weights):
+            return "too coarse: the belief lies on a ridge that is narrower than a step"
+        return flaw
+
+    def apart(
+        self, places: Sequence[tuple[Sequence[object], Weights]], best: object
+    ) -> list[Grid | None]:
+        """The grid under each place of a joint, given its marginals and its likeliest outcome."""
+        masses = {
+            place: _masses(axis, xs, weights.probs())
+            for place, (axis, (xs, weights)) in enumerate(zip(self.axes, places))
+            if axis
+        }
+        whole = self._settled(masses, best)
+        # One place is misled by another only if that is cut short, or has no spread at all.
+        flaw = _flaw(whole, masses, most=0.9)
+        if not self.axes:
+            return [self] * len(places)
+        return [axis and Grid((axis,), None, flaw) for axis in whole.axes]
+
+    def _settled(self, masses: Mapping[int, Reals], best: object) -> Grid:
+        axes = list(self.axes)
+        for place, axis in enumerate(self.axes):
+            if axis and self.evidence:
+                stops = list(axis.stops)
+                for end in _crowded_ends(axis, masses[place]):
+                    stops[end] = stops[end] or _stops(self.evidence, best, place, axis.points, end)
+                axes[place] = Axis(axis.points, (stops[0], stops[1]))
         return Grid(tuple(axes), None, self.flaw)
 
-    def find_flaw(self, outcomes: Sequence[object], weights: Weights, most: float = _MOST) -> str:
-        """Why the grid cannot show the belief's spread; nothing, if it can."""
-        for _, axis, masses in _marginals(self.settled(outcomes, weights).axes, outcomes, weights):
-            for end in _crowded_ends(axis, masses):
-                if axis.stops[end] is False:
-                    return f"too narrow: the belief runs into its end at {label(axis.points[end])}"
-            shares = masses / most
-            shares[[0, -1]] = masses[[0, -1]] / max(most, _MOST_AT_AN_END)
-            if shares[i := int(shares.argmax())] > 1 and len(masses) > 1:
-                return f"too coarse: {label(axis.points[i])} holds {masses[i]:.0%} of the belief"
-        if most == _MOST and _is_thin_ridge(self.axes, outcomes, weights):
-            return "too coarse: the belief lies on a ridge that is narrower than a step"
-        return self.flaw
+
+def _flaw(grid: Grid, marginals: Mapping[int, Reals], most: float) -> str:
+    for place, masses in marginals.items():
+        axis = cast("Axis", grid.axes[place])
+        for end in _crowded_ends(axis, masses) if False in axis.stops else ():
+            if axis.stops[end] is False:
+                return f"too narrow: the belief runs into its end at {label(axis.points[end])}"
+        shares = masses / most
+        shares[[0, -1]] = masses[[0, -1]] / max(most, _MOST_AT_AN_END)
+        if shares[i := int(shares.argmax())] > 1 and len(masses) > 1:
+            return f"too coarse: {label(axis.points[i])} holds {masses[i]:.0%} of the belief"
+    return grid.flaw
 
 
 def _stops(evidence: LastEvidence, best: object, place: int, points: Reals, end: int) -> bool:
@@ -126,9 +155,12 @@ def _crowded_ends(axis: Axis, masses: Reals) -> list[int]:
 
 def _marginals(
     axes: Sequence[Axis | None], outcomes: Sequence[object], weights: Weights
-) -> Iterator[tuple[int, Axis, Reals]]:
-    columns = columns_of(outcomes) if axes else []
-    for place, (axis, column) in enumerate(zip(axes, columns)):
-        if axis:
-            at = np.searchsorted(axis.points, np.asarray(column, float))
-            yield place, axis, np.asarray(np.bincount(at, weights.probs(), len(axis.points)), float)
+) -> dict[int, Reals]:
+    """For each place that has an axis, the belief at each of its points."""
+    pairs = enumerate(zip(axes, columns_of(outcomes)))
+    return {place: _masses(axis, xs, weights.probs()) for place, (axis, xs) in pairs if axis}
+
+
+def _masses(axis: Axis, xs: Sequence[object] | Array, probs: Reals) -> Reals:
+    at = np.searchsorted(axis.points, np.asarray(xs, float))
+    return np.asarray(np.bincount(at, probs, len(axis.points)), float)

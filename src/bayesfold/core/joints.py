@@ -106,14 +106,9 @@ def marginals(j: Dist[Any]) -> object:
     >>> marginals(weighted({("a", 0): 1, ("a", 1): 1, ("b", 1): 2}))
     (weighted({'a': 0.5, 'b': 0.5}), weighted({0: 0.25, 1: 0.75}))
     """
-    places = joint_axes(j)
-    grids: Sequence[Grid | None] = [None] * len(places)
-    if j.grid:
-        # One place is misled by another only if that is cut short, or has no spread at all.
-        flaw = j.grid.find_flaw(j.outcomes, j.weights, most=0.9)
-        axes = j.grid.settled(j.outcomes, j.weights).axes or [None] * len(places)
-        grids = [Grid((axis,), None, flaw) if axis or not j.grid.axes else None for axis in axes]
-    return tuple(Dist(xs, j.weights.merge(at, len(xs)), g) for (xs, at), g in zip(places, grids))
+    places = [(xs, j.weights.merge(at, len(xs))) for xs, at in joint_axes(j)]
+    grids = j.grid.apart(places, j.outcomes[j.weights.argmax()]) if j.grid else [None] * len(places)
+    return tuple(Dist(*place, grid) for place, grid in zip(places, grids))
 
 
 def conditional(j: Dist[tuple[A, B]]) -> Table[A, B]:
