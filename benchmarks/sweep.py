@@ -66,6 +66,8 @@ def on_data(n):
             "fit_markov": lambda xs: bs.fit_markov([xs], 2),
             "smoothed": partial(bs.smoothed, hmm),
         }
+        if kind == "tuples":  # plain tables of them are refused
+            del calls["fit_mixture"]
         for holder in HOLDERS if kind in ("ints", "strings") else ["list", "generator"]:
             xs = held(items, holder)
             for name, call in calls.items():
