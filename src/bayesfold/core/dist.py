@@ -338,31 +338,39 @@ def merged(outcomes: Sequence[T], weights: Weights) -> Dist[T]:
 
 def average_of(weights: Weights, parts: Iterator[Dist[T]], limit: float = MAX_BOUND) -> Dist[T]:
     """The average of the parts, one for each weight. Only so many are in memory at once."""
-    held: list[Dist[T]] = []
+    # The parts themselves are let go, since the garbage collector would visit each again and again.
+    supports: list[Sequence[T]] = []
+    branch_weights: list[Weights] = []
     paths, done, on_grids = 0, 0, []
     for read, part in enumerate(parts, 1):
-        held.append(part)
+        supports.append(part.outcomes)
+        branch_weights.append(part.weights)
         if part.grid and weights.prob(read - 1) > 0.1:
             on_grids.append(part)
         paths += len(part.outcomes) + 8
         if paths > 1 << 20 and read < len(weights):
-            held, paths, done = [_average_so_far(weights, held, done, read, limit)], 0, read
-    average = _average_so_far(weights, held, done, len(weights), limit)
+            so_far = _averaged(_first(weights, done, read), supports, branch_weights, limit)
+            supports, branch_weights, paths, done = [so_far.outcomes], [so_far.weights], 0, read
+    average = _averaged(_first(weights, done, len(weights)), supports, branch_weights, limit)
     return reduce(derived, on_grids, average) if on_grids else average
 
 
-def _average_so_far(
-    weights: Weights, held: list[Dist[T]], done: int, read: int, limit: float
-) -> Dist[T]:
-    """The average of the first `read` parts. `held` starts with that of any that are `done`."""
+def _first(weights: Weights, done: int, read: int) -> Weights:
+    """The first `read` weights, with those that are `done` as one."""
     if read < len(weights):
         weights = weights.take(np.arange(read))
     if done:
-        weights = weights.merge(np.maximum(np.arange(read) - done + 1, 0), len(held))
-    paths, first = weights.chain([d.weights for d in held]), held[0].outcomes
-    if all(d.outcomes is first for d in held):
-        return Dist(first, paths.merge(list(range(len(first))) * len(held), len(first)))
-    result = merged(concatenated([d.outcomes for d in held]), paths)
+        weights = weights.merge(np.maximum(np.arange(read) - done + 1, 0), read - done + 1)
+    return weights
+
+
+def _averaged(
+    weights: Weights, supports: list[Sequence[T]], branch_weights: list[Weights], limit: float
+) -> Dist[T]:
+    paths, first = weights.chain(branch_weights), supports[0]
+    if all(outcomes is first for outcomes in supports):
+        return Dist(first, paths.merge(list(range(len(first))) * len(supports), len(first)))
+    result = merged(concatenated(supports), paths)
     advice = "Round or sum the outcomes as you go, or pass a larger limit= to bind."
     within_limit("the distribution", len(result.outcomes), "or more outcomes", limit, advice)
     return result
