@@ -19,6 +19,7 @@ _MOST, _MOST_AT_AN_END = 0.27, 0.5
 # belief seems to lie beyond. For a bell, both mean 1.8 deviations.
 _AT_THE_EDGE, _BEYOND = 0.2, 0.045
 _FAR_LIKELIER = 3  # in logarithms
+TOO_COARSE = "too coarse"  # how every such flaw begins
 
 
 class LastEvidence(Protocol):
@@ -58,13 +59,15 @@ class Grid(NamedTuple):
         masses = _marginals(self.axes, outcomes, weights)
         flaw = _flaw(self._settled(masses, outcomes[weights.argmax()]), masses, _MOST)
         if not flaw and _is_thin_ridge(self.axes, outcomes, weights):
-            return "too coarse: the belief lies on a ridge that is narrower than a step"
+            return f"{TOO_COARSE}: the belief lies on a ridge that is narrower than a step"
         return flaw
 
     def apart(
         self, places: Sequence[tuple[Sequence[object], Weights]], best: object
     ) -> list[Grid | None]:
         """The grid under each place of a joint, given its marginals and its likeliest outcome."""
+        if not self.axes:
+            return [self] * len(places)
         masses = {
             place: _masses(axis, xs, weights.probs())
             for place, (axis, (xs, weights)) in enumerate(zip(self.axes, places))
@@ -73,8 +76,6 @@ class Grid(NamedTuple):
         whole = self._settled(masses, best)
         # One place is misled by another only if that is cut short, or has no spread at all.
         flaw = _flaw(whole, masses, most=0.9)
-        if not self.axes:
-            return [self] * len(places)
         return [axis and Grid((axis,), None, flaw) for axis in whole.axes]
 
     def _settled(self, masses: Mapping[int, Reals], best: object) -> Grid:
@@ -97,7 +98,7 @@ def _flaw(grid: Grid, marginals: Mapping[int, Reals], most: float) -> str:
         shares = masses / most
         shares[[0, -1]] = masses[[0, -1]] / max(most, _MOST_AT_AN_END)
         if shares[i := int(shares.argmax())] > 1 and len(masses) > 1:
-            return f"too coarse: {label(axis.points[i])} holds {masses[i]:.0%} of the belief"
+            return f"{TOO_COARSE}: {label(axis.points[i])} holds {masses[i]:.0%} of the belief"
     return grid.flaw
 
 

@@ -8,6 +8,7 @@ from toolz import peek
 from bayesfold.arrays.lazy import integers, subset
 from bayesfold.core.dist import Dist, average_of, derived, grid_flaw
 from bayesfold.core.distribution import Distribution
+from bayesfold.core.grids import TOO_COARSE, Grid
 from bayesfold.core.models import laws_over
 from bayesfold.core.normalising import from_logs
 from bayesfold.core.summaries import kl_divergence
@@ -27,9 +28,10 @@ class _NotFinite(Exception):
 def averaged(model: Callable[[H], Distribution[X]], belief: Dist[H]) -> Distribution[X]:
     """The sum over h of P(h) P(x | h): a `Dist` if the model gives those, else a `Mixture`."""
     hypotheses = belief.outcomes
-    choice = Dist(integers(len(hypotheses)), belief.weights)
-    if (flaw := grid_flaw(belief)) and not _is_harmless(flaw, model, belief):
-        choice = derived(choice, belief)
+    harmful = (flaw := grid_flaw(belief)) and not _is_harmless(flaw, model, belief)
+    choice = Dist(
+        integers(len(hypotheses)), belief.weights, Grid((), None, flaw) if harmful else None
+    )
     if len(hypotheses) > SOME and (stack := stack_over(model, hypotheses)):
         blend: Mixture[X, Distribution[X]] = Mixture(choice, stack)
         if not isinstance(stack.law, Finite):
@@ -48,7 +50,7 @@ def averaged(model: Callable[[H], Distribution[X]], belief: Dist[H]) -> Distribu
 
 def _is_harmless(flaw: str, model: Callable[[H], Distribution[X]], belief: Dist[H]) -> bool:
     """Whether the grid is merely coarse, and a step on it hardly moves the model's law."""
-    if not flaw.startswith("too coarse") or len(belief.outcomes) < 2:
+    if not flaw.startswith(TOO_COARSE) or len(belief.outcomes) < 2:
         return False
     likeliest = np.argsort(-belief.weights.logs())[:5]
     best, *others = laws_over(model, subset(belief.outcomes, likeliest))
