@@ -93,7 +93,7 @@ def _sum_of_parts(
         """Add ever shorter stretches up to a bound, where formulas overflow, while they count."""
         nonlocal total, size, doubt
         while edge != last[-1]:
-            nearer = max(bound + (edge - bound) / 1e3, last[-1], key=lambda x: abs(x - bound))
+            nearer = _nearer(edge, bound, last[-1])
             faint = law.log_probs(np.array([nearer]))[0] + log_of(abs(nearer - bound)) < -34
             if add(np.sort([edge, nearer])) and faint:
                 return
@@ -113,8 +113,7 @@ def _sum_of_parts(
             near[end] = last = _last_points(law, bound, outwards)
             cuts = cuts[outwards * cuts < outwards * last[-1]]
             cuts = cuts if len(cuts) > 1 else np.unique([*cuts, cuts[0] / 2 + bound / 2])
-            edge = max(bound + (cuts[end] - bound) / 1e3, last[-1], key=lambda x: abs(x - bound))
-            cuts = np.unique([*cuts, edge])
+            cuts = np.unique([*cuts, _nearer(cuts[end], bound, last[-1])])
     add(cuts)
     try:
         for bound, end, outwards in sides:
@@ -125,6 +124,11 @@ def _sum_of_parts(
     except (_Unbounded, ArithmeticError):  # this far out, it may be no more than an overflow
         return nan
     return float(total) if doubt <= _DOUBT * size else nan
+
+
+def _nearer(x: float, bound: float, last: float) -> float:
+    """A thousand times nearer the bound, but not past the last point."""
+    return max(bound + (x - bound) / 1e3, last, key=lambda y: abs(y - bound))
 
 
 def _last_points(law: Numeric[T], bound: float, outwards: int) -> Reals:
