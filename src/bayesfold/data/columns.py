@@ -57,6 +57,11 @@ def sequence_of(xs: Iterable[T]) -> Sequence[T]:
     return tuple(data_items(xs)) if array is None else Numbers(array)
 
 
+def has_mask(xs: object) -> bool:
+    """Whether it is a masked array, told without the cost of importing `numpy.ma`."""
+    return type(xs).__name__ == "MaskedArray"
+
+
 def numeric_array(xs: Iterable[object], *, gaps: bool = False) -> Array | None:
     """The numbers of an array or a data frame's column, without a pass in Python. Do not write.
 
@@ -65,7 +70,7 @@ def numeric_array(xs: Iterable[object], *, gaps: bool = False) -> Array | None:
     if isinstance(xs, Numbers):
         return xs.array if xs.array.ndim == 1 else None
     dtype = getattr(xs, "dtype", getattr(xs, "type", None))
-    if dtype is None or type(xs).__name__ == "MaskedArray":
+    if dtype is None or has_mask(xs):
         return None
     if not (dtype.kind in "biuf" if isinstance(dtype, np.dtype) else _NUMERIC.match(str(dtype))):
         return None

@@ -17,7 +17,7 @@ from bayesfold.arrays.indexing import any_of, chunks
 from bayesfold.arrays.lazy import Lazy, Numbers, as_reals, compact, concatenated, subset, to_array
 from bayesfold.arrays.logspace import Array, Codes, Reals
 from bayesfold.arrays.moments import Moments
-from bayesfold.data.columns import data_items, encode, numeric_array, sequence_of
+from bayesfold.data.columns import data_items, encode, has_mask, numeric_array, sequence_of
 from bayesfold.errors import InvalidInput, WrongType
 from bayesfold.typevars import R, T
 
@@ -245,7 +245,7 @@ def _as_rows(xs: object) -> Array:
 
 
 def _stacked(rows: object) -> Array:
-    if type(rows).__name__ == "MaskedArray" and np.ma.is_masked(rows):
+    if has_mask(rows) and np.ma.is_masked(rows):
         return np.asarray(np.ma.filled(np.ma.array(rows, float), np.nan))
     try:
         array = np.array(rows)

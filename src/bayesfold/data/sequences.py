@@ -11,7 +11,7 @@ from toolz import concat
 from bayesfold.arrays.codes import encode_text
 from bayesfold.arrays.lazy import Numbers
 from bayesfold.arrays.logspace import Codes
-from bayesfold.data.columns import data_items, encode, numeric_array
+from bayesfold.data.columns import data_items, encode, has_mask, numeric_array
 from bayesfold.data.labels import abridged
 from bayesfold.data.matching import is_missing, loose_spelling
 from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest, within_limit
@@ -77,7 +77,7 @@ def one_sequence(xs: Iterable[T]) -> Collection[T]:
             f"expected a sequence, not {xs!r:.60}; for one sequence among many, write [xs]"
         )
     if isinstance(xs, np.ndarray) and xs.shape[1:] == (1,):
-        column = xs if type(xs).__name__ == "MaskedArray" else np.asarray(xs)
+        column = xs if has_mask(xs) else np.asarray(xs)
         return cast("Collection[T]", column[:, 0])  # a column, as scikit-learn's users keep it
     return bounded(xs)
 
