@@ -14,6 +14,7 @@ from bayesfold.arrays.logspace import Weight, as_python
 from bayesfold.core.dist import Dist, merged, require_comparable
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.grids import Axis, Grid
+from bayesfold.core.lattice import as_typed
 from bayesfold.core.likelihood import Likelihood, term_of
 from bayesfold.core.normalising import from_logs, from_weights
 from bayesfold.core.scores import Fractions
@@ -122,11 +123,6 @@ def grid(low: float, high: float, n: int, *, limit: float = MAX_OUTCOMES) -> Dis
     if not ascends(points):
         raise InvalidInput(f"there are not {n:,} distinct floats from {low!r} to {high!r}")
     return Dist(compact(Numbers(points)), equal_weights(n, exact=False), Grid((Axis(points),)))
-
-
-def as_typed(x: float | Fraction) -> Fraction:
-    """The number that was meant: 0.1 is a tenth."""
-    return Fraction(str(x)) if isinstance(x, (float, np.floating)) else Fraction(x)
 
 
 def _items(xs: Iterable[T], limit: float) -> Sequence[T]:

@@ -10,10 +10,10 @@ import numpy as np
 
 from bayesfold.arrays.lazy import Numbers, as_reals
 from bayesfold.arrays.logspace import Codes
-from bayesfold.core.build import as_typed
 from bayesfold.core.density import Density
 from bayesfold.core.dist import require_finite, require_resolved
 from bayesfold.core.distribution import Distribution, summarised
+from bayesfold.core.lattice import as_typed
 from bayesfold.core.shortest import shortest_run
 from bayesfold.errors import InvalidInput, WrongType
 from bayesfold.typevars import T

@@ -8,19 +8,17 @@ from typing import Any, TypeVar, overload
 import numpy as np
 
 from bayesfold.arrays.lazy import Numbers, integers
-from bayesfold.arrays.logspace import LOG_FAINT, Reals, logs_of
+from bayesfold.arrays.logspace import LOG_FAINT
 from bayesfold.core.build import RAISE_LIMIT, certainly
+from bayesfold.core.convolution import convolve_logs
 from bayesfold.core.dist import Dist, derived, require_finite
+from bayesfold.core.lattice import on_one_lattice
 from bayesfold.core.normalising import from_logs, from_probs
-from bayesfold.core.rounding import on_one_lattice
 from bayesfold.core.weights import proportional_to_counts
 from bayesfold.errors import WrongType, checked_limit, whole_number, within_limit
 from bayesfold.typevars import T
 
 N = TypeVar("N", bound=float | Fraction)
-
-# The product of two weights that each lie within this many nats of their band's top is a float.
-_BAND = 300.0
 
 
 @overload
@@ -89,7 +87,7 @@ def _sum_of_steps(d: Dist[int], n: int, limit: float) -> Dist[int]:
     probs, logs = np.zeros(span + 1), np.full(span + 1, -inf)
     probs[list(d.outcomes)], logs[list(d.outcomes)] = d.weights.probs(), d.weights.logs()
     if n * logs[logs > -inf].min() < LOG_FAINT:
-        return from_logs(sums, power_by_doubling(logs, n, _convolve_logs))
+        return from_logs(sums, power_by_doubling(logs, n, convolve_logs))
     return from_probs(
         sums, power_by_doubling(probs, n, lambda a, b: np.asarray(np.convolve(a, b), float))
     )
@@ -125,28 +123,3 @@ def _polynomial_power(terms: dict[int, int], n: int) -> list[int]:
         total = sum(((n + 1) * j - k) * a * counts[k - j] for j, a in rest if j <= k)
         counts.append(total // (k * terms[0]))
     return counts
-
-
-def _convolve_logs(a: Reals, b: Reals) -> Reals:
-    """Convolve band by band. An FFT's rounding would drown the tails."""
-    result = np.full(len(a) + len(b) - 1, -inf)
-    bands = _bands(b)
-    for start, top, values in _bands(a):
-        for other_start, other_top, others in bands:
-            logs = logs_of(np.convolve(values, others)) + (top + other_top)
-            window = result[start + other_start :][: len(logs)]
-            np.logaddexp(window, logs, out=window)
-    return result
-
-
-def _bands(logs: Reals) -> list[tuple[int, float, Reals]]:
-    """Stretches of weights of like size: where each starts, its top, and its scaled values."""
-    levels = np.floor(-logs / _BAND)
-    bands = []
-    for level in np.unique(levels[levels < inf]):
-        members = np.flatnonzero(levels == level)
-        for run in np.split(members, np.flatnonzero(np.diff(members) > 64) + 1):
-            top, values = logs[run].max(), np.zeros(run[-1] - run[0] + 1)
-            values[run - run[0]] = np.exp(logs[run] - top)
-            bands.append((int(run[0]), float(top), values))
-    return bands
