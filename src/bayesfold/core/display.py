@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 from enum import Enum
 from fractions import Fraction
 from html import escape
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from bayesfold.arrays.lazy import Numbers
 from bayesfold.arrays.logspace import FAINT, decimal_of
 from bayesfold.core.weights import Exact, Weights
-from bayesfold.data.labels import label, shortened
+from bayesfold.data.labels import is_quantity, label, shortened
 
 _ROWS = 20
 _BAR = 30
@@ -26,7 +27,7 @@ def as_call(outcomes: Sequence[object], weights: Weights) -> str:
     """The call that builds the distribution."""
     if len(outcomes) == 1 and weights.exact:
         return f"certainly({_source(outcomes[0])})"
-    shown = range(len(outcomes) if len(outcomes) <= _ROWS else 6)
+    shown = _in_order(outcomes, range(len(outcomes)))[: _ROWS if len(outcomes) <= _ROWS else 6]
     pairs = [f"{shortened(_source(outcomes[i]), 200)}: {_literal(weights, i)}" for i in shown]
     rest = [f"... {len(outcomes) - len(pairs):,} more"] if len(pairs) < len(outcomes) else []
     return f"weighted({{{', '.join(pairs + rest)}}})"
@@ -92,9 +93,16 @@ def _rows(outcomes: Sequence[object], weights: Weights) -> tuple[list[_Row], str
     top = max(map(weights.prob, shown))
     rows = [
         _Row(shortened(label(outcomes[i])), _figure(weights, i), weights.prob(i) / top)
-        for i in shown
+        for i in _in_order(outcomes, shown)
     ]
     return rows, note
+
+
+def _in_order(outcomes: Sequence[object], places: Sequence[int]) -> Sequence[int]:
+    """Numbers ascend, and anything else keeps its place."""
+    if isinstance(outcomes, Numbers) or not all(is_quantity(outcomes[i]) for i in places):
+        return places
+    return sorted(places, key=cast("Sequence[float]", outcomes).__getitem__)
 
 
 def _figure(weights: Weights, i: int) -> str:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from enum import Enum
+from numbers import Real
+from typing import TypeGuard
 
 from bayesfold.typevars import T
 
@@ -24,3 +26,8 @@ def shortened(text: str, width: int = 60) -> str:
 def abridged(items: Sequence[T], most: int, show: Callable[[T], str] = label) -> str:
     """The first few items, and an ellipsis if there are more."""
     return ", ".join(map(show, items[:most])) + (", ..." if len(items) > most else "")
+
+
+def is_quantity(x: object) -> TypeGuard[float]:
+    """Whether it is a number, and not a bool or a name that stands for one."""
+    return isinstance(x, Real) and not isinstance(x, (bool, Enum))

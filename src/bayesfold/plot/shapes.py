@@ -1,10 +1,8 @@
 """A distribution on numbers as a few thousand points at most, however many outcomes it has."""
 
 from collections.abc import Iterable
-from enum import Enum
 from itertools import pairwise
 from math import isfinite
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +12,7 @@ from bayesfold.arrays.logspace import Reals
 from bayesfold.core.density import Density
 from bayesfold.core.dist import require_finite
 from bayesfold.core.distribution import Distribution
+from bayesfold.data.labels import is_quantity
 from bayesfold.typevars import T
 
 BARS = 60
@@ -33,9 +32,7 @@ def on_numbers(outcomes: Iterable[object]) -> bool:
     """Whether these outcomes belong on a number line."""
     if isinstance(outcomes, Numbers):
         return True
-    return all(
-        isinstance(x, Real) and not isinstance(x, (bool, Enum)) and isfinite(x) for x in outcomes
-    )
+    return all(is_quantity(x) and isfinite(x) for x in outcomes)
 
 
 def as_table(d: Distribution[T]) -> Distribution[T]:
