@@ -9,7 +9,7 @@ from functools import cached_property, reduce
 from itertools import count
 from math import inf, isclose
 from operator import ne
-from typing import Any, TypeVar, TypeVarTuple, cast  # noqa: F401  # Any is used in a quoted base
+from typing import Any, TypeVar, TypeVarTuple, cast, overload  # noqa: F401  # Any is used in a quoted base
 
 import numpy as np
 from returns.interfaces.container import Container1
@@ -32,8 +32,10 @@ from bayesfold.arrays.lazy import (
 from bayesfold.arrays.logspace import Array, Reals, log_sum
 from bayesfold.arrays.sampling import draw_codes
 from bayesfold.core import display
+from bayesfold.core.convolution import Steps, convolved
 from bayesfold.core.distribution import Distribution, not_a_distribution
 from bayesfold.core.grids import Grid, LastEvidence
+from bayesfold.core.lattice import Addend, in_steps
 from bayesfold.core.near_misses import may_be_misspelled, near_miss_guard
 from bayesfold.core.scores import Scores
 from bayesfold.core.weights import Exact, Weights
@@ -47,12 +49,25 @@ from bayesfold.errors import (
     not_a,
     within_limit,
 )
-from bayesfold.typevars import T, U
+from bayesfold.typevars import R, T, U
 
 Ts = TypeVarTuple("Ts")
 
+# The outcomes of two addends: whole numbers, exact numbers, and any numbers.
+I1 = TypeVar("I1", bound=int)
+I2 = TypeVar("I2", bound=int)
+Q1 = TypeVar("Q1", bound=int | Fraction)
+Q2 = TypeVar("Q2", bound=int | Fraction)
+N1 = TypeVar("N1", bound=float | Fraction)
+N2 = TypeVar("N2", bound=float | Fraction)
+
 _CERTAIN = Exact([1])
 MAX_BOUND = 5_000_000
+
+
+def _typed_as(_: R, operator: Callable[[object, object], object]) -> R:
+    """An operator with the overloads of another."""
+    return cast("R", operator)
 
 
 class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1[T]):
@@ -114,7 +129,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
 
         >>> from bayesfold import certainly, uniform
         >>> certainly(-2).apply(uniform([abs, float]))
-        weighted({2: 0.5, -2.0: 0.5})
+        weighted({-2.0: 0.5, 2: 0.5})
         """
         return self.bind(lambda x: container.map(lambda function: function(x)))
 
@@ -147,6 +162,31 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         """Each outcome's probability times its score, divided by the sum. See `posterior`."""
         grid = self.grid and Grid(self.grid.axes, evidence, self.grid.flaw)
         return Dist(*self.weights.times(scores, self.outcomes), grid)
+
+    # Arithmetic on independent draws
+
+    # fmt: off
+    @overload
+    def __add__(  # type: ignore[overload-overlap]  # an int is exact
+        self: Dist[I1], other: Dist[I2] | int, /) -> Dist[int]: ...
+    @overload
+    def __add__(  # type: ignore[overload-overlap]  # an exact number is a number
+        self: Dist[Q1], other: Dist[Q2] | int | Fraction, /) -> Dist[Fraction]: ...
+    @overload
+    def __add__(self: Dist[N1], other: Dist[N2] | float | Fraction, /) -> Dist[float]: ...
+    # fmt: on
+    def __add__(self, other: object, /) -> object:
+        """The sum of two independent draws, or of one and a number. `-` is their difference.
+
+        >>> from bayesfold import uniform
+        >>> uniform([0.1, 0.2]) + uniform([0.1, 0.2]) - 0.2
+        weighted({0.0: 0.25, 0.1: 0.5, 0.2: 0.25})
+        """
+        return _signed_sum(self, other, 1)
+
+    __radd__ = __add__
+    __sub__ = _typed_as(__add__, lambda self, other: _signed_sum(self, other, -1))
+    __rsub__ = _typed_as(__add__, lambda self, other: _signed_sum(other, self, -1))
 
     # Questions
 
@@ -374,6 +414,16 @@ def _averaged(
     advice = "Round or sum the outcomes as you go, or pass a larger limit= to bind."
     within_limit("the distribution", len(result.outcomes), "or more outcomes", limit, advice)
     return result
+
+
+def _signed_sum(first: object, second: object, sign: int) -> Dist[Addend]:
+    a, b = (
+        require_finite(x) if isinstance(x, Distribution) else Dist((x,), _CERTAIN)
+        for x in (first, second)
+    )
+    lattice, (mine, theirs) = in_steps(a.outcomes, b.outcomes, last_sign=sign)
+    total = convolved(Steps(mine, a.weights), Steps(theirs, b.weights))
+    return derived(derived(merged(lattice.numbers(total.values), total.weights), a), b)
 
 
 def branches(model: Callable[[T], Dist[U]], xs: Iterable[T]) -> Iterator[Dist[U]]:
