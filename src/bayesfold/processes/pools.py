@@ -62,6 +62,8 @@ class _Logs:
 def sum_of_kept(d: Steps, n: int, kept: int, highest: bool, limit: float) -> Steps:
     """Of `n` draws, the sum of those that are kept."""
     weights = d.weights
+    if not weights.exact:
+        within_limit("each count", -n * weights.logs().min(), "or more bits", limit, RAISE_LIMIT)
     whole = weights if weights.exact else Exact(whole_ratios([*map(Fraction, weights.scalars())]))
     faces, bits = sorted(zip(d.values, whole.counts), reverse=highest), n * whole.total.bit_length()
     size = min(kept * d.span + 1, comb(len(faces) + kept - 1, min(kept, len(faces) - 1, 64)))
