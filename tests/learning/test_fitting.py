@@ -14,7 +14,6 @@ from scipy import stats
 
 import bayesfold as bf
 from bayesfold import learning as bl
-from bayesfold.learning import fit as loop
 
 TENTHS = [n / 10 for n in range(11)]
 HEADS, COINS = [5, 9, 8, 4, 7], [bf.binomial(10, 0.6), bf.binomial(10, 0.5)]
@@ -169,7 +168,7 @@ def test_a_long_fit_shows_a_bar_only_on_a_terminal(monkeypatch, terminal):
     monkeypatch.setattr("sys.stderr", screen)
     quick = bl.fit_mixture(COINS, HEADS)
     assert not screen.getvalue()
-    monkeypatch.setattr(loop, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr("bayesfold.progress.QUIET_SECONDS", 0)
     assert bl.fit_mixture(COINS, HEADS) == quick
     assert ("fitting" in screen.getvalue()) == terminal
 

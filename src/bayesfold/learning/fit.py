@@ -1,16 +1,15 @@
 """The one loop that runs every iterative fit, and the record that it returns."""
 
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count, islice
 from math import inf
-from time import monotonic
 from typing import Generic, NamedTuple, TypeVar
 
 from bayesfold.arrays.logspace import Reals
 from bayesfold.core.display import html_table
 from bayesfold.errors import InvalidInput, whole_number
+from bayesfold.progress import progress
 
 M = TypeVar("M")
 M_co = TypeVar("M_co", covariant=True)
@@ -18,7 +17,6 @@ M_co = TypeVar("M_co", covariant=True)
 MAX_STEPS = 5_000
 # A fit has converged when a step gains less than this share of its objective.
 TOLERANCE = 1e-13
-_QUIET_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -89,16 +87,7 @@ def faint_and_gaining(before: Reals, after: Reals) -> bool:
 
 def run_to_end(fits: Iterator[Fit[M]], max_steps: int) -> Fit[M]:
     """The last of the fits, or the one after `max_steps` steps."""
-    fits, started = islice(fits, whole_number("max_steps", max_steps) + 1), monotonic()
-    for fit in fits:
-        if monotonic() - started > _QUIET_SECONDS and _watched():
-            from tqdm import tqdm
-
-            with tqdm(fits, "fitting", max_steps, False, initial=fit.steps, unit="step") as bar:
-                for fit in bar:
-                    bar.set_postfix_str(f"score {fit.score!s:.12}", refresh=False)
+    with progress("fitting", "step", "score", max_steps) as report:
+        for fit in islice(fits, whole_number("max_steps", max_steps) + 1):
+            report(fit.steps, fit.score)
     return fit
-
-
-def _watched() -> bool:
-    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())

@@ -1,0 +1,35 @@
+"""A line on the terminal that shows a long job moving."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from time import monotonic
+from typing import TypeAlias
+
+Report: TypeAlias = Callable[[int, object], None]
+
+QUIET_SECONDS = 2.0
+
+
+@contextmanager
+def progress(job: str, unit: str, note: str, total: int | None = None) -> Iterator[Report]:
+    """A function to tell the amount done, and the note's value. A short job shows nothing."""
+    started, bar = monotonic(), None
+
+    def report(done: int, value: object) -> None:
+        nonlocal bar
+        if bar is None:
+            if monotonic() - started < QUIET_SECONDS or not _watched():
+                return
+            from tqdm import tqdm
+
+            bar = bars.enter_context(tqdm(None, job, total, False, initial=done, unit=unit))
+        bar.set_postfix_str(f"{note} {value!s:.12}", refresh=False)
+        bar.update(done - bar.n)
+
+    with ExitStack() as bars:
+        yield report
+
+
+def _watched() -> bool:
+    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
