@@ -74,6 +74,12 @@ def log_sum(logs: Reals, axis: int = 0) -> Reals:
     return np.asarray(np.log(np.exp(terms, out=terms).sum(axis)) + top.squeeze(axis))
 
 
+def log_plus(a: float, b: float) -> float:
+    """`log_sum` of two numbers."""
+    low, high = (b, a) if a > b else (a, b)
+    return high + math.log1p(math.exp(low - high)) if low > -math.inf else high
+
+
 def log_sum_by(codes: Codes, logs: Reals, groups: int) -> Reals:
     """`log_sum` within each group of terms that share a code."""
     top = np.full(groups, -np.finfo(float).max)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from math import log, pi
+from math import log, nan, pi
+from typing import cast
 
 import numpy as np
 
+from bayesfold.arrays.indexing import any_of
 from bayesfold.arrays.logspace import Floating, Reals
 
 LOG_TWO_PI = log(2 * pi)
@@ -77,3 +79,9 @@ def _log_peak(x: Reals) -> Reals:
 @lru_cache(maxsize=4096)
 def _log_peak_of(x: float) -> float:
     return float(_log_peak(np.array([x], float))[0])
+
+
+def tail_beyond(z: Floating) -> Reals:
+    """The smaller tail of a standard normal; NaN where that underflows."""
+    tail = special.ndtr(-abs(cast("Reals", z)))
+    return np.where(tail > 1e-300, tail, nan) if any_of(tail <= 1e-300) else tail

@@ -18,6 +18,7 @@ from bayesfold.errors import InvalidDistribution, InvalidInput, WrongType, not_a
 from bayesfold.typevars import R, T
 
 EVERYWHERE = -inf, inf
+_NUMBERS = float, int, Real  # the last is slow to test for
 
 
 def _attribute(getter: Callable[..., R]) -> R:
@@ -75,6 +76,10 @@ class Distribution(Immutable, Generic[T]):
         if logs.shape != (len(seen),) or np.isnan(logs).any():
             raise InvalidDistribution(f"log_probs of {self!r} must give a number for each value")
         return log_product(logs * seen.weights)
+
+    def log_joint(self, xs: Reals) -> float:
+        """The sum of `log_probs` over an array of numbers."""
+        return log_product(self.log_probs(xs))
 
     def between(self, low: float, high: float) -> float:
         """The probability that `low <= x <= high`.
@@ -145,6 +150,10 @@ class Distribution(Immutable, Generic[T]):
     def outcome_at(self, q: float) -> T | None:
         return None
 
+    def find_at_score(self, z: Floating) -> Floating | None:
+        """The quantile at the chance that a standard normal is below `z`, far into either tail."""
+        return None
+
     def find_entropy(self) -> float | None:
         return None
 
@@ -157,7 +166,7 @@ class Distribution(Immutable, Generic[T]):
 
 def require_interval(low: float, high: float) -> None:
     """Refuse ends that make no interval."""
-    if not (isinstance(low, Real) and isinstance(high, Real) and low <= high):
+    if not (isinstance(low, _NUMBERS) and isinstance(high, _NUMBERS) and low <= high):
         raise InvalidInput(f"an interval needs numbers with low <= high, not {low!r} and {high!r}")
 
 

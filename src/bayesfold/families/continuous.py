@@ -11,7 +11,14 @@ import numpy as np
 
 from bayesfold.arrays.indexing import any_of
 from bayesfold.arrays.logspace import Array, Floating, Mask, Reals
-from bayesfold.arrays.special import LOG_TWO_PI, gamma_tail, log_binomial, log_poisson, special
+from bayesfold.arrays.special import (
+    LOG_TWO_PI,
+    gamma_tail,
+    log_binomial,
+    log_poisson,
+    special,
+    tail_beyond,
+)
 from bayesfold.core.distribution import Distribution
 from bayesfold.data.observations import Observations
 from bayesfold.families.domains import Positive, Real
@@ -36,6 +43,13 @@ class normal(Continuous):
         scaled *= scaled
         return np.asarray(-(np.log(self.sd) + LOG_TWO_PI / 2) - scaled)
 
+    def log_joint(self, xs: Reals) -> float:
+        if isinstance(self.sd, (float, int)) and 1e-100 < self.sd < 1e100:
+            gaps = xs - self.mean
+            if (squares := float(np.vdot(gaps, gaps))) < 1e100:  # which NaN is not
+                return -xs.size * (log(self.sd) + LOG_TWO_PI / 2) - squares / self.sd**2 / 2
+        return super().log_joint(xs)
+
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         return rng.normal(self.mean, self.sd, n)
 
@@ -47,6 +61,9 @@ class normal(Continuous):
 
     def find_quantile(self, q: float) -> float:
         return self.mean + self.sd * float(special.ndtri(q))
+
+    def find_at_score(self, z: Floating) -> Floating:
+        return self.mean + self.sd * z
 
     def find_mean(self) -> float:
         return self.mean
@@ -117,6 +134,9 @@ class continuous_uniform(Continuous):
     def find_quantile(self, q: float) -> float:
         return self.low + q * (self.high - self.low)
 
+    def find_at_score(self, z: Floating) -> Floating:
+        return self.low + (self.high - self.low) * special.ndtr(z)
+
     def find_mean(self) -> float:
         return self.low / 2 + self.high / 2
 
@@ -157,6 +177,9 @@ class exponential(Continuous):
 
     def find_quantile(self, q: float) -> float:
         return -log1p(-q) / self.rate
+
+    def find_at_score(self, z: Floating) -> Floating:
+        return -special.log_ndtr(-z) / self.rate
 
     def find_mean(self) -> float:
         return 1 / self.rate
@@ -207,6 +230,11 @@ class gamma(Continuous):
         if self.shape > _VAST:
             return super().find_quantile(q)
         return float(special.gammaincinv(self.shape, q)) / self.rate
+
+    def find_at_score(self, z: Floating) -> Floating:
+        tail = tail_beyond(z)
+        below, above = special.gammaincinv(self.shape, tail), special.gammainccinv(self.shape, tail)
+        return np.where(z < 0, below, above) / self.rate
 
     def find_mean(self) -> float:
         return self.shape / self.rate
@@ -267,6 +295,10 @@ class beta(Continuous):
 
     def find_quantile(self, q: float) -> float:
         return float(special.betaincinv(self.a, self.b, q))
+
+    def find_at_score(self, z: Floating) -> Floating:
+        given = self.a, self.b, tail_beyond(z)
+        return np.where(z < 0, special.betaincinv(*given), special.betainccinv(*given))
 
     def find_mean(self) -> float:
         return self.a / (self.a + self.b)

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import fsum, inf, prod
-from typing import Any, overload
+from typing import Any, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayesfold.arrays.indexing import read_only
 from bayesfold.arrays.lazy import Numbers, to_array
-from bayesfold.arrays.logspace import Codes, Floating, Reals
+from bayesfold.arrays.logspace import Array, Codes, Floating, Reals
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.models import laws_over
@@ -50,7 +50,7 @@ class Each(Distribution[T]):
 
     @property
     def continuous(self) -> bool:
-        return self.laws.law.continuous if isinstance(self.laws, Stack) else self.laws[0].continuous
+        return self.laws.law.continuous if type(self.laws) is Stack else self.laws[0].continuous
 
     @property
     def dimensions(self) -> int:
@@ -60,6 +60,13 @@ class Each(Distribution[T]):
         rows = require_shape(as_observations(xs), self.shape, self).reshape(-1, len(self.laws))
         with np.errstate(invalid="ignore"):  # zero beats an infinite density
             return np.asarray(np.fmax(self._laws.log_probs_in_turn(rows).sum(axis=1), -inf))
+
+    def log_prob(self, x: T) -> float:
+        laws, array = self.laws, cast("Reals", x)
+        plain = type(x) is np.ndarray and array.shape == self.shape and array.dtype.kind in "iuf"
+        if plain and type(laws) is Stack and laws.law.built_in:
+            return laws.law.log_joint(array.ravel())
+        return super().log_prob(x)
 
     def draw(self, n: int, rng: np.random.Generator) -> Sequence[T]:
         draws = self._laws.draw(np.tile(np.arange(len(self.laws)), n), rng)
@@ -120,19 +127,32 @@ def each(
     >>> round(each(normal, 1 + 2 * xs, 0.5).log_prob(np.array([1.0, 3.0, 5.5])), 4)
     -1.1774
     """
-    arrays = [np.array(given) for given in (*parameters, *named.values())]
-    try:
-        shape = np.broadcast_shapes(*(array.shape for array in arrays))
-    except ValueError:
-        shapes = ", ".join(str(array.shape) for array in arrays)
-        raise InvalidInput(f"the shapes of the parameters do not broadcast: {shapes}") from None
-    if not shape or not (size := prod(shape)):
-        raise InvalidInput("each needs an array among its parameters; for one law, see likelihoods")
-    within_limit("each", size, "laws", MAX_OUTCOMES, "Check the shapes of the parameters.")
-    flat = [np.broadcast_to(a, shape).ravel() if a.ndim else a.item() for a in arrays]
-    split = len(parameters)
-    if stack := stack_of(family, flat[:split], dict(zip(named, flat[split:])), size):
+    shape, flat = _flattened([*parameters, *named.values()])
+    size, split = prod(shape), len(parameters)
+    if (stack := stack_of(family, flat[:split], dict(zip(named, flat[split:])), size)) is not None:
         return Each(stack, shape)
     rows = zip(*(np.broadcast_to(column, size).tolist() for column in flat))
     laws = laws_over(lambda row: family(*row[:split], **dict(zip(named, row[split:]))), rows)
     return Each(tuple(laws), shape)
+
+
+def _flattened(given: list[ArrayLike]) -> tuple[tuple[int, ...], list[Array]]:
+    """The shape that the parameters broadcast to; and each as a number, or a flat copy."""
+    flat, shapes = [], dict[tuple[int, ...], None]()
+    for parameter in given:
+        if type(parameter) is not float:
+            array = np.array(parameter)
+            parameter, shapes[array.shape] = array if array.ndim else array.item(), None
+        flat.append(cast("Array", parameter))
+    shapes.pop((), None)
+    try:
+        shape = next(iter(shapes)) if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    except ValueError:
+        shown = ", ".join(str(np.shape(parameter)) for parameter in given)
+        raise InvalidInput(f"the shapes of the parameters do not broadcast: {shown}") from None
+    if not shape or 0 in shape:
+        raise InvalidInput("each needs an array among its parameters; for one law, see likelihoods")
+    within_limit("each", prod(shape), "laws", MAX_OUTCOMES, "Check the shapes of the parameters.")
+    if len(shapes) > 1 or len(shape) > 1:
+        flat = [np.broadcast_to(x, shape).ravel() if np.ndim(x) else x for x in flat]
+    return shape, flat

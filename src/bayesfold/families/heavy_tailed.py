@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from math import inf, log, log1p, nan, pi, sqrt
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
 from bayesfold.arrays.indexing import any_of
 from bayesfold.arrays.lazy import Numbers
 from bayesfold.arrays.logspace import Array, Floating, Reals, exp_of
-from bayesfold.arrays.special import special
+from bayesfold.arrays.special import special, tail_beyond
 from bayesfold.data.observations import Observations
 from bayesfold.families.continuous import normal
 from bayesfold.families.domains import Positive, Real
@@ -43,6 +43,9 @@ class lognormal(Continuous):
 
     def find_quantile(self, q: float) -> float:
         return exp_of(self._of_log.find_quantile(q))
+
+    def find_at_score(self, z: Floating) -> Floating:
+        return np.exp(self.mu + self.sigma * z)
 
     def find_mean(self) -> Floating:
         return _vast_exp(self.mu + self.sigma**2 / 2)
@@ -104,6 +107,9 @@ class weibull(Continuous):
     def find_quantile(self, q: float) -> float:
         return self.scale * exp_of(log(-log1p(-q)) / self.shape)
 
+    def find_at_score(self, z: Floating) -> Floating:
+        return np.asarray(self.scale * (-special.log_ndtr(-z)) ** (1 / self.shape))
+
     def find_mean(self) -> Floating:
         return np.asarray(self.scale * special.gamma(1 + 1 / self.shape))
 
@@ -155,6 +161,13 @@ class student_t(Continuous):
         if min(q, 1 - q) < 1e-20 or self.df < 0.5:  # SciPy's search gives up out there
             return super().find_quantile(q)
         return self.location + self.scale * float(special.stdtrit(self.df, q))
+
+    def find_at_score(self, z: Floating) -> Floating:
+        far = -special.stdtrit(self.df, tail := tail_beyond(z))
+        if any_of(tail < 1e-10):  # where SciPy's search may give up
+            share = special.betaincinv(self.df / 2, 0.5, 2 * tail)
+            far = np.where(tail < 1e-10, np.sqrt(self.df * (1 / share - 1)), far)
+        return cast("Floating", self.location + self.scale * far * (2 * (z > 0) - 1))
 
     def find_mean(self) -> Floating:
         return np.where(self.df > 1, self.location, nan)

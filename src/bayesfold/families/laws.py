@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import Any, Generic, TypeGuard
+from typing import Any, Generic, TypeGuard, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -199,11 +199,15 @@ def stack_of(
         value = given.pop(name) if name in given else getattr(family, name, None)
         if type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind in "iuf":
             parameters[name] = array = np.asarray(value, float)
+            allowed = domain.holds(array)
         elif isinstance(value, (int, float, np.number)):
-            parameters[name], array = as_python(value), np.array(value, float)
+            parameters[name] = number = cast("float", as_python(value))
+            allowed = domain.ends[0] <= number <= domain.ends[1] and not (
+                domain.whole and number % 1
+            )
         else:
             return None
-        if domain.ndim or not domain.holds(array):
+        if domain.ndim or not allowed:
             return None
     stack = Stack(family.unchecked(parameters), size)
     if given or not (family.built_in or _takes_arrays(stack)):

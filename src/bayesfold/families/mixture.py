@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from math import inf, prod
 from typing import Generic, TypeVar, cast, overload
 
@@ -25,7 +25,7 @@ from bayesfold.core.normalising import from_logs, from_weights
 from bayesfold.core.summaries import expectation
 from bayesfold.data.observations import Observations, as_observations, one_observation
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, WrongType
-from bayesfold.families.laws import Laws, Stack, stacked
+from bayesfold.families.laws import SOME, Laws, Stack, stacked
 from bayesfold.typevars import T
 
 C_co = TypeVar("C_co", covariant=True)
@@ -94,6 +94,15 @@ class Mixture(Density[T], Generic[T, C_co]):
     def log_probs(self, xs: Iterable[T]) -> Reals:
         parts = as_observations(xs).parts(self._values_per_pass)
         return np.concatenate([log_sum(self.joint_logs(seen)) for _, seen in parts])
+
+    def log_joint(self, xs: Reals) -> float:
+        if len(self.laws) <= SOME and self.continuous:  # plain sums, unless one leaves the floats
+            with np.errstate(all="ignore"):
+                terms = (np.exp(law.log_probs(xs)) * p for p, law in zip(self.weights, self.laws))
+                sums = reduce(np.add, terms)
+            if len(xs) and sums.item(sums.argmin()) > 1e-200 and sums.item(sums.argmax()) < 1e50:
+                return float(np.log(sums).sum())
+        return super().log_joint(xs)
 
     def draw(self, n: int, rng: np.random.Generator) -> Sequence[T]:
         return self._live.draw(draw_codes(self._probs, n, rng).astype(np.intp), rng)

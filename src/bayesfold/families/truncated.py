@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from math import exp, inf
-from typing import overload
+from typing import NamedTuple, overload
 
 import numpy as np
 
 from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.lazy import integers, to_array
-from bayesfold.arrays.logspace import Array, Reals, logs_of
+from bayesfold.arrays.logspace import Array, Floating, Reals, log_plus, logs_of
+from bayesfold.arrays.special import special
 from bayesfold.core.density import Density, require_density
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution, require_interval, within
@@ -32,9 +33,14 @@ class Truncated(Density[T]):
     law: Density[T]
     low: float
     high: float
+    _parts: _Parts = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
-        if self._log_mass == -inf:
+        # A story builds its priors anew on every run.
+        known = isinstance(self.law, Family) and self.law.built_in
+        measure = _recently_measured if known else _measured
+        vars(self)["_parts"] = measure(self.law, self.low, self.high)
+        if self._parts.inside == -inf:
             raise ImpossibleEvidence(f"{self.law!r} has no mass from {self.low} to {self.high}")
 
     @property
@@ -45,37 +51,43 @@ class Truncated(Density[T]):
     def one_peak(self) -> bool:
         return self.law.one_peak
 
-    @cached_property
+    @property
     def bounds(self) -> tuple[float, float]:
-        low, high = max(self.low, self.law.bounds[0]), min(self.high, self.law.bounds[1])
-        return (low, high) if self.continuous else (float(np.ceil(low)), float(np.floor(high)))
+        return self._parts.bounds
 
     def log_probs(self, xs: Iterable[T]) -> Reals:
         seen = as_observations(xs)
         inside = (self.low <= seen.numbers) & (seen.numbers <= self.high)
-        return np.where(inside, self.law.log_probs(seen) - self._log_mass, -inf)
+        return np.where(inside, self.law.log_probs(seen) - self._parts.inside, -inf)
 
     def log_likelihood(self, seen: Observations[T]) -> float:
         if not self.low <= seen.ends[0] <= seen.ends[1] <= self.high:
             return -inf
-        return self.law.log_likelihood(seen) - seen.size * self._log_mass
+        return self.law.log_likelihood(seen) - seen.size * self._parts.inside
 
     def log_masses(self, low: Reals, high: Reals) -> Reals:
         ends = np.asarray(np.maximum(low, self.low)), np.asarray(np.minimum(high, self.high))
-        return self.law.log_masses(*ends) - self._log_mass
+        return self.law.log_masses(*ends) - self._parts.inside
 
     def log_tail(self, x: Reals, upper: bool) -> Reals:
         return Distribution.log_tail(self, x, upper)
 
     def draw(self, n: int, rng: np.random.Generator) -> Sequence[T] | Array:
-        if self._log_mass < -3:
+        if self._parts.inside < -3:
             return self._by_inversion(n, rng)
         kept = to_array(sample(self.law, 0, rng))
         while len(kept) < n:
-            more = int(min((n - len(kept)) * 1.1 / exp(self._log_mass) + 8, n + 1e6))
+            more = int(min((n - len(kept)) * 1.1 / exp(self._parts.inside) + 8, n + 1e6))
             xs = np.asarray(to_array(sample(self.law, more, rng, limit=inf)))
             kept = np.append(kept, xs[np.less_equal(self.low, xs) & np.less_equal(xs, self.high)])
         return kept[:n]
+
+    def find_at_score(self, z: Floating) -> Floating | None:
+        _, below, inside, above = self._parts
+        if below < -0.7 and (lower := log_plus(below, inside + float(special.log_ndtr(z)))) < -0.7:
+            return self.law.find_at_score(float(special.ndtri_exp(lower)))
+        upper = log_plus(above, inside + float(special.log_ndtr(-z)))
+        return self.law.find_at_score(-float(special.ndtri_exp(upper)))
 
     def breaks(self) -> list[float]:
         inner = (x for x in self.law.breaks() if self.low < x < self.high)
@@ -88,10 +100,6 @@ class Truncated(Density[T]):
 
     def __repr__(self) -> str:
         return f"truncated({self.law!r}, {self.low!r}, {self.high!r})"
-
-    @cached_property
-    def _log_mass(self) -> float:
-        return self.law.log_between(self.low, self.high)
 
     def _by_inversion(self, n: int, rng: np.random.Generator) -> Sequence[T] | Array:
         """For an interval that the law's own draws seldom hit."""
@@ -136,3 +144,22 @@ def _cut(d: Distribution[T], low: float, high: float) -> Distribution[T]:
             laws = tuple(_cut(d.laws[i], low, high) for i in kept)
             return Mixture[T, object](from_logs(integers(len(kept)), logs[kept]), laws)
     return Truncated(require_density(d), low, high)
+
+
+class _Parts(NamedTuple):
+    """What an interval makes of a law: new bounds, and the log mass below it, in it and above."""
+
+    bounds: tuple[float, float]
+    below: float
+    inside: float
+    above: float
+
+
+def _measured(law: Density[T], low: float, high: float) -> _Parts:
+    first, last = max(low, law.bounds[0]), min(high, law.bounds[1])
+    bounds = (first, last) if law.continuous else (float(np.ceil(first)), float(np.floor(last)))
+    below, above = law.log_tail(np.asarray(low), False), law.log_tail(np.asarray(high), True)
+    return _Parts(bounds, float(below), law.log_between(low, high), float(above))
+
+
+_recently_measured = lru_cache(64, typed=True)(_measured)
