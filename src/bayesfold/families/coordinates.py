@@ -15,27 +15,31 @@ class Coordinates:
     def __init__(self, domains: Mapping[str, Domain], given: Mapping[str, object]) -> None:
         self._given = given
         self._free = {name: domain for name, domain in domains.items() if not domain.whole}
-        parts = [_unbounded(np.array(given[name], float), d) for name, d in self._free.items()]
+        parts = [
+            to_line(np.array(given[name], float), *_limits(d)) for name, d in self._free.items()
+        ]
         self._shapes, self._ends = [z.shape for z in parts], np.cumsum([z.size for z in parts])
         self.start: Reals = np.concatenate([np.empty(0), *parts], axis=None)
 
     def parameters(self, point: Reals) -> dict[str, object]:
         """All the parameters, at a point."""
         parts = zip(self._free.items(), self._shapes, np.split(point, self._ends))
-        found = {name: _bounded(z.reshape(shape), d).tolist() for (name, d), shape, z in parts}
+        found = {
+            name: from_line(z.reshape(shape), *_limits(d)).tolist() for (name, d), shape, z in parts
+        }
         return {**self._given, **found}
 
 
-def _unbounded(x: Reals, domain: Domain) -> Reals:
-    low, high = _limits(domain)
+def to_line(x: Reals, low: float, high: float) -> Reals:
+    """Numbers between two bounds, as points of the whole line."""
     if (low, high) == (-inf, inf):
         return x
     up, down = (logs_of(gap) if np.isfinite(gap).all() else 0 for gap in (x - low, high - x))
     return np.asarray(np.nan_to_num(up - down, posinf=30, neginf=-30))  # an end is out of reach
 
 
-def _bounded(z: Reals, domain: Domain) -> Reals:
-    low, high = _limits(domain)
+def from_line(z: Reals, low: float, high: float) -> Reals:
+    """The inverse of `to_line`."""
     with np.errstate(over="ignore"):
         if high == inf:
             return z if low == -inf else low + np.exp(z)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from math import fsum, inf
-from typing import Annotated, Self, TypeAlias
+from typing import Annotated, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -17,9 +17,10 @@ from bayesfold.core.distribution import Distribution
 from bayesfold.core.models import ROUNDING
 from bayesfold.data.observations import Observations, as_observations, require_shape
 from bayesfold.errors import InvalidInput
-from bayesfold.families.continuous import beta, gamma
+from bayesfold.families.continuous import beta, gamma, normal
 from bayesfold.families.domains import Count, Domain
 from bayesfold.families.family import Family
+from bayesfold.families.finite import binomial
 from bayesfold.typevars import T
 
 Point: TypeAlias = tuple[float, ...]
@@ -33,6 +34,10 @@ class Multivariate(Family[T], abstract=True):
     @abstractmethod
     def dimensions(self) -> int:
         """How many numbers make an outcome."""
+
+    @abstractmethod
+    def in_parts(self, draw: Callable[[Distribution[float]], float]) -> T:
+        """An outcome, from draws of one number at a time."""
 
     @np.errstate(all="ignore")
     def log_probs(self, xs: Reals) -> Reals:
@@ -77,6 +82,14 @@ class multivariate_normal(Multivariate[Point]):
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         return np.asarray(rng.standard_normal((n, self.dimensions)) @ self._root.T + self.mean)
+
+    def in_parts(self, draw: Callable[[Distribution[float]], float]) -> Point:
+        point, scores = [], np.zeros(self.dimensions)
+        for i, (mean, row) in enumerate(zip(self.mean, self._root)):
+            centre = mean + float(row @ scores)
+            point.append(draw(normal(centre, row.item(i))))
+            scores[i] = (point[i] - centre) / row[i]
+        return tuple(point)
 
     def find_mean(self) -> Floating:
         return np.array(self.mean)
@@ -151,6 +164,10 @@ class dirichlet(Multivariate[Point]):
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         return rng.dirichlet(self.alphas, n)
 
+    def in_parts(self, draw: Callable[[Distribution[float]], float]) -> Point:
+        parts = np.array([*map(draw, _share_by_share(self.alphas)), 1])
+        return tuple((parts * np.cumprod([1, *(1 - parts[:-1])])).tolist())
+
     def find_mean(self) -> Reals:
         return np.divide(self.alphas, fsum(self.alphas))
 
@@ -200,6 +217,13 @@ class multinomial(Multivariate[tuple[int, ...]]):
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         return rng.multinomial(int(self.n), self._shares, n)
+
+    def in_parts(self, draw: Callable[[Distribution[float]], float]) -> tuple[int, ...]:
+        counts: list[int] = []
+        for p, rest in zip(self.ps, np.cumsum(self.ps[::-1])[::-1]):
+            law = binomial(self.n - sum(counts), min(p / rest, 1) if p else 0.0)
+            counts.append(int(draw(cast("Distribution[float]", law))))
+        return tuple(counts)
 
     def find_mean(self) -> Reals:
         return self.n * self._shares
