@@ -44,6 +44,7 @@ from bayesfold.errors import (
     ImpossibleEvidence,
     InvalidDistribution,
     InvalidInput,
+    NotConverged,
     TooLarge,
     UnknownName,
     WrongType,
@@ -61,6 +62,10 @@ from bayesfold.families.mixture import Mixture, mixture
 from bayesfold.families.multivariate import dirichlet, multinomial, multivariate_normal
 from bayesfold.families.on_grid import on_grid
 from bayesfold.families.truncated import truncated
+from bayesfold.inference.estimate import Estimate
+from bayesfold.inference.stories.approximately import approximately
+from bayesfold.inference.stories.draw import Draw
+from bayesfold.inference.stories.exactly import exactly
 from bayesfold.processes.after import after
 from bayesfold.processes.extremes import best_of, maximum
 from bayesfold.processes.sums import sum_of
@@ -75,6 +80,8 @@ __all__ = [
     "Dist",
     "Distribution",
     "Domain",
+    "Draw",
+    "Estimate",
     "Family",
     "FormatError",
     "Histogram",
@@ -85,6 +92,7 @@ __all__ = [
     "Likelihood",
     "Mixture",
     "NonNegative",
+    "NotConverged",
     "Observations",
     "Positive",
     "Probability",
@@ -95,6 +103,7 @@ __all__ = [
     "UnknownName",
     "WrongType",
     "after",
+    "approximately",
     "attempt",
     "beliefs",
     "bernoulli",
@@ -112,6 +121,7 @@ __all__ = [
     "each",
     "empirical",
     "entropy",
+    "exactly",
     "expectation",
     "exponential",
     "from_scipy",

@@ -45,6 +45,16 @@ class TooLarge(BayesfoldError):
     """
 
 
+class NotConverged(BayesfoldError):
+    """An approximation that could not vouch for its answer.
+
+    >>> from bayesfold import approximately, normal
+    >>> approximately(lambda draw: draw(normal(0, 1)), rng=0).dist.given(lambda x: x > 2.5)
+    Traceback (most recent call last):
+    bayesfold.errors.NotConverged: this evidence leaves about ... of the draws; ...
+    """
+
+
 class FormatError(BayesfoldError):
     """A file that cannot be read, or a value that a file format cannot hold.
 

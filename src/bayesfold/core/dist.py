@@ -7,7 +7,7 @@ from contextlib import suppress
 from fractions import Fraction
 from functools import cached_property, reduce
 from itertools import count
-from math import inf, isclose
+from math import exp, inf, isclose
 from operator import ne
 from typing import Any, TypeVar, TypeVarTuple, cast, overload  # noqa: F401  # Any is used in a quoted base
 
@@ -37,7 +37,7 @@ from bayesfold.core.distribution import Distribution, not_a_distribution
 from bayesfold.core.grids import Grid, LastEvidence
 from bayesfold.core.lattice import Addend, in_steps
 from bayesfold.core.near_misses import may_be_misspelled, near_miss_guard
-from bayesfold.core.scores import Scores
+from bayesfold.core.scores import Scores, in_logs
 from bayesfold.core.weights import Exact, Weights
 from bayesfold.data.columns import python_items
 from bayesfold.data.observations import Observations
@@ -45,6 +45,7 @@ from bayesfold.errors import (
     ImpossibleEvidence,
     InvalidDistribution,
     InvalidInput,
+    NotConverged,
     WrongType,
     not_a,
     within_limit,
@@ -63,6 +64,7 @@ N2 = TypeVar("N2", bound=float | Fraction)
 
 _CERTAIN = Exact([1])
 MAX_BOUND = 5_000_000
+_FEWEST_DRAWS = 20
 
 
 def _typed_as(_: R, operator: Callable[[object, object], object]) -> R:
@@ -84,7 +86,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
     continuous = False
     outcomes: Sequence[T]  # `support`, which may be held in arrays
     weights: Weights  # one for each outcome, and none of them zero
-    grid: Grid | None = None  # if the outcomes stand for a continuous quantity
+    grid: Grid | None = None  # if the outcomes are a grid, or draws, that stand for a belief
 
     def __init__(
         self, outcomes: Sequence[T], weights: Weights, grid: Grid | None = None, /
@@ -156,12 +158,19 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
             raise ImpossibleEvidence(f"the event holds for none of the {size:,} outcomes")
         if len(keep) == len(self.outcomes):
             return self
-        return Dist(subset(self.outcomes, keep), self.weights.take(keep), self.grid)
+        grid = self.grid
+        if grid and grid.draws < inf:
+            grid = _thinned(grid, float(self.weights.probs()[keep].sum()))
+        return Dist(subset(self.outcomes, keep), self.weights.take(keep), grid)
 
     def weighed(self, scores: Scores, evidence: LastEvidence | None = None) -> Dist[T]:
         """Each outcome's probability times its score, divided by the sum. See `posterior`."""
-        grid = self.grid and Grid(self.grid.axes, evidence, self.grid.flaw)
-        return Dist(*self.weights.times(scores, self.outcomes), grid)
+        outcomes, weights = self.weights.times(scores, self.outcomes)
+        grid = self.grid and Grid(self.grid.axes, evidence, self.grid.flaw, self.grid.draws)
+        if grid and grid.draws < inf:
+            before, logs = self.weights.logs(), np.asarray(in_logs(scores))
+            grid = _thinned(grid, exp(2 * log_sum(before + logs) - log_sum(before + 2 * logs)))
+        return Dist(outcomes, weights, grid)
 
     # Arithmetic on independent draws
 
@@ -460,8 +469,36 @@ def grid_flaw(d: Dist[T]) -> str:
 
 
 def derived(d: Dist[U], source: Dist[T]) -> Dist[U]:
-    """`d`, remembering any flaw in the grid of the belief that it was worked out from."""
-    return Dist(d.outcomes, d.weights, Grid((), None, flaw)) if (flaw := grid_flaw(source)) else d
+    """`d`, remembering the flawed grid or the draws of the belief that it was worked out from."""
+    if not source.grid:
+        return d
+    own = d.grid or Grid(())
+    flaw, draws = grid_flaw(source) or own.flaw, min(source.grid.draws, own.draws)
+    return Dist(d.outcomes, d.weights, Grid((), None, flaw, draws)) if flaw or draws < inf else d
+
+
+def require_counted(d: Dist[T], question: str, *, likeliest: bool = False) -> Dist[T]:
+    """The argument. If it was sampled, its outcomes, or its likeliest, must have come up often."""
+    if not require_finite(d).grid or (draws := cast("Grid", d.grid).draws) == inf:
+        return d
+    probs = d.weights.probs()
+    # No one draw can hold more than the root of 1 / draws.
+    if probs.max() ** 2 * draws > 1.2 and (likeliest or probs[probs * draws < 3].sum() < 0.03):
+        return d
+    raise InvalidInput(
+        f"{question} cannot be told from draws that seldom repeat, as continuous ones never do. "
+        "Ask for the mean or a quantile, or put the draws in bins with map."
+    )
+
+
+def _thinned(grid: Grid, share: float) -> Grid:
+    """What is left of the draws, when new evidence leaves only this share of their worth."""
+    if (draws := grid.draws * share) < _FEWEST_DRAWS:
+        raise NotConverged(
+            f"this evidence leaves about {draws:.0f} of the draws; tell it in the story, or ask "
+            "for more draws"
+        )
+    return grid._replace(draws=draws)
 
 
 def require_resolved(d: Dist[T], question: str) -> Dist[T]:

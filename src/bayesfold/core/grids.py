@@ -1,4 +1,4 @@
-"""What a belief remembers of the grid that it lies on, so as to refuse what that cannot answer."""
+"""What a belief remembers of the points that stand for it, to refuse what they cannot answer."""
 
 from __future__ import annotations
 
@@ -45,6 +45,7 @@ class Grid(NamedTuple):
     axes: tuple[Axis | None, ...]
     evidence: LastEvidence | None = None
     flaw: str = ""  # of the belief that this one was worked out from
+    draws: float = inf  # how many independent draws it is worth, if it was sampled
 
     def settled(self, outcomes: Sequence[object], weights: Weights) -> Grid:
         """The same without the evidence, which has been asked whether the crowded ends stop."""
@@ -76,7 +77,8 @@ class Grid(NamedTuple):
         whole = self._settled(masses, best)
         # One place is misled by another only if that is cut short, or has no spread at all.
         flaw = _flaw(whole, masses, most=0.9)
-        return [axis and Grid((axis,), None, flaw) for axis in whole.axes]
+        drawn = Grid((), None, "", self.draws) if self.draws < inf else None
+        return [Grid((axis,), None, flaw, self.draws) if axis else drawn for axis in whole.axes]
 
     def _settled(self, masses: Mapping[int, Reals], best: object) -> Grid:
         axes = list(self.axes)
@@ -86,7 +88,7 @@ class Grid(NamedTuple):
                 for end in _crowded_ends(axis, masses[place]):
                     stops[end] = stops[end] or _stops(self.evidence, best, place, axis.points, end)
                 axes[place] = Axis(axis.points, (stops[0], stops[1]))
-        return Grid(tuple(axes), None, self.flaw)
+        return self._replace(axes=tuple(axes), evidence=None)
 
 
 def _flaw(grid: Grid, marginals: Mapping[int, Reals], most: float) -> str:

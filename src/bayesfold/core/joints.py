@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from math import prod
 from operator import itemgetter
-from typing import Any, TypeVar, overload
+from typing import Any, Protocol, TypeVar, cast, overload
 
 from toolz import groupby
 
@@ -13,7 +13,7 @@ from bayesfold.arrays.indexing import ascends, ravelled
 from bayesfold.arrays.lazy import Crossed, axes_of, compact, subset
 from bayesfold.arrays.logspace import Codes
 from bayesfold.core.build import MAX_OUTCOMES, certainly
-from bayesfold.core.dist import Dist, branches, derived, require_finite
+from bayesfold.core.dist import Dist, branches, derived, require_counted, require_finite
 from bayesfold.core.grids import Grid
 from bayesfold.core.models import Table
 from bayesfold.data.columns import encode
@@ -21,8 +21,16 @@ from bayesfold.errors import InvalidInput, within_limit
 from bayesfold.typevars import A, B, C, D, E
 
 Row = TypeVar("Row", bound=tuple[object, ...])
+Row_co = TypeVar("Row_co", bound=tuple[object, ...], covariant=True)
 
 _ADVICE = "Pass a larger limit=, or avoid the joint: see sum_of, maximum and bayesfold.network."
+
+
+class Joint(Protocol[Row_co]):
+    """A `Dist` of tuples. Unlike `Dist[tuple[A, B]]`, this type takes one of named tuples too."""
+
+    @property
+    def support(self) -> Sequence[Row_co]: ...
 
 
 def collect(dists: Iterable[Dist[A]], *, limit: float = MAX_OUTCOMES) -> Dist[tuple[A, ...]]:
@@ -88,19 +96,19 @@ def joint(
 
 # fmt: off
 @overload
-def marginals(j: Dist[tuple[A, B]]) -> tuple[Dist[A], Dist[B]]: ...
+def marginals(j: Joint[tuple[A, B]]) -> tuple[Dist[A], Dist[B]]: ...
 @overload
-def marginals(j: Dist[tuple[A, B, C]]) -> tuple[Dist[A], Dist[B], Dist[C]]: ...
+def marginals(j: Joint[tuple[A, B, C]]) -> tuple[Dist[A], Dist[B], Dist[C]]: ...
 @overload
-def marginals(j: Dist[tuple[A, B, C, D]]) -> tuple[Dist[A], Dist[B], Dist[C], Dist[D]]: ...
+def marginals(j: Joint[tuple[A, B, C, D]]) -> tuple[Dist[A], Dist[B], Dist[C], Dist[D]]: ...
 @overload
-def marginals(j: Dist[tuple[A, B, C, D, E]]
+def marginals(j: Joint[tuple[A, B, C, D, E]]
               ) -> tuple[Dist[A], Dist[B], Dist[C], Dist[D], Dist[E]]: ...
 @overload
-def marginals(j: Dist[tuple[A, ...]]) -> tuple[Dist[A], ...]: ...
+def marginals(j: Joint[tuple[A, ...]]) -> tuple[Dist[A], ...]: ...
 # fmt: on
-def marginals(j: Dist[Any]) -> object:
-    """The distribution of each place in a joint's tuples.
+def marginals(j: Any) -> object:
+    """The distribution of each place in a joint's tuples. Named tuples pass their names on.
 
     >>> from bayesfold import weighted
     >>> marginals(weighted({("a", 0): 1, ("a", 1): 1, ("b", 1): 2}))
@@ -108,7 +116,7 @@ def marginals(j: Dist[Any]) -> object:
     """
     places = [(xs, j.weights.merge(at, len(xs))) for xs, at in joint_axes(j)]
     grids = j.grid.apart(places, j.outcomes[j.weights.argmax()]) if j.grid else [None] * len(places)
-    return tuple(Dist(*place, grid) for place, grid in zip(places, grids))
+    return like(j.outcomes[0], (Dist(*place, grid) for place, grid in zip(places, grids)))
 
 
 def conditional(j: Dist[tuple[A, B]]) -> Table[A, B]:
@@ -134,7 +142,7 @@ def independent(j: Dist[Row]) -> bool:
     >>> independent(product(uniform("ab"), uniform("xy"))), independent(uniform([(0, 0), (1, 1)]))
     (True, False)
     """
-    axes = joint_axes(j)
+    axes = joint_axes(require_counted(j, "independence"))
     if len(axes) < 2 or prod(len(axis) for axis, _ in axes) != len(j.outcomes):
         return len(axes) < 2
     apart = reduce(lambda a, b: a.cross(b), [j.weights.merge(at, len(axis)) for axis, at in axes])
@@ -161,9 +169,15 @@ def _joint_grid(parts: Sequence[Dist[A]]) -> Grid | None:
         for g, d in zip(grids, parts)
     ]
     flaw = next((g.flaw for g in grids if g and g.flaw), "")
-    return Grid(tuple(g.axes[0] if g else None for g in alone), None, flaw)
+    draws = min(g.draws for g in grids if g)
+    return Grid(tuple(g.axes[0] if g else None for g in alone), None, flaw, draws)
 
 
 def _in_use(axis: Sequence[object], at: Codes) -> tuple[Sequence[object], Codes]:
     used, codes = renumber(at, len(axis))
     return subset(axis if ascends(used) else tuple(axis), used), codes
+
+
+def like(row: object, places: Iterable[A]) -> tuple[A, ...]:
+    """A tuple of the places, which has the row's field names if that has any."""
+    return cast("tuple[A, ...]", getattr(row, "_make", tuple)(places))

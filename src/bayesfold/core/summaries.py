@@ -12,16 +12,17 @@ from numpy.typing import NDArray
 from bayesfold.arrays.lazy import Numbers, as_items, as_reals, to_array
 from bayesfold.arrays.logspace import WIDE, Floating, Reals
 from bayesfold.core.density import Density
-from bayesfold.core.dist import Dist, require_finite, require_resolved
+from bayesfold.core.dist import Dist, require_counted, require_finite, require_resolved
 from bayesfold.core.distribution import Distribution, require_distribution, summarised
-from bayesfold.core.joints import joint_axes, marginals
+from bayesfold.core.joints import joint_axes, like, marginals
 from bayesfold.core.rounding import without_rounding
 from bayesfold.core.weights import Weights
 from bayesfold.data.observations import Observations
 from bayesfold.errors import InvalidDistribution, InvalidInput, WrongType
-from bayesfold.typevars import T, U
+from bayesfold.typevars import T
 
 N = TypeVar("N", bound=SupportsFloat)
+Pair = TypeVar("Pair", bound=tuple[object, object])
 Row = TypeVar("Row", bound=tuple[SupportsFloat, ...])
 
 
@@ -49,7 +50,7 @@ def mean(d: Distribution[Any]) -> object:
     >>> mean(uniform(range(1, 7)))
     3.5
     """
-    return _in_python(moment(d, central=False))
+    return _in_python(d, central=False)
 
 
 @overload
@@ -63,7 +64,7 @@ def variance(d: Distribution[Any]) -> object:
     >>> variance(uniform([1e9 - 1, 1e9 + 1]))
     1.0
     """
-    return _in_python(moment(d, central=True))
+    return _in_python(d, central=True)
 
 
 def mode(d: Distribution[T]) -> T:
@@ -75,7 +76,7 @@ def mode(d: Distribution[T]) -> T:
     """
     if (found := summarised(d).find_mode()) is not None:
         return found
-    table = without_rounding(_table(d, "the mode"))
+    table = without_rounding(require_counted(_table(d, "the mode"), "the mode", likeliest=True))
     return table.outcomes[table.weights.argmax()]
 
 
@@ -88,7 +89,7 @@ def entropy(d: Distribution[T], *, base: float = 2) -> float:
     """
     if (found := summarised(d).find_entropy()) is not None:
         return found / nats_per_unit(base)
-    weights = _table(d, "the entropy").weights
+    weights = require_counted(_table(d, "the entropy"), "the entropy").weights
     return abs(_average(weights, weights.logs())) / nats_per_unit(base)
 
 
@@ -108,21 +109,21 @@ def kl_divergence(p: Distribution[T], q: Distribution[T], *, base: float = 2) ->
         if found < -1e-7:  # which is more than rounding
             raise InvalidDistribution(f"the probabilities of {q!r:.200} add up to more than 1")
         return max(0.0, found) / nats_per_unit(base)
-    table = _table(p, f"the divergence from {q!r:.80}")
+    table = require_counted(_table(p, f"the divergence from {q!r:.80}"), "a divergence")
     gaps = table.weights.logs() - q.log_probs(table.outcomes)
     return (
         inf if gaps.max() == inf else max(0.0, _average(table.weights, gaps)) / nats_per_unit(base)
     )
 
 
-def mutual_information(j: Dist[tuple[T, U]], *, base: float = 2) -> float:
+def mutual_information(j: Dist[Pair], *, base: float = 2) -> float:
     """The bits that one half of a pair tells about the other.
 
     >>> from bayesfold import uniform
     >>> mutual_information(uniform([(0, 0), (1, 1)]))
     1.0
     """
-    axes = joint_axes(j)
+    axes = joint_axes(require_counted(j, "mutual information"))
     if len(axes) != 2:
         raise InvalidInput(f"mutual_information needs a joint of pairs, not of {j.outcomes[0]!r}")
     apart = sum(j.weights.merge(at, len(axis)).logs()[at] for axis, at in axes)
@@ -161,7 +162,12 @@ def _table(d: Distribution[T], question: str) -> Dist[T]:
     return d
 
 
-def _in_python(found: Floating) -> object:
+def _in_python(d: Distribution[T], *, central: bool) -> object:
+    """`moment`, as a float, or in the shape of the outcomes' tuples."""
+    if type(d) is Dist and isinstance(row := d.outcomes[0], tuple):
+        places = marginals(cast("Dist[tuple[object, ...]]", d))
+        return like(row, (_in_python(place, central=central) for place in places))
+    found = moment(d, central=central)
     return tuple(as_items(np.asarray(found))) if np.ndim(found) else float(found)
 
 

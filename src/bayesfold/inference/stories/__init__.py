@@ -1,0 +1,1 @@
+"""A model as a plain function, and two ways to run it."""

@@ -1,0 +1,132 @@
+"""A story's posterior by importance sampling, given only if two independent answers agree."""
+
+from __future__ import annotations
+
+from itertools import count
+from math import log, sqrt
+from typing import NamedTuple, overload
+
+import numpy as np
+
+from bayesfold.arrays.logspace import Reals, log_sum
+from bayesfold.core.dist import Dist, merged
+from bayesfold.core.draws import Rng, as_generator
+from bayesfold.core.grids import Grid
+from bayesfold.core.weights import Floats
+from bayesfold.errors import NotConverged, whole_number, within_limit
+from bayesfold.inference.estimate import Estimate
+from bayesfold.inference.stories.centring import centred
+from bayesfold.inference.stories.draw import Story, alike, as_outcome, impure, require_story
+from bayesfold.inference.stories.starts import first_runs
+from bayesfold.inference.stories.target import Target, Telling
+from bayesfold.inference.stories.tops import Search
+from bayesfold.inference.stories.weighing import ADVICE, weighed_runs
+from bayesfold.inference.stories.weighted_runs import WeightedRuns, effective_size
+from bayesfold.progress import progress
+from bayesfold.typevars import T
+
+_FEWEST_DRAWS = 500  # fewer could not be checked
+_RUNS_A_DRAW = 250
+
+
+class _Job(NamedTuple):
+    """What each of the two answers is asked for, and may spend."""
+
+    wanted: float
+    budget: int
+    limit: int
+    rng: np.random.Generator
+
+
+@overload
+def approximately(
+    story: Story[Reals], *, rng: Rng, draws: int = ..., limit: int = ...
+) -> Estimate[tuple[float, ...]]: ...
+@overload
+def approximately(
+    story: Story[T], *, rng: Rng, draws: int = ..., limit: int = ...
+) -> Estimate[T]: ...
+def approximately(story: Story[object], *, rng: Rng, draws: int = 1000, limit: int = 50) -> object:
+    """A story's posterior, worth at least so many exact draws. `limit` bounds its parameters.
+
+    Where it cannot vouch for the answer, it raises `NotConverged`.
+
+    >>> from bayesfold import binomial, continuous_uniform, mean
+    >>> def coin(draw):
+    ...     p = draw(continuous_uniform(0, 1))
+    ...     draw.observe(binomial(250, p), 140)
+    ...     return p
+    >>> round(mean(approximately(coin, rng=0).dist), 2)
+    0.56
+    """
+    require_story(story)
+    wanted = max(whole_number("draws", draws, 1), _FEWEST_DRAWS)
+    within_limit("the estimate", wanted, "draws", 1e7, "Ask for fewer.")
+    budget = _RUNS_A_DRAW * max(wanted, 1000)
+    job = _Job(wanted / 2, budget // 2, whole_number("limit=", limit, 1), as_generator(rng))
+    runs, doubt = count(1), ""
+    known: list[Reals] = []
+    with progress("sampling", "run", "attempt") as report:
+
+        def on_run() -> None:
+            if not (done := next(runs)) % 64:
+                report(done, attempt)
+
+        for attempt in (1, 2, 3):
+            both = []
+            for target in (Target(story, on_run), Target(story, on_run)):
+                with target.watching_floats():
+                    both.append(_answer(target, job, known, attempt**2))
+            (first, some), (second, others) = both
+            if not (doubt := _disagreement(first, second)):
+                return _estimate(first, second)
+            known += some + others
+    raise NotConverged(f"{doubt}, so the posterior may have hills that were missed. {ADVICE}")
+
+
+def _answer(
+    target: Target, job: _Job, known: list[Reals], effort: int
+) -> tuple[WeightedRuns, list[Reals]]:
+    """One independent answer, and the scores of its tops. It also climbs from the known ones."""
+    runs = first_runs(target, job.limit, job.rng)
+    _require_pure(target, runs[:8])
+    size, needed = 0, max(1, *(run.parameters for run in runs))
+    while size < min(needed, job.limit):
+        size, target.anchors = min(needed, job.limit), None
+        best = target.run(max(runs, key=lambda run: run.log).scores[:size])
+        search = Search(target, size, job.rng)
+        search.explore(centred(target, best), effort, job.budget // 4)
+        needed = search.needed
+    for scores in known:
+        search.consider(target.run(np.append(scores, np.zeros(size))[:size], as_scores=True))
+    return weighed_runs(search, job.wanted, job.budget), [top.run.scores for top in search.heavy()]
+
+
+def _require_pure(target: Target, runs: list[Telling]) -> None:
+    for run in runs:
+        again = target.run(run.point)
+        if again.log != run.log or not alike(as_outcome(again.result), as_outcome(run.result)):
+            raise impure("the same draws gave two results, or two weights")
+
+
+def _disagreement(a: WeightedRuns, b: WeightedRuns) -> str:
+    """How two answers differ by more than chance; nothing, if they do not."""
+    error = sqrt(1 / a.worth + 1 / b.worth)
+    if (gap := abs(a.log_evidence - b.log_evidence)) > 2.5 * error:
+        return f"independent runs differ by {gap:.2g} in the log evidence"
+    for place, (mean, sd, other_mean, other_sd) in enumerate(zip(*a.moments, *b.moments), 1):
+        if max(2 * abs(mean - other_mean) / (sd + other_sd), abs(log(sd / other_sd))) > 4 * error:
+            return f"independent runs differ on the story's draw number {place}"
+    return ""
+
+
+def _estimate(a: WeightedRuns, b: WeightedRuns) -> Estimate[object]:
+    worths = [effective_size(runs.logs) for runs in (a, b)]
+    logs = np.concatenate([r.logs - log_sum(r.logs) + log(w) for r, w in zip((a, b), worths)])
+    keep = np.flatnonzero(logs > logs.max() - 25).tolist()
+    worth, results = effective_size(logs), a.results + b.results
+    d = merged([as_outcome(results[i]) for i in keep], Floats.of(np.exp(logs[keep])))
+    log_evidence = np.average([a.log_evidence, b.log_evidence], weights=worths)
+    return Estimate(
+        Dist(d.outcomes, d.weights, Grid((), None, "", worth)), worth, float(log_evidence)
+    )

@@ -1,0 +1,69 @@
+"""A chain of bells along a curved ridge, or down a funnel, where one bell cannot fit."""
+
+from itertools import islice
+from math import hypot, inf, log, sqrt
+
+import numpy as np
+from toolz import concat
+
+from bayesfold.arrays.hills import ascent_from, principal_frame, rescaled
+from bayesfold.arrays.logspace import Reals
+from bayesfold.inference.stories.starts import Top
+from bayesfold.inference.stories.tops import Search
+
+_LINKS = 30  # to each side of a top
+_FAINT = 9  # how far the log mass may fall before the chain ends
+
+
+def along_ridges(search: Search, budget: int) -> list[Top]:
+    """Bells to use in place of the tops' own; none, if the hills are straight or many."""
+    tops = search.heavy()
+    if len(tops) > 4 or any(search.size - len(top.run.choices) < 2 for top in tops):
+        return []
+    chains = [_chain(search, top, budget) for top in tops]
+    return list(concat(chain or [top] for chain, top in zip(chains, tops))) if any(chains) else []
+
+
+def _chain(search: Search, top: Top, budget: int) -> list[Top]:
+    """Step along the coordinate that bends the others most, and climb across it at each step."""
+    target, run, axes = search.target, top.run, top.run.smooth_axes
+    steps = rescaled(target, run.point, run.log, axes).T
+    frame = principal_frame(target, run.point, run.log, steps.T)
+    covariance = frame @ frame.T
+    ways = [covariance @ axis / sqrt(axis @ covariance @ axis) for axis in axes.T]
+
+    def curvatures(point: Reals) -> Reals:
+        here = target(point)
+        return np.array([2 * here - target(point + step) - target(point - step) for step in steps])
+
+    # A hierarchy's own parameters are drawn first.
+    bends = [
+        np.nan_to_num(np.abs(curvatures(run.point + way) - 1), posinf=0).sum() for way in ways[:8]
+    ]
+    if max(bends) < 0.3:
+        return []
+    axis = int(np.argmax(bends))
+    across = principal_frame(target, run.point, run.log, np.delete(steps, axis, axis=0).T)
+    links: list[Top] = []
+    for side in (1, -1):
+        way = side * ways[axis] / 2
+        here, frame, best = target.run(run.point - way * (side == 1)), across, -inf
+        for _ in range(_LINKS):
+            if target(aim := here.point + way) == -inf or target.runs > budget:
+                break
+            *_, (point, height, found) = islice(ascent_from(target, aim, frame), 20)
+            found = principal_frame(target, point, height, found)
+            # The next step is shorter if this one missed its aim, or changed the widths much.
+            in_old = np.linalg.lstsq(frame, np.column_stack([point - aim, found]))[0]
+            widths = np.linalg.svd(in_old[:, 1:], compute_uv=False)
+            change = max(sqrt(hypot(*in_old[:, 0])) / 1.5, hypot(*np.log(widths)), 1e-9)
+            way, here, frame = point - here.point, target.run(point), found
+            if here.choices.keys() != run.choices.keys():
+                break
+            links.append(search.hill_at(here, np.column_stack([frame, 0.7 * way])))
+            level = links[-1].log_mass - log(abs(way @ axes[:, axis]))
+            if level < (best := max(best, level)) - _FAINT:
+                break
+            longest = 0.7 / abs(way @ axes[:, axis])
+            way = way * min(np.clip(0.8 / change, 0.5, 1.5), longest)
+    return links

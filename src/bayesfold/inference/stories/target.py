@@ -1,0 +1,174 @@
+"""A story as a density over points, which have a coordinate for each number that it draws.
+
+Under the prior, each draw's score is standard normal. So bounds, discrete draws and hierarchies
+need no sampler of their own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from math import inf, log
+from typing import cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesfold.arrays.indexing import any_of
+from bayesfold.arrays.logspace import Floating, Reals
+from bayesfold.arrays.special import LOG_TWO_PI
+from bayesfold.core.density import Density
+from bayesfold.core.dist import Dist
+from bayesfold.core.distribution import Distribution, require_distribution
+from bayesfold.core.draws import pick_one
+from bayesfold.errors import InvalidDistribution, InvalidInput
+from bayesfold.families.each import Each
+from bayesfold.families.laws import Stack
+from bayesfold.families.mixture import Mixture
+from bayesfold.families.multivariate import Multivariate
+from bayesfold.inference.stories.anchors import Anchors
+from bayesfold.inference.stories.draw import MAX_DRAWS_A_RUN, DeadEnd, Story, Teller, endless
+from bayesfold.inference.stories.placing import among_counts, in_table, inside, on_line
+from bayesfold.typevars import T
+
+
+class Telling(Teller):
+    """The story, told once at a point. Draws past the point's end come from the prior."""
+
+    result: object = None
+    failure: Exception | None = None  # an error that is put down to the limits of floats
+
+    def __init__(self, target: Target, point: Reals, as_scores: bool, seed: int) -> None:
+        super().__init__()
+        self.point = self.scores = point
+        if target.anchors:
+            self.point, self.scores = point.copy(), point.copy()
+        self.anchors, self.as_scores, self.seed = target.anchors, as_scores, seed
+        self.log_prior = 0.0
+        self.drawn = self.parameters = 0  # numbers drawn, and those that evidence came after
+        self.values: list[tuple[int | slice, Floating]] = []  # of the smooth coordinates
+        self.choices: dict[int, tuple[int, object]] = {}  # of the others: which, and of what law
+
+    @property
+    def log(self) -> float:
+        """The logarithm of the prior's density at the point, times the likelihood."""
+        return self.log_prior + self.log_weight
+
+    @property
+    def smooth_axes(self) -> Reals:
+        """A column for each coordinate that is no discrete draw."""
+        return np.delete(np.eye(len(self.point)), list(self.choices), axis=1)
+
+    def weigh(self, log: float) -> None:
+        self.parameters = self.drawn
+        super().weigh(log)
+
+    def __call__(self, d: Distribution[T], /) -> T:
+        if not isinstance(d, (Density, Dist)) or type(d) is Mixture:
+            return cast("T", self._in_parts(require_distribution(d)))
+        at = self.drawn
+        self.drawn += 1
+        if at >= len(self.point):
+            return cast("T", self._from_prior(d))
+        if not d.continuous:
+            return cast("T", self._choice(d.for_summaries, at))
+        if (found := self._smooth(d, at, self.scores.item(at))) is None:
+            found, weight = on_line(cast("Density[T]", d), self.scores.item(at))
+            Teller.weigh(self, weight)
+        return cast("T", float(found))
+
+    def _choice(self, law: Distribution[T], at: int) -> T:
+        if not isinstance(law, Dist):
+            self.choices[at] = among_counts(cast("Density[T]", law), self.scores.item(at)), law
+            return cast("T", self.choices[at][0])
+        i, weight = in_table(law, self.scores.item(at))
+        self.log_weight += weight
+        self.choices[at] = i, law
+        return cast("Dist[T]", law).outcomes[i]
+
+    def _smooth(self, law: Distribution[T], at: int | slice, z: Floating) -> Floating | None:
+        """The values at these coordinates, if the law has a formula for them."""
+        if self.anchors and any_of(self.anchors.curvature[at] > 0):
+            centre, spread = self.anchors.placed(law, at)
+            if self.as_scores:
+                self.point[at] = (z - centre) / spread
+            else:
+                self.scores[at] = z = centre + spread * z
+            self.log_prior += log(spread) if isinstance(spread, float) else np.log(spread).sum()
+        if (found := law.find_at_score(z)) is None:
+            return None
+        self.values.append((at, found := inside(found, law)))
+        return found
+
+    def _in_parts(self, d: Distribution[T]) -> object:
+        if isinstance(d, Each) and self.drawn < len(self.point):
+            return np.array(self._each_of(d.laws)).reshape(d.shape)
+        if isinstance(d, Mixture):
+            return self(d.laws[self(d.choice)])
+        if isinstance(d, Multivariate):
+            return d.in_parts(self)
+        self.drawn += getattr(d, "dimensions", 1)
+        return self._from_prior(d)
+
+    def _each_of(self, laws: Sequence[Distribution[float]]) -> ArrayLike:
+        at = slice(self.drawn, self.drawn + len(laws))
+        at_once = type(laws) is Stack and laws.law.built_in and laws.law.continuous
+        if at_once and at.stop <= len(self.point):
+            self.drawn = at.stop
+            return cast("Reals", self._smooth(cast("Stack[float]", laws).law, at, self.scores[at]))
+        return list(map(self, laws))
+
+    def _from_prior(self, d: Distribution[T]) -> T:
+        if self.drawn > MAX_DRAWS_A_RUN:
+            raise endless()
+        return pick_one(d, self._generator)
+
+    @cached_property
+    def _generator(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+
+class Target:
+    """Tells a story at any point, and counts the runs."""
+
+    def __init__(self, story: Story[object], on_run: Callable[[], None]) -> None:
+        self.story, self.on_run = story, on_run
+        self.anchors: Anchors | None = None
+        self.runs, self._strained, self._kinds = 0, False, dict[int, int]()
+
+    def __call__(self, point: Reals) -> float:
+        return self.run(point).log
+
+    def run(self, point: Reals, *, as_scores: bool = False, seed: int = 0) -> Telling:
+        """One run. With `as_scores`, the point is given as the prior measures it."""
+        run, self._strained = Telling(self, point, as_scores, seed), False
+        self.runs += 1
+        self.on_run()
+        try:
+            run.result = self.story(run)
+            if run.log_weight > -inf:
+                run.require_one_kind(self._kinds)
+        except DeadEnd:
+            pass
+        except (ArithmeticError, ValueError, InvalidDistribution, InvalidInput) as error:
+            # A search goes where a vague prior, or none, makes a sound model overflow.
+            remote = np.abs(run.scores[: run.drawn]).max(initial=0) > 6
+            if not (remote or self._strained or isinstance(error, OverflowError)):
+                raise
+            run.failure, run.log_weight, run.parameters = error, -inf, run.drawn
+        except RecursionError:
+            if run.drawn < 100:
+                raise
+            raise endless() from None
+        squares = float(run.scores.dot(run.scores))
+        run.log_prior -= (squares + len(point) * LOG_TWO_PI) / 2 if squares < inf else inf
+        return run
+
+    def watching_floats(self) -> AbstractContextManager[object]:
+        """The context for runs, in which NumPy tells of overflow and does not warn."""
+
+        def strained(*_: object) -> None:
+            self._strained = True
+
+        return np.errstate(all="ignore", over="call", under="call", call=strained)
