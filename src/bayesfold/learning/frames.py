@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from datetime import date
 from decimal import Decimal
@@ -25,9 +25,9 @@ F = TypeVar("F")
 def to_frame(result: object, frame: Callable[[dict[str, object]], F]) -> F:
     """A result as a table, built by `pandas.DataFrame`, `polars.DataFrame` or `pyarrow.table`.
 
-    It takes a `Dist`, per-row probabilities, posteriors, simulated columns and records. Numbers,
-    bools and dates stay so. Enums, other objects, mixed types and a simulated column with the state
-    None become their names, since not every library can hold them.
+    It takes a `Dist`, per-row probabilities, posteriors, simulated columns and records. A joint has
+    a column for each place. Numbers, bools and dates stay so. Enums, other objects, mixed types and
+    a simulated column with the state None become their names, since not every library holds them.
 
     >>> from bayesfold import uniform
     >>> to_frame(uniform([1, 2]), dict)
@@ -40,7 +40,13 @@ def to_frame(result: object, frame: Callable[[dict[str, object]], F]) -> F:
 
 def _columns(result: object) -> Mapping[str, Sequence[object]]:
     if isinstance(result, Dist):
-        return {"outcome": result.outcomes, "probability": Numbers(to_numpy(result)[1])}
+        columns = [
+            *_places("outcome", result.outcomes),
+            ("probability", Numbers[object](result.weights.probs())),
+        ]
+        if len(dict(columns)) < len(columns):
+            raise InvalidInput("two places would make columns of the same name; rename a field")
+        return dict(columns)
     if isinstance(result, DistRows):
         named = dict(zip(_names(result.outcomes), map(Numbers[object], np.asarray(result).T)))
         if len(named) < len(result.outcomes):
@@ -66,6 +72,18 @@ def _columns(result: object) -> Mapping[str, Sequence[object]]:
             if f.repr
         }
     raise WrongType(f"{result!r:.60} has no form as a table")
+
+
+def _places(name: str, cells: Sequence[object]) -> Iterator[tuple[str, Sequence[object]]]:
+    """One column; or for tuples of one length, those of each place, by its name or its number."""
+    rows = cast("Sequence[tuple[object, ...]]", cells)
+    if not all(isinstance(row, tuple) and len(row) == len(rows[0]) > 0 for row in rows):
+        yield name, cells
+        return
+    prefix = "" if name == "outcome" else f"{name}_"
+    names = [prefix + field for field in getattr(rows[0], "_fields", ())]
+    for place, column in enumerate(zip(*rows)):
+        yield from _places(names[place] if names else f"{name}_{place}", column)
 
 
 def _storable(cells: Sequence[object]) -> object:
