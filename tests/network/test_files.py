@@ -282,8 +282,12 @@ def test_xml_in_its_declared_encoding(read, encoding):
     assert read("n.xml", text.encode(encoding))["B"].states == ("b0", "雨")
 
 
-def test_text_saved_as_utf_16(read):
-    assert read("n.bif", bif().encode("utf-16")) == read("n.bif", bif())
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
+def test_utf_16_is_refused_with_the_way_out(read, encoding):
+    for name, text in [("n.bif", bif()), ("n.net", NET)]:
+        with pytest.raises(bf.FormatError, match="save it as UTF-8"):
+            read(name, text.encode(encoding))
+        assert read(name, text.encode("utf-8-sig")) == read(name, text)
 
 
 def test_one_table_of_over_ten_megabytes(read):

@@ -4,7 +4,6 @@ Every pattern here is possessive or anchored, so the time is linear in the lengt
 """
 
 import re
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Container, Iterator
 
 from bayesfold.errors import FormatError
@@ -23,11 +22,9 @@ class Source:
 
         Group 2, if there is one, is text to leave alone. A later one is a property, after one mark.
         """
-        if raw.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-            raw = raw.decode("utf-16", "replace").encode(errors="replace")
         text = raw.decode("utf-8-sig", "surrogateescape")  # an odd byte matters only in a name
         if _QUOTED in text:
-            raise FormatError("it is not UTF-8 text, since it holds a zero byte; save it as that")
+            raise FormatError("it holds a zero byte, as UTF-16 text does; save it as UTF-8")
         self._strings: list[str] = []
         self.text = skipped.sub(self._set_aside, text.replace("\r\n", "\n").replace("\r", "\n"))
         self._at = 0
