@@ -17,7 +17,8 @@ from bayesfold.network.engine.plan import FORCED, KEPT, Roles
 from bayesfold.network.engine.solve import Engine, Factor
 from bayesfold.network.evidence import Evidence, Intervention
 from bayesfold.network.graph import Graph, graph_of, require_distinct_names
-from bayesfold.network.nodes import Node, Variable, ancestry, nodes_above
+from bayesfold.network.nodes import Node, Variable, nodes_above
+from bayesfold.network.redefining import redefined
 from bayesfold.network.variables import RV
 from bayesfold.typevars import K
 
@@ -106,9 +107,9 @@ def pose(facts: Facts, kept: Sequence[Node] = (), graph: Graph | None = None) ->
 
 
 def intervened(
-    target: Variable, given: list[Evidence], do: Iterable[Intervention]
-) -> tuple[Node, Facts]:
-    """The target and the facts, in the world that the interventions make."""
+    wanted: Iterable[Variable], given: list[Evidence], do: Iterable[Intervention]
+) -> tuple[dict[Variable, Variable], Facts]:
+    """The variables that the interventions define anew, if any, and the facts in that world."""
     acts = checked_list(do, Intervention, "do=[x.set_to(value)]")
     for act in acts:  # the list grows as it is read
         if act.variable.is_cross:
@@ -116,19 +117,15 @@ def intervened(
             acts += [cast("RV[object]", x).set_to(value) for x, value in parts]
     acts = [act for act in acts if not act.variable.is_cross]
     if all(act.code >= 0 and not act.variable.node.is_view for act in acts):
-        return target.node, facts_of(given, acts)
+        return {}, facts_of(given, acts)
     # No table has a row for such a value, so the descendants are defined again from their models.
     values = {act.variable: act.value for act in acts}
     if any(values[act.variable] != act.value for act in acts):
         raise InvalidInput("a variable is set to two different values")
-    new: dict[Variable, Variable] = {x: rv(certainly(v), name=x.name) for x, v in values.items()}
-    for x in ancestry([target, *(evidence.variable for evidence in given)]):
-        if x not in new and any(parent in new for parent in x.parents):
-            if x.remake is None:
-                raise UnknownName(f"{x!r} has no table for the values that its parents are set to")
-            new[x] = x.remake(*(new.get(parent, parent) for parent in x.parents))
+    forced: dict[Variable, Variable] = {x: rv(certainly(v), name=x.name) for x, v in values.items()}
+    new = redefined(forced, [*wanted, *(e.variable for e in given)], keep_states=False)
     again = [getattr(new.get(e.variable, e.variable), e.method)(e.argument) for e in given]
-    return new.get(target, target).node, facts_of(again)
+    return new, facts_of(again)
 
 
 def zero_probability_error(given: Sequence[Evidence]) -> ImpossibleEvidence:

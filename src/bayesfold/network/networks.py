@@ -10,11 +10,14 @@ from typing import Generic, TypeVar, cast, overload
 
 from bayesfold.core.display import html_table
 from bayesfold.core.dist import Dist
+from bayesfold.core.distribution import Distribution
 from bayesfold.data.labels import abridged, label, shortened
 from bayesfold.errors import InvalidInput, UnknownName, nearest, not_a
+from bayesfold.network.defining import rv
 from bayesfold.network.graph import Graph, require_distinct_names
 from bayesfold.network.nodes import Node, Variable, ancestry, require_variable
 from bayesfold.network.pickling import Record, flattened, restored
+from bayesfold.network.redefining import redefined
 from bayesfold.network.variables import RV
 from bayesfold.typevars import S, T
 
@@ -76,6 +79,28 @@ class Network(Mapping[str, RV[S]]):
             for name, x in self.items()
         ]
         return html_table(["variable", "states", "parents"], rows, caption="a network")
+
+    @overload
+    def replace(self, x: RV[T], model: Dist[T] | Callable[..., Dist[T]]) -> Network[S]: ...
+    @overload
+    def replace(self, x: str, model: Dist[S] | Callable[..., Dist[S]]) -> Network[S]: ...
+    def replace(self, x: str | Variable, model: object) -> Network[S]:
+        """A new network in which `x` has this model of its parents. A `Dist` cuts it off from them.
+
+        `x` and its descendants are new variables, so take them from the new network by name.
+
+        >>> from bayesfold import bernoulli
+        >>> from bayesfold.network import query, rv
+        >>> rain = rv(bernoulli(0.25), name="rain")
+        >>> lawn = network(rv(lambda r: bernoulli(0.5 * r), rain, name="wet"))
+        >>> query(lawn.replace(rain, bernoulli(0.5))["wet"])(True)
+        0.25
+        """
+        old = self[self._names[self.node(x)]]
+        parents = () if isinstance(model, Distribution) else old.parents
+        made = cast("Callable[..., Variable]", rv)(model, *parents, name=old.name)
+        new = redefined({old: made}, self._variables.values(), keep_states=True)
+        return Network({name: new.get(y, y) for name, y in self._variables.items()})
 
     @property
     def nodes(self) -> Sequence[Node]:

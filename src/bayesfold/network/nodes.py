@@ -62,6 +62,11 @@ class Node:
     def locate(self) -> Locator:
         return locator(self.states)
 
+    @property
+    def rule(self) -> Factor | Codes | None:
+        """What its `Variable` was made from."""
+        return self.table or self.codes
+
     def factor(self) -> Factor:
         """Its table, which for a function of its inputs is built only now."""
         if self.table:

@@ -57,11 +57,8 @@ def restored(records: list[Record], tokens: list[int]) -> list[Variable]:
 def _record(x: Variable) -> Record:
     if x not in _RECORDS:
         token, parents, node = uuid4().int, [_RECORDS[p].token for p in x.parents], x.node
-        table = node.table or node.codes
-        _ALIVE[token], _RECORDS[x] = (
-            x,
-            Record(token, x.name, parents, node.states, table, x.is_cross),
-        )
+        _ALIVE[token] = x
+        _RECORDS[x] = Record(token, x.name, parents, node.states, node.rule, x.is_cross)
     return _RECORDS[x]
 
 

@@ -67,8 +67,8 @@ def query(
     """
     evidence = checked_list(given, Evidence, GIVEN)
     require_variable(x)
-    target, facts = (x.node, facts_of(evidence)) if do == () else intervened(x, evidence, do)
-    return cast("Dist[T]", _posterior(target, facts, evidence, limit))
+    new, facts = ({}, facts_of(evidence)) if do == () else intervened([x], evidence, do)
+    return cast("Dist[T]", _posterior(new.get(x, x).node, facts, evidence, limit))
 
 
 def log_prob(given: Iterable[Evidence], *, limit: float = MAX_ENTRIES) -> float:

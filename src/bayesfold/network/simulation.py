@@ -69,7 +69,8 @@ def estimate(
     >>> round(estimate(rain, [wet.eq(True)], 100_000, rng=0).dist(True), 2)
     0.9
     """
-    target, facts = intervened(require_variable(x), checked_list(given, Evidence, GIVEN), do)
+    new, facts = intervened([require_variable(x)], checked_list(given, Evidence, GIVEN), do)
+    target = new.get(x, x).node
     n, source = whole_number("the number of worlds", n, 1), as_generator(rng)
     needed = nodes_above([target, *facts.nodes()])
     require_distinct_names(needed)

@@ -12,10 +12,12 @@ import numpy as np
 
 from bayesfold.arrays.indexing import unravelled
 from bayesfold.arrays.lazy import Brief, Coded, Crossed, compact
-from bayesfold.arrays.logspace import Weight, as_python
+from bayesfold.arrays.logspace import Chances, Weight, as_python
 from bayesfold.core.build import MAX_OUTCOMES, RAISE_LIMIT
-from bayesfold.core.dist import require_comparable, require_event
+from bayesfold.core.dist import Dist, require_comparable, require_event
 from bayesfold.core.likelihood import term_of
+from bayesfold.core.models import Table
+from bayesfold.core.normalising import from_chances
 from bayesfold.core.scores import in_logs
 from bayesfold.data.columns import encode
 from bayesfold.errors import InvalidDistribution, within_limit
@@ -40,6 +42,28 @@ class RV(Variable, Generic[T]):
     def states(self) -> Sequence[T]:
         """The values that it can take."""
         return Brief(self._states)
+
+    @cached_property
+    def model(self) -> Dist[T] | Table[object, T]:
+        """Its table, keyed as `rv` takes it: by a parent's value, or by a tuple of several.
+
+        A root's is its distribution.
+
+        >>> from bayesfold import bernoulli
+        >>> from bayesfold.network import rv
+        >>> rain = rv(bernoulli(0.25))
+        >>> rv(lambda r: bernoulli(0.75 * r), rain).model(True)
+        weighted({False: 0.25, True: 0.75})
+        """
+        size = prod(len(x.states) for x in self.node.inputs)
+        within_limit(f"the table of {self!r}", size, "rows", MAX_CALLS, "Query it instead.")
+        probs, logs = self.node.factor()
+        rows = probs if logs is None else logs
+        dists = [from_chances(self._states, Chances(row, logs is not None)) for row in rows]
+        if not self.parents:
+            return dists[0]
+        keys = (key if key[1:] else key[0] for key in combinations(self.parents, MAX_CALLS))
+        return Table(dict(zip(keys, dists)), tuple(x.name for x in self.parents))
 
     @property
     def _states(self) -> Sequence[T]:
