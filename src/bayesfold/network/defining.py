@@ -14,8 +14,8 @@ from bayesfold.core.models import Table, star
 from bayesfold.data.columns import encode
 from bayesfold.errors import InvalidInput, WrongType, checked_limit, within_limit
 from bayesfold.network.engine.solve import Factor
-from bayesfold.network.nodes import Variable
-from bayesfold.network.variables import MAX_CALLS, RV, combinations, crossed
+from bayesfold.network.nodes import MAX_CALLS, Variable
+from bayesfold.network.variables import RV, combinations, crossed
 from bayesfold.typevars import A, B, C, D, E, T
 
 

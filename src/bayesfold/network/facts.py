@@ -11,16 +11,18 @@ import numpy as np
 from bayesfold.arrays.logspace import Codes, Reals, exps_of
 from bayesfold.core.build import certainly
 from bayesfold.data.labels import abridged
-from bayesfold.errors import ImpossibleEvidence, InvalidInput, UnknownName, WrongType
+from bayesfold.errors import ImpossibleEvidence, InvalidInput, WrongType
 from bayesfold.network.defining import rv
 from bayesfold.network.engine.plan import FORCED, KEPT, Roles
 from bayesfold.network.engine.solve import Engine, Factor
 from bayesfold.network.evidence import Evidence, Intervention
-from bayesfold.network.graph import Graph, graph_of, require_distinct_names
+from bayesfold.network.graph import Graph, graph_of
 from bayesfold.network.nodes import Node, Variable, nodes_above
 from bayesfold.network.redefining import redefined
 from bayesfold.network.variables import RV
 from bayesfold.typevars import K
+
+GIVEN, DO = "given=[x.eq(value)]", "do=[x.set_to(value)]"
 
 
 class Reading(NamedTuple):
@@ -101,6 +103,8 @@ def pose(facts: Facts, kept: Sequence[Node] = (), graph: Graph | None = None) ->
     for x, code in facts.observed.items():
         number = numbers[x.serial]
         roles[number], states[number, 0] = engine.seen_roles(number)[code], code
+        if not code and number in engine.helpers:
+            engine.mark_absent(roles, number)
     for x, code in facts.forced.items():
         roles[numbers[x.serial]], states[numbers[x.serial], 0] = FORCED, code
     return Question(engine, roles, states, numbers, log_scale)
@@ -110,7 +114,7 @@ def intervened(
     wanted: Iterable[Variable], given: list[Evidence], do: Iterable[Intervention]
 ) -> tuple[dict[Variable, Variable], Facts]:
     """The variables that the interventions define anew, if any, and the facts in that world."""
-    acts = checked_list(do, Intervention, "do=[x.set_to(value)]")
+    acts = checked_list(do, Intervention, DO)
     for act in acts:  # the list grows as it is read
         if act.variable.is_cross:
             parts = zip(act.variable.parents, cast("tuple[object, ...]", act.value))
@@ -136,12 +140,4 @@ def zero_probability_error(given: Sequence[Evidence]) -> ImpossibleEvidence:
 
 def _within(graph: Graph, nodes: list[Node]) -> Graph:
     """The graph, with any functions of its variables that the evidence is about."""
-    if graph.holds(nodes):
-        return graph
-    extra = nodes_above(nodes, graph.numbers)
-    for x in extra:
-        if x.table or x.name in graph.names:
-            twin = "; it holds another of that name" if x.name in graph.names else ""
-            raise UnknownName(f"the evidence involves {x!r}, which is not in this network{twin}")
-    require_distinct_names(extra)
-    return Graph(extra, graph)
+    return graph if graph.holds(nodes) else Graph(nodes_above(nodes, graph.numbers), graph)

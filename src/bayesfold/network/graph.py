@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary, ref
 from toolz import frequencies
 
 from bayesfold.errors import InvalidInput
-from bayesfold.network.engine.solve import Engine
+from bayesfold.network.engine.solve import Engine, Factor
 from bayesfold.network.nodes import Node, nodes_above
 
 # The graph that questions about each node start from.
@@ -19,15 +19,31 @@ _GRAPHS: WeakKeyDictionary[Node, Graph] = WeakKeyDictionary()
 class Graph:
     """Nodes numbered for an engine. It does not keep them alive."""
 
-    def __init__(self, nodes: Sequence[Node], base: Graph | None = None) -> None:
-        numbers = {x.serial: i for i, x in enumerate(nodes, base.engine.size if base else 0)}
-        self.numbers: Mapping[int, int] = ChainMap(numbers, base.own) if base else numbers
-        self.own: dict[int, int] = numbers
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        base: Graph | None = None,
+        maximised_given: Mapping[Node, int] | None = None,
+    ) -> None:
+        """Helpers can be summed over but not maximised over, so that takes a graph of its own."""
+        self.own: dict[int, int] = {}
+        self.numbers: Mapping[int, int] = ChainMap(self.own, base.own) if base else self.own
         self.names = {x.name for x in nodes if x.name is not None}
         self.members = list(map(ref, nodes))
-        parents = [[self.numbers[p.serial] for p in x.inputs] for x in nodes]
-        factors = [x.factor() for x in nodes]
-        self.engine: Engine = Engine(parents, factors, base.engine if base else None)
+        numbers, first, helpers = self.numbers, base.engine.size if base else 0, {}
+        known = maximised_given or {}
+        families: list[tuple[list[int], Factor]] = []
+        for x in nodes:
+            if x.gate and x.inputs and (maximised_given is None or known.get(x) == 0):
+                inputs = [numbers[y.serial] for y in x.inputs]
+                families += x.gate.chain(inputs, first + len(families))
+                helpers[first + len(families) - 1] = len(x.gate.links)
+            else:
+                inputs = [numbers[y.serial] for y in x.inputs if not (x.gate and y in known)]
+                families.append((inputs, x.factor(known)))
+            self.own[x.serial] = first + len(families) - 1
+        parents, factors = zip(*families)
+        self.engine: Engine = Engine(parents, factors, base.engine if base else None, helpers)
 
     def holds(self, nodes: Sequence[Node]) -> bool:
         """Whether it has a number for each of them."""

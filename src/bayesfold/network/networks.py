@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import count, islice
 from operator import attrgetter
@@ -60,8 +60,7 @@ class Network(Mapping[str, RV[S]]):
         """Networks are equal if their names, states and tables are."""
         if not isinstance(other, Network):
             return NotImplemented
-        alike = (_definition(self, name) == _definition(other, name) for name in self)
-        return set(self) == set(other) and all(alike)
+        return set(self) == set(other) and all(_alike(self, other, name) for name in self)
 
     def __hash__(self) -> int:
         return hash(frozenset(self))
@@ -100,7 +99,10 @@ class Network(Mapping[str, RV[S]]):
         parents = () if isinstance(model, Distribution) else old.parents
         made = cast("Callable[..., Variable]", rv)(model, *parents, name=old.name)
         new = redefined({old: made}, self._variables.values(), keep_states=True)
-        return Network({name: new.get(y, y) for name, y in self._variables.items()})
+        # A wide map that has become narrow is no longer looked through, so it must be a member.
+        shown = [z for y, z in new.items() if not (self.holds(y) or z.node.is_view)]
+        members = {name: new.get(y, y) for name, y in self._variables.items()}
+        return Network(members | dict(zip(_spare_names(self), shown)))
 
     @property
     def nodes(self) -> Sequence[Node]:
@@ -156,8 +158,7 @@ def network(*variables: Variable) -> Network[object]:
         x for x in ancestry(listed) if not x.node.is_view or x.name is not None or x in listed
     ]
     require_distinct_names([x.node for x in members])
-    taken = {x.name for x in members}
-    spare = (name for n in count(1) if (name := f"v{n}") not in taken)
+    spare = _spare_names({x.name for x in members})
     return Network({next(spare) if x.name is None else x.name: x for x in members})
 
 
@@ -261,8 +262,20 @@ def _by_position(
     return kind(net, dict(zip(map(net.node, net), results)).__getitem__)
 
 
-def _definition(net: Network[S], name: str) -> list[object]:
-    node = net.node(name)
-    arrays = [node.state_codes()] if node.table is None else node.table
-    numbers = [array.tobytes() for array in arrays if array is not None]
-    return [tuple(node.states), net.parent_names(name), *numbers]
+def _alike(ours: Network[S], theirs: Network[T], name: str) -> bool:
+    x, y = ours.node(name), theirs.node(name)
+    if (tuple(x.states), ours.parent_names(name)) != (tuple(y.states), theirs.parent_names(name)):
+        return False
+    as_table = bool(x.table or y.table)  # a noisy-OR equals the table that a file holds for it
+    return _numbers(x, as_table) == _numbers(y, as_table)
+
+
+def _numbers(x: Node, as_table: bool) -> list[object]:
+    if x.gate and not as_table:
+        return [x.gate.leak, *((places, chances.tobytes()) for places, chances in x.gate.links)]
+    arrays = x.factor() if x.table or x.gate else [x.state_codes()]
+    return [array.tobytes() for array in arrays if array is not None]
+
+
+def _spare_names(taken: Container[str | None]) -> Iterator[str]:
+    return (name for n in count(1) if (name := f"v{n}") not in taken)

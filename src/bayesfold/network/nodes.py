@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from itertools import count
+from math import prod
 from operator import attrgetter
 from typing import ClassVar, NoReturn, TypeVar
 
@@ -26,11 +27,13 @@ from bayesfold.errors import (
     not_a,
     within_limit,
 )
+from bayesfold.network.engine.gates import Gate
 from bayesfold.network.engine.solve import Factor
 from bayesfold.typevars import T
 
 V = TypeVar("V", bound="Variable")
 
+MAX_CALLS = 5_000_000  # of a model, and so rows of a table
 _LARGE_TABLE = 250_000
 _serials = count()
 
@@ -56,6 +59,7 @@ class Node:
     table: Factor | None
     codes: Codes | None  # without a table: its state for each combination of the inputs' states
     is_view: bool  # whether the engine looks through it to its inputs
+    gate: Gate | None = None  # for a noisy-OR, which has neither a table nor codes
     serial: int = field(default_factory=_serials.__next__)  # parents come first
 
     @cached_property
@@ -63,14 +67,19 @@ class Node:
         return locator(self.states)
 
     @property
-    def rule(self) -> Factor | Codes | None:
+    def rule(self) -> Factor | Gate | Codes | None:
         """What its `Variable` was made from."""
-        return self.table or self.codes
+        return self.table or self.gate or self.codes
 
-    def factor(self) -> Factor:
-        """Its table, which for a function of its inputs is built only now."""
+    def factor(self, known: Mapping[Node, int] = {}) -> Factor:
+        """Its table, built now if it has none. A noisy-OR's leaves out the inputs that are known."""
         if self.table:
             return self.table
+        if self.gate:
+            require_whole_tables([self], known)
+            free = [x for x in self.inputs if x not in known and len(x.states) > 1]
+            axes = dict(zip(free, np.indices([len(x.states) for x in free], sparse=True)))
+            return self.gate.whole([axes.get(x, known.get(x, 0)) for x in self.inputs])
         codes = self.state_codes()
         advice = "Query its parents instead, and map the answer."
         size = len(codes) * len(self.states)
@@ -134,7 +143,7 @@ class Variable(Immutable):
         name: str | None,
         parents: tuple[Variable, ...],
         states: Sequence[object],
-        table: Factor | Codes | None,
+        table: Factor | Gate | Codes | None,
         remake: Callable[..., Variable] | None = None,
     ) -> None:
         """Codes make it a function of its inputs. With no table at all, it is their tuple."""
@@ -143,6 +152,8 @@ class Variable(Immutable):
         if isinstance(table, Factor):
             table.probs.setflags(write=False)
             node = Node(name, states, inputs_of(parents), table, None, is_view=False)
+        elif isinstance(table, Gate):
+            node = Node(name, states, inputs_of(parents), None, None, is_view=False, gate=table)
         else:
             is_view = table is None or self.is_cross or len(table) * len(states) > _LARGE_TABLE
             node = Node(name, states, inputs_of(parents), None, table, is_view)
@@ -160,6 +171,16 @@ def require_variable(x: V) -> V:
     if not isinstance(x, Variable):
         raise not_a("a variable, as rv(...) or net[name] gives", x)
     return x
+
+
+def require_whole_tables(nodes: Iterable[Node], known: Container[Node] = ()) -> None:
+    """Refuse to build the tables of these noisy-ORs if together they would be too large."""
+    rows = {x: prod(len(y.states) for y in x.inputs if y not in known) for x in nodes if x.gate}
+    if rows:
+        what = f"the whole table of {max(rows, key=rows.__getitem__)!r}"
+        advice = "query, posteriors, log_prob and simulate never need a noisy-OR's table."
+        what += ", with the others," if len(rows) > 1 else ""
+        within_limit(what, sum(rows.values()), "rows", MAX_CALLS, advice)
 
 
 def inputs_of(parents: Iterable[Variable]) -> tuple[Node, ...]:

@@ -12,6 +12,7 @@ from uuid import uuid4
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from bayesfold.arrays.logspace import Codes
+from bayesfold.network.engine.gates import Gate
 from bayesfold.network.engine.solve import Factor
 from bayesfold.network.nodes import Variable, ancestry
 from bayesfold.network.variables import RV, Cross, crossed
@@ -24,7 +25,7 @@ class Record(NamedTuple):
     name: str | None
     parents: list[int]  # their tokens
     states: Sequence[object]
-    table: Factor | Codes | None
+    table: Factor | Gate | Codes | None
     is_cross: bool
 
 

@@ -13,12 +13,14 @@ from bayesfold.arrays.indexing import ravelled, unravelled
 from bayesfold.arrays.logspace import Chances, log_sum_by
 from bayesfold.core.dist import Dist
 from bayesfold.core.normalising import from_chances
-from bayesfold.errors import checked_limit
+from bayesfold.errors import UnknownName, checked_limit
 from bayesfold.network.engine.contract import LOG_MAX, MARGINALS, Task
-from bayesfold.network.engine.plan import CONDITIONAL, EVERYTHING, JOINT, KEPT
+from bayesfold.network.engine.plan import CONDITIONAL, EVERYTHING, JOINT, KEPT, LEFT, NONE, RIGHT
 from bayesfold.network.engine.solve import MAX_ENTRIES
 from bayesfold.network.evidence import Evidence, Intervention
 from bayesfold.network.facts import (
+    DO,
+    GIVEN,
     Facts,
     Question,
     checked_list,
@@ -27,12 +29,11 @@ from bayesfold.network.facts import (
     pose,
     zero_probability_error,
 )
-from bayesfold.network.networks import Assignment, Network, Posteriors, require_network
-from bayesfold.network.nodes import Node, require_variable
+from bayesfold.network.graph import Graph, require_distinct_names
+from bayesfold.network.networks import Assignment, Network, Posteriors, network, require_network
+from bayesfold.network.nodes import Node, nodes_above, require_variable, require_whole_tables
 from bayesfold.network.variables import RV
 from bayesfold.typevars import S, T
-
-GIVEN = "given=[x.eq(value)]"
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,11 @@ def log_prob(given: Iterable[Evidence], *, limit: float = MAX_ENTRIES) -> float:
 
 
 def posteriors(
-    net: Network[S], given: Iterable[Evidence] = (), *, limit: float = MAX_ENTRIES
+    net: Network[S],
+    given: Iterable[Evidence] = (),
+    do: Iterable[Intervention] = (),
+    *,
+    limit: float = MAX_ENTRIES,
 ) -> Posteriors[S]:
     """Every variable's posterior, for about three times the work of the hardest single one.
 
@@ -99,21 +104,32 @@ def posteriors(
     {'rain': weighted({False: 0.25, True: 0.75}), 'wet': weighted({True: 1.0})}
     """
     evidence = checked_list(given, Evidence, GIVEN)
-    facts = facts_of(evidence)
-    engine, roles, states, numbers, _ = pose(facts, graph=require_network(net).graph)
-    plan = engine.plan(roles, EVERYTHING, runs=3)
+    world, moved, facts = situated(net, evidence, do)
+    engine, roles, states, numbers, _ = pose(facts, graph=world.graph)
+    # An unseen noisy-OR would tie all its causes together, so the evidence's ancestors go first.
+    plan = engine.plan(roles, JOINT if engine.helpers else EVERYTHING, runs=3)
     if 2 * plan.fixed > checked_limit(limit):
         # One at a time, each question can still prune what lies below it.
-        each = {x: _posterior(x, facts, evidence, limit) for x in reversed(net.nodes)}
-        return Posteriors(net, each.__getitem__)
+        each = {x: _posterior(x, facts, evidence, limit) for x in reversed(world.nodes)}
+        return Posteriors(net, lambda x: each[moved.get(x, x)])
     (log_evidence,), (totals, logged) = engine.posteriors(plan, roles, states, limit, MARGINALS)
     if log_evidence == -inf:
         raise zero_probability_error(evidence)
-    starts = engine.net.state_starts
+    starts, tables = engine.net.state_starts, plan.tables
+    partial = bool(engine.helpers or facts.forced)
+    covered = (
+        set(tables[tables[:, LEFT] == NONE, RIGHT].tolist()) if partial else range(engine.size)
+    )
+    alone: dict[Node, Dist[object]] = {}
 
-    def marginal(x: Node) -> Dist[object]:
-        start = starts.item(numbers[x.serial])
-        return from_chances(x.states, Chances(totals[start : start + len(x.states)], logged))
+    def marginal(member: Node) -> Dist[object]:
+        x = moved.get(member, member)
+        if (number := numbers[x.serial]) in covered:
+            start = starts.item(number)
+            return from_chances(x.states, Chances(totals[start : start + len(x.states)], logged))
+        if x not in alone:
+            alone[x] = _posterior(x, facts, evidence, limit)
+        return alone[x]
 
     return Posteriors(net, marginal)
 
@@ -130,8 +146,11 @@ def most_probable(
     {'a': False, 'b': False}
     """
     evidence = checked_list(given, Evidence, GIVEN)
-    facts = facts_of(evidence)
-    engine, roles, states, numbers, _ = pose(facts, graph=require_network(net).graph)
+    facts = situated(net, evidence)[2]
+    if (graph := net.graph).engine.helpers:
+        require_whole_tables((x for x in net.nodes if facts.observed.get(x) != 0), facts.observed)
+        graph = Graph(net.nodes, maximised_given=facts.observed)
+    engine, roles, states, numbers, _ = pose(facts, graph=graph)
     (best,) = engine.run(
         engine.plan(roles, EVERYTHING, runs=3), Task(roles, states, LOG_MAX), limit
     )
@@ -142,6 +161,29 @@ def most_probable(
         best += logs.max() - logs[ravelled(places, [len(x.states) for x in inputs])[0]]
     values = Assignment(net, lambda x: x.states[states.item(numbers[x.serial])])
     return MostProbable(values, float(best))
+
+
+def situated(
+    net: Network[S], given: list[Evidence], do: Iterable[Intervention] = ()
+) -> tuple[Network[S], dict[Node, Node], Facts]:
+    """The network as the interventions leave it, the nodes that they made anew, and the facts."""
+    acts, holds = checked_list(do, Intervention, DO), require_network(net).holds
+    said = [*(evidence.variable for evidence in given), *(act.variable for act in acts)]
+    if outside := [x.node for x in said if not holds(x)]:
+        extra = nodes_above(outside, {x.serial for x in net.nodes})
+        for x in extra:
+            if x.codes is None or x.name in net:  # only a function of members may be added
+                twin = "; it holds another of that name" if x.name in net else ""
+                raise UnknownName(
+                    f"the question involves {x!r}, which is not in this network{twin}"
+                )
+        require_distinct_names(extra)
+    new, facts = intervened(net.values(), given, acts) if acts else ({}, facts_of(given))
+    if new:
+        members = [new.get(x, x) for x in net.values()]
+        whole = network(*members, *(x for x in new.values() if not x.node.is_view))
+        net = cast("Network[S]", whole)
+    return net, {x.node: y.node for x, y in new.items()}, facts
 
 
 def _posterior(x: Node, facts: Facts, evidence: list[Evidence], limit: float) -> Dist[object]:

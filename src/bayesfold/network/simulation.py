@@ -17,12 +17,14 @@ from bayesfold.core.dist import Dist
 from bayesfold.core.draws import MAX_DRAWS, Rng, as_generator, checked_draw_count
 from bayesfold.core.normalising import from_logs
 from bayesfold.errors import ImpossibleEvidence, whole_number
+from bayesfold.network.engine.draw import drawn_above
+from bayesfold.network.engine.solve import MAX_ENTRIES
 from bayesfold.network.evidence import Evidence, Intervention
-from bayesfold.network.facts import checked_list, intervened
+from bayesfold.network.facts import GIVEN, checked_list, intervened, pose, zero_probability_error
 from bayesfold.network.graph import require_distinct_names
 from bayesfold.network.networks import Network, Worlds, require_network
 from bayesfold.network.nodes import Node, nodes_above, require_variable, row_numbers
-from bayesfold.network.queries import GIVEN
+from bayesfold.network.queries import situated
 from bayesfold.network.variables import RV
 from bayesfold.typevars import S, T
 
@@ -41,8 +43,18 @@ class Estimate(Generic[T]):
     effective_sample_size: float
 
 
-def simulate(net: Network[S], n: int, rng: Rng, *, limit: float = 8 * MAX_DRAWS) -> Worlds[S]:
+def simulate(
+    net: Network[S],
+    n: int,
+    rng: Rng,
+    *,
+    given: Iterable[Evidence] = (),
+    do: Iterable[Intervention] = (),
+    limit: float = 8 * MAX_DRAWS,
+) -> Worlds[S]:
     """`n` independent worlds, as a column for each variable. `limit` bounds the number of cells.
+
+    With evidence they are exact draws from the posterior, however rare it is.
 
     >>> from bayesfold import bernoulli
     >>> from bayesfold.network import network, rv
@@ -51,10 +63,22 @@ def simulate(net: Network[S], n: int, rng: Rng, *, limit: float = 8 * MAX_DRAWS)
     {'rain': (True, False, False), 'drops': (1, 0, 0)}
     """
     n, source = checked_draw_count(n, limit, each=len(require_network(net))), as_generator(rng)
-    worlds: dict[Node, Codes] = {}
-    for x in net.nodes:
-        worlds[x] = _drawn(x, worlds, n, source, _sampler(x))
-    return Worlds(net, lambda x: Coded(x.states, worlds[x]))
+    evidence = checked_list(given, Evidence, GIVEN)
+    world, moved, facts = situated(net, evidence, do)
+    known = facts.observed | facts.forced
+    worlds = {x: np.full(n, code, np.min_scalar_type(-len(x.states))) for x, code in known.items()}
+    if evidence:
+        engine, roles, states, numbers, _ = pose(facts)
+        # A cell takes a byte, and an entry of a table eight.
+        above = drawn_above(engine, roles, states, n, source, max(MAX_ENTRIES, limit / 8))
+        if above is None:
+            raise zero_probability_error(evidence)
+        worlds |= {x: above[v] for x in world.nodes if (v := numbers.get(x.serial, -1)) in above}
+    for x in world.nodes:
+        if x not in worlds:
+            worlds[x] = _drawn(x, worlds, n, source, _sampler(x))
+    columns = {x: Coded(x.states, codes) for x, codes in worlds.items()}
+    return Worlds(net, lambda x: columns[moved.get(x, x)])
 
 
 def estimate(
@@ -76,7 +100,8 @@ def estimate(
     require_distinct_names(needed)
     known = facts.observed | facts.forced
     samplers = {y: _sampler(y) for y in needed if y not in known}
-    weighers = [(y.inputs, y.factor().logs()[:, code]) for y, code in facts.observed.items()]
+    seen = facts.observed.items()
+    weighers = [(y.inputs, y.factor().logs()[:, code]) for y, code in seen if not y.gate]
     totals, squares = np.full(len(target.states), -inf), -inf
     for part in chunks(n, max(1024, min(1 << 16, (1 << 26) // len(needed)))):
         size = part.stop - part.start
@@ -86,6 +111,9 @@ def estimate(
         logs = np.zeros(size)
         for inputs, by_row in [*weighers, *facts.readings]:
             logs += by_row.take(row_numbers(inputs, worlds)) if inputs else by_row
+        for y, code in seen:
+            if y.gate:
+                logs += y.gate.logs([worlds[z] for z in y.inputs])[..., code]
         totals = np.logaddexp(totals, log_sum_by(target.codes_in(worlds), logs, len(totals)))
         squares = float(np.logaddexp(squares, log_sum(2 * logs)))
     if squares == -inf:
@@ -108,6 +136,9 @@ def _drawn(
     shape = [len(y.states) for y in x.inputs]
     for part in chunks(n):
         places = [worlds[y][part] for y in x.inputs]
+        if x.gate:
+            codes[part] = rng.random(part.stop - part.start) < np.exp(x.gate.logs(places)[..., 1])
+            continue
         rows = ravelled(places, shape) if places else np.zeros(part.stop - part.start, np.intp)
         codes[part] = sampler.draw(rows, rng) if sampler else x.state_codes()[rows]
     return codes

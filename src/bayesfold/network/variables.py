@@ -22,10 +22,8 @@ from bayesfold.core.scores import in_logs
 from bayesfold.data.columns import encode
 from bayesfold.errors import InvalidDistribution, within_limit
 from bayesfold.network.evidence import Evidence, Intervention
-from bayesfold.network.nodes import Variable, inputs_of
+from bayesfold.network.nodes import MAX_CALLS, Variable, inputs_of
 from bayesfold.typevars import T, U
-
-MAX_CALLS = 5_000_000
 
 
 class RV(Variable, Generic[T]):

@@ -11,9 +11,9 @@ from bayesfold.arrays.logspace import Reals
 from bayesfold.core.dist import Dist
 from bayesfold.errors import within_limit
 from bayesfold.network.evidence import Evidence
-from bayesfold.network.facts import checked_list
+from bayesfold.network.facts import GIVEN, checked_list
 from bayesfold.network.networks import Network, require_network
-from bayesfold.network.queries import GIVEN, posteriors
+from bayesfold.network.queries import posteriors
 from bayesfold.plot.canvas import PLAIN, Axes, axes, captions
 from bayesfold.plot.layout import laid_out
 from bayesfold.typevars import S

@@ -18,7 +18,9 @@ HIDDEN, KEPT, OBSERVED, RISKY, FORCED = range(5)
 # What is wanted: the kept variables up to a constant; also that constant; or every variable.
 CONDITIONAL, JOINT, EVERYTHING = range(3)
 # How the next variable is chosen: by its table's size, by the links it adds, or from a given order.
-BY_WEIGHT, BY_FILL, AS_GIVEN = range(3)
+# A sweep follows a given order too, but takes first any variable whose table is tiny.
+BY_WEIGHT, BY_FILL, AS_GIVEN, BY_SWEEP = range(4)
+_TINY = math.log(9)
 # The columns of a plan's tables. A leaf has no LEFT, and its RIGHT is the variable it comes from.
 START, STOP, LEFT, RIGHT = range(4)
 NONE = -1
@@ -232,6 +234,8 @@ def _score(links: Links, v: int, log_sizes: Reals, rule: int, bias: Reals) -> fl
     weight = links.weight[v] + log_sizes[v]
     if rule == BY_WEIGHT:
         return float(weight * bias[v])
+    if rule == BY_SWEEP:
+        return float(weight if weight < _TINY else _TINY + bias[v])
     if weight > WIDEST:
         return float(1e9 + weight)
     # Each pair of neighbours that are not yet linked, weighed by the sizes of the two.

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 from math import inf
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ from bayesfold.network.engine.contract import (
 from bayesfold.network.engine.plan import (
     AS_GIVEN,
     BY_FILL,
+    BY_SWEEP,
     BY_WEIGHT,
     EVERYTHING,
     OBSERVED,
@@ -59,9 +60,15 @@ class Engine:
         parents: Sequence[Sequence[int]],
         factors: Sequence[Factor],
         base: Engine | None = None,
+        helpers: Mapping[int, int] = {},
     ) -> None:
-        """The given variables, numbered after those of `base`."""
+        """The given variables, numbered after those of `base`.
+
+        `helpers` tells how many of those that stand just before each noisy-OR are its own.
+        """
         self.base, self.factors = base, factors
+        self.helpers: Mapping[int, int] = {**base.helpers, **helpers} if base else helpers
+        self._absent_roles: dict[int, Roles] = {}
         first = base.size if base else 0
         self.size: int = first + len(factors)
         sizes = [factor.probs.shape[1] for factor in factors]
@@ -101,6 +108,22 @@ class Engine:
             self._seen_roles[v] = np.where(safe, OBSERVED, RISKY).tolist()
         return self._seen_roles[v]
 
+    def mark_absent(self, roles: Roles, v: int) -> None:
+        """Where a noisy-OR is false its helpers are known too, to be in their first state."""
+        roles[v - self.helpers[v] : v] = self.absent_roles(v)
+
+    def absent_roles(self, v: int) -> Roles:
+        """The roles of a noisy-OR's helpers. One is risky only if its cause may be sure to fire."""
+        if self.base and v < self.base.size:
+            return self.base.absent_roles(v)
+        if v not in self._absent_roles:
+            starts = self.net.table_starts[v - self.helpers[v] : v + 1].tolist()
+            # After the first, a table's second half is for when an earlier cause has fired.
+            ends = [starts[1], *((a + b) // 2 for a, b in pairwise(starts[1:]))]
+            safe = [self.probs[start:end:2].all() for start, end in zip(starts, ends)]
+            self._absent_roles[v] = np.where(safe, OBSERVED, RISKY).astype(np.uint8)
+        return self._absent_roles[v]
+
     def plan(self, roles: Roles, goal: int, rows: int = 0, runs: float = 1) -> Plan:
         """The cheapest plan found before searching on would cost more than the runs themselves."""
         key = roles.tobytes(), goal, rows
@@ -115,16 +138,23 @@ class Engine:
             self._plans[key] = best
         return best
 
-    def run(self, plan: Plan, task: Task, limit: float) -> Reals:
-        """The plan's last table."""
+    def memory_for(self, plan: Plan, task: Task, limit: float) -> Reals:
+        """Room for all of the plan's tables, if the limit allows it."""
         passes = 1 if task.wanted == FORWARD else 2
         size = plan.fixed + plan.per_row * task.states.shape[1]
         if passes * size > checked_limit(limit) or plan.work == inf:
             most = min(limit, 2.0**60)
             within_limit("the exact answer", passes * size, "table entries", most, _ADVICE)
-        work = (2 * passes - 1) * (plan.work + size + 25 * len(plan.tables))
+        return np.empty(int(passes * size))
+
+    def run(self, plan: Plan, task: Task, limit: float, memory: Reals | None = None) -> Reals:
+        """The plan's last table. The others are left in `memory`, end to end."""
+        memory = self.memory_for(plan, task, limit) if memory is None else memory
+        work = (plan.work + len(memory) + 25 * len(plan.tables)) * (
+            1 if task.wanted == FORWARD else 3
+        )
         values = self.probs if task.arithmetic == SUM else self.logs
-        return CONTRACT.run(work, self.net, values, plan, task, np.empty(int(passes * size)))
+        return CONTRACT.run(work, self.net, values, plan, task, memory)
 
     def sums(self, plan: Plan, roles: Roles, states: Codes, limit: float) -> Chances:
         """The plan's last table, worked in logarithms if it has to be."""
@@ -159,11 +189,13 @@ class Engine:
         return Plan._make(kernel(self.net, roles, goal, rows, rule, bias))
 
     def _search(self, best: Plan, roles: Roles, goal: int, rows: int, worth: float) -> Plan:
-        for attempt in range(1, 64):
+        for attempt in range(1, 8 if self.helpers else 64):
             hopeless = attempt > 3 and best.work > 1e14
             if best.work * worth < attempt or hopeless:
                 break
-            if attempt == 1 and goal == EVERYTHING and roles.any():
+            if attempt == 1 and self.helpers:
+                rule, bias = BY_SWEEP, self._sweep_ranks
+            elif attempt == 1 and goal == EVERYTHING and roles.any():
                 rule, bias = AS_GIVEN, self.best_ranks
             elif attempt <= 2:
                 rule, bias = BY_FILL, self._even
@@ -172,6 +204,18 @@ class Engine:
                 bias = np.random.default_rng(attempt).uniform(1, 1.3, self.size)
             best = min(best, self._attempt(roles, goal, rows, rule, bias), key=lambda p: p.work)
         return best
+
+    @cached_property
+    def _sweep_ranks(self) -> Reals:
+        """Children first, with each helper just before its cause. No greedy rule finds this order.
+
+        A table then holds one helper for each effect that is present, whatever the causes number.
+        """
+        places = np.arange(self.size, dtype=float)
+        last_parents = self.net.families[self.net.family_starts[1:] - 2]
+        for v, count in self.helpers.items():
+            places[v - count : v] = last_parents[v - count : v] + 0.5
+        return self.size - places
 
     @cached_property
     def best_ranks(self) -> Reals:

@@ -13,6 +13,7 @@ from bayesfold.network.engine.solve import Factor
 from bayesfold.network.formats.state_types import types_of
 from bayesfold.network.formats.views import family_table
 from bayesfold.network.networks import Network
+from bayesfold.network.nodes import require_whole_tables
 from bayesfold.typevars import S
 
 _UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -31,6 +32,7 @@ class Spelled(NamedTuple):
 def spelled(net: Network[S]) -> list[Spelled]:
     """Each variable, with enum members by name and other states as `str` gives them."""
     variables, names = [], {x.node: name for name, x in net.items()}
+    require_whole_tables(net.nodes)
     for name, x in net.items():
         states = [str(state.name if isinstance(state, Enum) else state) for state in x.states]
         if len(set(states)) < len(states):
