@@ -73,7 +73,7 @@ def _prepared(
 ) -> tuple[Iterator[Fit[list[Reals]]], Callable[[Fit[list[Reals]]], Fit[Network[object]]]]:
     smoothing, parents = checked_smoothing(smoothing), _parents(structure)
     names = parents_first(parents)
-    states, codes = _read(names, table)
+    states, codes = read_states(names, table)
     number = {name: i for i, name in enumerate(names)}
     families = [[*(number[parent] for parent in parents[name]), number[name]] for name in names]
     shapes = [[len(states[names[v]]) for v in family] for family in families]
@@ -162,7 +162,9 @@ def _parents(structure: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
     return parents | {p: [] for group in parents.values() for p in group if p not in parents}
 
 
-def _read(names: Sequence[str], table: TableLike) -> tuple[dict[str, Sequence[object]], Codes]:
+def read_states(
+    names: Sequence[str], table: TableLike
+) -> tuple[dict[str, Sequence[object]], Codes]:
     """Each variable's states, and `codes[variable, row]` with -1 for a missing cell."""
     given = read_table(table)
     if not given.rows:
