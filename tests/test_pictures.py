@@ -120,6 +120,20 @@ def test_a_network_is_laid_out_the_same_each_time_with_no_boxes_touching(data):
     assert all(tops[parent.name] < tops[name] for name in whole for parent in whole[name].parents)
 
 
+def test_a_neighbourhood_of_a_network_too_large_to_draw():
+    line = [bn.rv(bf.bernoulli(0.5), name="x0")]
+    for i in range(1, 300):
+        line.append(bn.rv(bf.certainly, line[-1], name=f"x{i}"))
+    other = bn.rv(bf.bernoulli(0.5), name="other")
+    whole = bn.network(*line, bn.noisy_or({line[150]: 0.5, other: 0.5}, name="effect"))
+    with pytest.raises(bf.TooLarge, match="around="):
+        plot.graph(whole)
+    ax = plot.graph(whole, [line[0].eq(True)], around="x150", ax=Figure().subplots())
+    texts = [text.get_text() for text in ax.texts]
+    assert texts[::5] == ["x149", "x150", "x151", "other", "effect"]
+    assert texts[4::5] == ["100%", "100%", "100%", "50%", "62.5%"]
+
+
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()

@@ -1,6 +1,6 @@
 """A network as a graph, with each variable's posterior in its box."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from heapq import nlargest
 from typing import NamedTuple
 from unicodedata import east_asian_width
@@ -13,7 +13,8 @@ from bayesfold.errors import within_limit
 from bayesfold.network.evidence import Evidence
 from bayesfold.network.facts import GIVEN, checked_list
 from bayesfold.network.networks import Network, require_network
-from bayesfold.network.queries import posteriors
+from bayesfold.network.nodes import Variable
+from bayesfold.network.queries import posteriors, query, situated
 from bayesfold.plot.canvas import PLAIN, Axes, axes, captions
 from bayesfold.plot.layout import laid_out
 from bayesfold.typevars import S
@@ -34,24 +35,39 @@ class _Box(NamedTuple):
 
 
 def graph(
-    net: Network[S], given: Iterable[Evidence] = (), *, ax: Axes | None = None, limit: float = 250
+    net: Network[S],
+    given: Iterable[Evidence] = (),
+    *,
+    around: str | Variable | None = None,
+    ax: Axes | None = None,
+    limit: float = 250,
 ) -> Axes:
     """Parents stand above their children, and variables with evidence are orange.
+
+    `around` shows one variable with its parents, its children and their other parents. The
+    posteriors are still those of the whole network.
 
     >>> from bayesfold import bernoulli
     >>> from bayesfold.network import network, rv
     >>> [text.get_text() for text in graph(network(rv(bernoulli(0.2), name="rain"))).texts]
     ['rain', 'False', '80%', 'True', '20%']
     """
-    advice = "Draw a part, network(net[name], ...), or pass a larger limit=."
-    within_limit("the picture", len(require_network(net)), "variables", limit, advice)
+    shown = list(require_network(net)) if around is None else _blanket(require_network(net), around)
+    advice = "Draw a part, with around= or network(net[name], ...), or pass a larger limit=."
+    within_limit("the picture", len(shown), "variables", limit, advice)
     evidence = checked_list(given, Evidence, GIVEN)
-    result, seen = posteriors(net, evidence), {e.variable for e in evidence}
+    situated(net, evidence)  # refuses evidence from another network
+    result: Mapping[str, Dist[S]] = (
+        posteriors(net, evidence)
+        if around is None
+        else {name: query(net[name], evidence) for name in shown}
+    )
+    seen = {e.variable for e in evidence}
     for _ in range(len(net)):  # evidence on a function of members marks those members
         seen = {y for x in seen for y in ((x,) if net.holds(x) else x.parents)}
-    boxes = [_box(name, x.states, result[x], x in seen) for name, x in net.items()]
-    number, sizes = {name: i for i, name in enumerate(net)}, np.array([(b.w, b.h) for b in boxes])
-    arrows = [(number[parent], number[name]) for name in net for parent in net.parent_names(name)]
+    boxes = [_box(name, net[name].states, result[name], net[name] in seen) for name in shown]
+    number, sizes = {name: i for i, name in enumerate(shown)}, np.array([(b.w, b.h) for b in boxes])
+    arrows = [(number[p], number[x]) for x in shown for p in net.parent_names(x) if p in number]
     centres, routes = laid_out(sizes, arrows)
     points = np.concatenate([centres - sizes / 2, centres + sizes / 2, *routes])
     (left, top), (right, bottom) = points.min(axis=0) - 4, points.max(axis=0) + 4
@@ -67,6 +83,13 @@ def graph(
     for box, centre in zip(boxes, centres):
         _draw_box(ax, box, centre, scale)
     return ax
+
+
+def _blanket(net: Network[S], centre: str | Variable) -> list[str]:
+    """The names in every family that the variable belongs to."""
+    x = net.node(centre)
+    near = {z for y in net.nodes if y is x or x in y.inputs for z in (y, *y.inputs)}
+    return [name for name in net if net.node(name) in near]
 
 
 def _box(name: str, states: Sequence[S], d: Dist[S], seen: bool) -> _Box:
