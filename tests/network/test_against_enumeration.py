@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import pickle
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from support import assert_matches, log, normalised
 import bayesfold as bf
 from bayesfold import network as bn
 from bayesfold.network import rows as batches
+from bayesfold.network.engine import draw
 
 pytestmark = pytest.mark.usefixtures("either_way")
 seeds = st.integers(0, 10**6)
@@ -40,6 +42,10 @@ class Case(NamedTuple):
     def pick(self):
         i = int(self.rng.integers(len(self.variables)))
         return i, self.variables[i], self.rng.choice(self.variables[i].states).item()
+
+    def interventions(self):
+        forced = {k: v for k, _, v in (self.pick() for _ in range(self.rng.integers(3)))}
+        return [self.variables[k].set_to(v) for k, v in forced.items()], forced
 
     def evidence(self):
         """Evidence of every kind, and the same as functions of a world."""
@@ -68,8 +74,33 @@ class Case(NamedTuple):
         return said, weights
 
 
+def with_noisy_ors(rng):
+    """Bools, most of them noisy-ORs of earlier ones, with their tables written out."""
+    case = Case(rng, [], [], [])
+    for i in range(rng.integers(3, 8)):
+        group = rng.permutation(i)[: rng.integers(5) if i > 1 else 0].tolist()
+        leak, *strengths = rng.choice(
+            [0, 0, 1e-200, 0.1, 0.3, 0.5, 0.9, 1], 1 + len(group)
+        ).tolist()
+        parents, rows = [case.variables[j] for j in group], {}
+        if group or rng.random() < 0.2:
+            x = bn.noisy_or(dict(zip(parents, strengths)), leak, name=f"x{i}")
+        else:
+            leak = 0.375
+            x = bn.rv(bf.weighted({True: leak, False: 1 - leak}), name=f"x{i}")
+        for key in itertools.product([False, True], repeat=len(group)):
+            absent = math.prod(1 - Fraction(p) for p in [leak, *itertools.compress(strengths, key)])
+            rows[key] = {False: absent, True: 1 - absent}
+        case.variables.append(x)
+        case.parents.append(group)
+        case.tables.append(rows)
+    return case
+
+
 def generated(seed):
     rng = np.random.default_rng(seed)
+    if seed % 3 == 1:
+        return with_noisy_ors(rng)
     case, hard = Case(rng, [], [], []), rng.random() < 0.4
     for i in range(rng.integers(1, 7)):
         group = rng.permutation(i)[: rng.integers(4)].tolist()
@@ -94,8 +125,7 @@ def test_query_with_evidence_and_interventions(seed):
     case = generated(seed)
     for _ in range(3):  # later questions find graphs that earlier ones left
         (said, weights), (i, x, _), (j, y, _) = case.evidence(), case.pick(), case.pick()
-        forced = {k: v for k, _, v in (case.pick() for _ in range(case.rng.integers(3)))}
-        do = [case.variables[k].set_to(v) for k, v in forced.items()]
+        do, forced = case.interventions()
         worlds = list(case.worlds(weights, forced))
         if not worlds:
             with pytest.raises(bf.ImpossibleEvidence):
@@ -124,6 +154,61 @@ def test_evidence_posteriors_and_the_best_world(seed):
     world = tuple(best.values[x] for x in case.variables)
     assert log(worlds[world]) == approx(log(max(worlds.values())), abs=1e-9)
     assert best.log_prob == approx(log(dict(case.worlds())[world]), abs=1e-9)
+
+
+@given(seed=seeds, at_once=st.sampled_from([4, 1 << 22]))
+def test_posteriors_and_worlds_under_evidence_and_interventions(monkeypatch, seed, at_once):
+    monkeypatch.setattr(draw, "_AT_ONCE", at_once)
+    case = generated(seed)
+    net, (said, weights), (do, forced) = (
+        bn.network(*case.variables),
+        case.evidence(),
+        case.interventions(),
+    )
+    if not (worlds := normalised(case.worlds(weights, forced))):
+        with pytest.raises(bf.ImpossibleEvidence):
+            bn.posteriors(net, said, do)
+        with pytest.raises(bf.ImpossibleEvidence):
+            bn.simulate(net, 1, 0, given=said, do=do)
+        return
+    result, n = bn.posteriors(net, said, do), 200 if at_once == 4 else 5000
+    for i, x in enumerate(case.variables):
+        assert_matches(result[x], normalised((w[i], p) for w, p in worlds.items()))
+    columns = bn.simulate(net, n, seed, given=said, do=do)
+    drawn = bf.empirical(zip(*(columns[x] for x in case.variables)))
+    assert all(worlds.get(world, 0) > 1e-20 for world in drawn.support)
+    for world, p in worlds.items():
+        assert drawn(world) == approx(float(p), abs=5 * math.sqrt(p * (1 - p) / n) + 4 / n)
+
+
+@given(seed=seeds, apart=st.booleans())
+def test_the_probability_of_each_row(monkeypatch, seed, apart):
+    monkeypatch.setattr(batches, "_PLANNING", 0 if apart else 1e9)
+    case = generated(seed)
+    net, worlds, share = bn.network(*case.variables), dict(case.worlds()), case.rng.random()
+    shown = [k for k in range(len(net)) if case.rng.random() < 0.9]
+    rows = [{k: case.rng.choice(case.variables[k].states).item() for k in shown} for _ in range(9)]
+    rows = [{k: v for k, v in row.items() if case.rng.random() < 2 * share} for row in rows]
+    fitting = [[p for w, p in worlds.items() if all(w[k] == row[k] for k in row)] for row in rows]
+    found = bn.log_prob_rows(net, [{f"x{k}": v for k, v in row.items()} for row in rows])
+    assert found.tolist() == approx([log(sum(ps)) for ps in fitting], abs=1e-9)
+
+
+@given(seeds)
+def test_models_are_read_and_replaced(seed):
+    case = generated(seed)
+    net, (i, x, _) = bn.network(*case.variables), case.pick()
+    before = pickle.dumps(dict(bn.posteriors(net)))
+    keys = itertools.product(*(parent.states for parent in x.parents))
+    new = {key: normalised((case.rng.choice(x.states).item(), w) for w in (1, 2)) for key in keys}
+    for key in new:
+        row = x.model(key if key[1:] else key[0]) if key else x.model
+        assert_matches(row, normalised(case.tables[i][key].items()))
+    changed = net.replace(x, bf.table(new) if x.parents else bf.weighted(new[()]))
+    case.tables[i] = new
+    assert_matches(bn.query(bn.cross(*changed.values())), dict(case.worlds()))
+    assert [y.states for y in changed.values()] == [y.states for y in net.values()]
+    assert pickle.dumps(dict(bn.posteriors(net))) == before
 
 
 @given(seed=seeds, apart=st.booleans())

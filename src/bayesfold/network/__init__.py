@@ -8,7 +8,7 @@ from bayesfold.network.networks import Assignment, Network, Posteriors, Worlds, 
 from bayesfold.network.nodes import UnknownState, Variable
 from bayesfold.network.noisy import noisy_or
 from bayesfold.network.queries import MostProbable, log_prob, most_probable, posteriors, query
-from bayesfold.network.rows import query_rows
+from bayesfold.network.rows import log_prob_rows, query_rows
 from bayesfold.network.separation import d_separated
 from bayesfold.network.simulation import Estimate, estimate, simulate
 from bayesfold.network.variables import RV
@@ -31,6 +31,7 @@ __all__ = [
     "fit_network",
     "fit_network_steps",
     "log_prob",
+    "log_prob_rows",
     "most_probable",
     "network",
     "noisy_or",

@@ -1,14 +1,12 @@
-"""Building a network from named tables, as files and fits give them."""
+"""Building a network's variables from named tables, as files and fits give them."""
 
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from bayesfold.errors import InvalidInput
 from bayesfold.network.engine.solve import Factor
-from bayesfold.network.networks import Network
 from bayesfold.network.nodes import Variable
 from bayesfold.network.variables import RV
-from bayesfold.typevars import S
 
 
 def parents_first(parents: Mapping[str, Sequence[str]]) -> list[str]:
@@ -24,12 +22,12 @@ def parents_first(parents: Mapping[str, Sequence[str]]) -> list[str]:
 
 def assembled(
     parents: Mapping[str, Sequence[str]],
-    states: Mapping[str, Sequence[S]],
+    states: Mapping[str, Sequence[object]],
     factors: Mapping[str, Factor],
-) -> Network[S]:
-    """The network with these parts, in the order of `states`."""
+) -> dict[str, Variable]:
+    """The variables with these parts, in the order of `states`."""
     made: dict[str, Variable] = {}
     for name in parents_first(parents):
         inputs = tuple(made[parent] for parent in parents[name])
         made[name] = RV(name, inputs, states[name], factors[name])
-    return Network({name: made[name] for name in states})
+    return {name: made[name] for name in states}

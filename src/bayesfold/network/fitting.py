@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from math import prod
 
 import numpy as np
 
 from bayesfold.arrays.indexing import ravelled
 from bayesfold.arrays.logspace import Codes, Reals
-from bayesfold.core.build import MAX_OUTCOMES
-from bayesfold.data.matching import by_name
+from bayesfold.core.dist import require_comparable
+from bayesfold.core.draws import Rng, as_generator
+from bayesfold.data.columns import encode
+from bayesfold.data.matching import MISSING, by_name
 from bayesfold.data.tables import TableLike, read_table
-from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest, within_limit
+from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest
 from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, run_to_end
-from bayesfold.learning.smoothing import checked_smoothing, smoothed_rows
+from bayesfold.learning.smoothing import checked_smoothing
 from bayesfold.network.building import assembled, parents_first
+from bayesfold.network.counts import Counts, shapes_of, table_from
 from bayesfold.network.engine.contract import FAMILIES
 from bayesfold.network.engine.plan import EVERYTHING
 from bayesfold.network.engine.solve import MAX_ENTRIES, Engine, Factor
 from bayesfold.network.networks import Network
-from bayesfold.network.rows import distinct_columns, planned_rows, with_sensors
+from bayesfold.network.nodes import Node
+from bayesfold.network.rows import codes_of, distinct_columns, planned_rows, with_sensors
+
+# A latent variable's starts are thinned in rounds: so many of them each take so many steps.
+_ROUNDS = (16, 15), (4, 45)
 
 
 def fit_network(
@@ -28,13 +36,16 @@ def fit_network(
     table: TableLike,
     smoothing: float = 1.0,
     *,
+    states: Mapping[str, Iterable[object]] = {},
+    rng: Rng = 0,
     max_steps: int = MAX_STEPS,
     tolerance: float = TOLERANCE,
     limit: float = MAX_ENTRIES,
 ) -> Fit[Network[object]]:
     """The tables that best explain the data.
 
-    A variable's states are its column's declared categories, or else its values, sorted.
+    A variable's states are those in `states`, or its column's declared categories, or else its
+    values, sorted. One with states and no column is latent, and EM tries starts drawn with `rng`.
     No row is dropped. With no smoothing, parents' values that never occur get a uniform row.
 
     >>> from bayesfold.network import query
@@ -43,7 +54,7 @@ def fit_network(
     >>> round(query(net["rain"])(True), 4)
     0.5
     """
-    fits, build = _prepared(parents, table, smoothing, tolerance, limit)
+    fits, build = _prepared(parents, table, smoothing, states, rng, tolerance, limit)
     return build(run_to_end(fits, max_steps))
 
 
@@ -52,6 +63,8 @@ def fit_network_steps(
     table: TableLike,
     smoothing: float = 1.0,
     *,
+    states: Mapping[str, Iterable[object]] = {},
+    rng: Rng = 0,
     tolerance: float = TOLERANCE,
     limit: float = MAX_ENTRIES,
 ) -> Iterator[Fit[Network[object]]]:
@@ -60,7 +73,7 @@ def fit_network_steps(
     >>> [fit.converged for fit in fit_network_steps({"rain": []}, {"rain": [True, False]})]
     [True]
     """
-    fits, build = _prepared(parents, table, smoothing, tolerance, limit)
+    fits, build = _prepared(parents, table, smoothing, states, rng, tolerance, limit)
     return map(build, fits)
 
 
@@ -68,19 +81,19 @@ def _prepared(
     structure: Mapping[str, Iterable[str]],
     table: TableLike,
     smoothing: float,
+    given_states: Mapping[str, Iterable[object]],
+    rng: Rng,
     tolerance: float,
     limit: float,
 ) -> tuple[Iterator[Fit[list[Reals]]], Callable[[Fit[list[Reals]]], Fit[Network[object]]]]:
     smoothing, parents = checked_smoothing(smoothing), _parents(structure)
     names = parents_first(parents)
-    states, codes = read_states(names, table)
+    declared, source = _declared(given_states, names), as_generator(rng)
+    states, codes = read_states(names, table, declared)
+    states = {name: states[name] for name in parents}
     number = {name: i for i, name in enumerate(names)}
     families = [[*(number[parent] for parent in parents[name]), number[name]] for name in names]
-    shapes = [[len(states[names[v]]) for v in family] for family in families]
-    sizes = dict(zip(names, map(prod, shapes)))
-    what = f"the table of {max(sizes, key=sizes.__getitem__)!r}, with the others,"
-    advice = "Each distinct value is a state, so use fewer parents, or cut values into fewer bins."
-    within_limit(what, sum(sizes.values()), "entries", MAX_OUTCOMES, advice)
+    shapes = list(map(shapes_of(parents, states).__getitem__, names))
 
     def counted(rows: Codes, gappy: bool = False) -> list[Reals]:
         """Each family's counts, over the rows in which all of it is present."""
@@ -94,29 +107,48 @@ def _prepared(
         return found
 
     def estimated(counts: list[Reals], pseudo: float) -> list[Reals]:
-        return [smoothed_rows(rows, pseudo, 1 / rows.shape[1]) for rows in counts]
+        return [table_from(rows, pseudo) for rows in counts]
 
-    def build(fit: Fit[list[Reals]]) -> Fit[Network[object]]:
+    def build(fit: Fit[list[Reals]], kept: Counts | None = None) -> Fit[Network[object]]:
         factors = dict(zip(names, map(Factor, fit.model)))
-        net = assembled(parents, {name: states[name] for name in parents}, factors)
-        return fit.with_model(net)
+        return fit.with_model(Network(assembled(parents, states, factors), kept))
 
     gaps = codes.min(axis=0) < 0
     if not gaps.any():
         counts = counted(codes)
+        kept = Counts(parents, states, dict(zip(names, counts)), smoothing, frozenset(declared))
         start = estimated(counts, smoothing)
-        return ascent(lambda tables: Step(_score(counts, tables), None), start, tolerance), build
+        fits = ascent(lambda tables: Step(_score(counts, tables), None), start, tolerance)
+        return fits, lambda fit: build(fit, kept)
     complete = counted(codes[:, ~gaps])
     # The start is always smoothed, since EM could never lift a zero.
     start = estimated(counted(codes, gappy=True), smoothing or 1)
     expect = _expecter([family[:-1] for family in families], start, codes[:, gaps], limit)
 
+    def penalty(tables: list[Reals]) -> float:
+        return smoothing and float(smoothing * sum(np.log(rows).sum() for rows in tables))
+
     def step(tables: list[Reals]) -> Step[list[Reals]]:
         score, expected = expect(tables)
         better = estimated([a + b for a, b in zip(complete, expected)], smoothing)
-        penalty = smoothing and smoothing * sum(np.log(rows).sum() for rows in tables)
-        return Step(score + _score(complete, tables), better, float(penalty))
+        return Step(score + _score(complete, tables), better, penalty(tables))
 
+    def shaken() -> list[Reals]:
+        """The start with random tables below the latent, whose states EM could not else part."""
+        return [
+            source.dirichlet(np.full(rows.shape[1], 2), len(rows))
+            if latent[family[:-1]].any()
+            else rows
+            for family, rows in zip(families, start)
+        ]
+
+    if (latent := codes.max(axis=1) < 0).any():
+        starts: Iterable[list[Reals]] = iter(shaken, None)
+        for count, steps in _ROUNDS:
+            tried = [run_to_end(ascent(step, x, tolerance), steps) for x in islice(starts, count)]
+            tried.sort(key=lambda fit: -fit.score - penalty(fit.model))
+            starts = [fit.model for fit in tried]
+        start = tried[0].model
     return ascent(step, start, tolerance), build
 
 
@@ -127,9 +159,11 @@ def _expecter(
     first, which = distinct_columns(codes)
     weights = np.bincount(which).astype(float)
     engine = Engine(parents, list(map(Factor, start)))
-    _, sensed, groups = planned_rows(
-        engine, range(len(parents)), codes[:, first], EVERYTHING, limit
+    seen = np.flatnonzero(codes.max(axis=1) >= 0)
+    _, sensed, planned = planned_rows(
+        engine, seen.tolist(), codes[np.ix_(seen, first)], EVERYTHING, limit
     )
+    groups = list(planned)
 
     def expect(tables: list[Reals]) -> tuple[float, list[Reals]]:
         engine = with_sensors(Engine(parents, list(map(Factor, tables))), sensed)
@@ -162,16 +196,40 @@ def _parents(structure: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
     return parents | {p: [] for group in parents.values() for p in group if p not in parents}
 
 
+def _declared(
+    states: Mapping[str, Iterable[object]], names: Sequence[str]
+) -> dict[str, Sequence[object]]:
+    if not isinstance(states, Mapping):
+        raise WrongType(f"states= maps a name to the list of its states, not {states!r:.60}")
+    declared: dict[str, Sequence[object]] = {}
+    for name, values in states.items():
+        if name not in names:
+            raise UnknownName(
+                f"states= names {name!r}, which is no variable; {nearest(name, names)}"
+            )
+        if isinstance(values, (str, set, frozenset)) or not isinstance(values, Iterable):
+            raise WrongType(f"the states of {name!r} must be a list, in order, not {values!r:.60}")
+        distinct, codes = encode(values)
+        if not 0 < len(distinct) == len(codes):
+            raise InvalidInput(f"{name!r} needs states that all differ, not {values!r:.200}")
+        declared[name] = require_comparable(tuple(distinct))
+    return declared
+
+
 def read_states(
-    names: Sequence[str], table: TableLike
+    names: Sequence[str], table: TableLike, declared: Mapping[str, Sequence[object]] = {}
 ) -> tuple[dict[str, Sequence[object]], Codes]:
     """Each variable's states, and `codes[variable, row]` with -1 for a missing cell."""
     given = read_table(table)
     if not given.rows:
         raise InvalidInput("there are no rows to fit")
-    found, states = by_name(names, given), {}
+    found, states = by_name(names, given), dict(declared)
     codes = np.empty((len(names), given.rows), np.int32)
     for name, row in zip(names, codes):
+        if name in declared:
+            x = Node(name, declared[name], (), None, None, is_view=False)
+            row[:] = codes_of(found[name], x) if name in found else MISSING
+            continue
         if name not in found:
             raise UnknownName(f"the table has no column {name!r}; {nearest(name, given)}")
         states[name], row[:] = found[name].states(declared=True)
@@ -183,5 +241,9 @@ def read_states(
                 "identifier, or use a categorical dtype if each is a state"
             )
         if not states[name]:
-            raise InvalidInput(f"column {name!r} is empty, so its states are unknown")
-    return dict(states), np.asarray(codes)
+            raise InvalidInput(f"column {name!r} is empty, so its states are unknown; pass states=")
+    if codes.max() < 0:
+        raise InvalidInput(
+            f"the table has no cell of any variable; its columns are {[*given]!r:.200}"
+        )
+    return states, np.asarray(codes)

@@ -6,14 +6,17 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import count, islice
 from operator import attrgetter
-from typing import Generic, TypeVar, cast, overload
+from typing import Generic, Literal, TypeVar, cast, overload
 
 from bayesfold.core.display import html_table
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.data.labels import abridged, label, shortened
-from bayesfold.errors import InvalidInput, UnknownName, nearest, not_a
+from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest, not_a
+from bayesfold.network.building import assembled
+from bayesfold.network.counts import Counts, table_from
 from bayesfold.network.defining import rv
+from bayesfold.network.engine.solve import Factor
 from bayesfold.network.graph import Graph, require_distinct_names
 from bayesfold.network.nodes import Node, Variable, ancestry, require_variable
 from bayesfold.network.pickling import Record, flattened, restored
@@ -33,7 +36,8 @@ class Network(Mapping[str, RV[S]]):
     <RV rain: False, True>
     """
 
-    def __init__(self, variables: Mapping[str, Variable]) -> None:
+    def __init__(self, variables: Mapping[str, Variable], counts: Counts | None = None) -> None:
+        self._counts = counts
         self._variables = cast("dict[str, RV[S]]", dict(variables))
         self._names = {x.node: name for name, x in variables.items()}
         # Parents first, which is how the engine numbers them.
@@ -65,8 +69,30 @@ class Network(Mapping[str, RV[S]]):
     def __hash__(self) -> int:
         return hash(frozenset(self))
 
+    def __add__(self, other: Network[S]) -> Network[S]:
+        """The fit to both sets of rows, for networks that were fitted on complete data.
+
+        >>> from bayesfold.network import fit_network
+        >>> a, b = (fit_network({"x": []}, {"x": xs}, 0).model for xs in ([0], [1, 1, 1]))
+        >>> (a + b)["x"].model
+        weighted({0: 0.25, 1: 0.75})
+        """
+        if not isinstance(other, Network):
+            raise WrongType(f"a network adds only to another, not to {other!r:.60}")
+        if self._counts is None or other._counts is None:
+            raise InvalidInput(
+                "networks add only as fit_network gives them from complete data; one that was "
+                "defined, read, replaced or fitted over gaps or latent variables has no counts"
+            )
+        both = self._counts + other._counts
+        factors = {name: Factor(table_from(n, both.smoothing)) for name, n in both.cells.items()}
+        return Network(assembled(both.parents, both.states, factors), both)
+
+    def __radd__(self, zero: Literal[0]) -> Network[S]:
+        return self if zero == 0 else NotImplemented  # so that `sum` works
+
     def __reduce__(self) -> tuple[object, ...]:
-        return _unpickled, (list(self), *flattened(list(self.values())))
+        return _unpickled, (list(self), *flattened(list(self.values())), self._counts)
 
     def __repr__(self) -> str:
         lines = [*map(self._described, islice(self, 12)), *(["..."] if len(self) > 12 else [])]
@@ -250,8 +276,10 @@ class Worlds(_ByVariable[S, Sequence[S]]):
         return self._get(key)
 
 
-def _unpickled(names: list[str], records: list[Record], tokens: list[int]) -> Network[object]:
-    return Network(dict(zip(names, restored(records, tokens))))
+def _unpickled(
+    names: list[str], records: list[Record], tokens: list[int], counts: Counts | None
+) -> Network[object]:
+    return Network(dict(zip(names, restored(records, tokens))), counts)
 
 
 def _by_position(

@@ -72,7 +72,7 @@ class Node:
         return self.table or self.gate or self.codes
 
     def factor(self, known: Mapping[Node, int] = {}) -> Factor:
-        """Its table, built now if it has none. A noisy-OR's leaves out the inputs that are known."""
+        """Its table, built now if it has none. A noisy-OR's leaves out the known inputs."""
         if self.table:
             return self.table
         if self.gate:
@@ -102,9 +102,13 @@ class Node:
             ) from None
         if code is not None:
             return code
-        if isinstance(value, (bool, Enum)) and type(value) is type(self.states[0]):
+        if self.never_takes(value):
             return -1
         raise self.unknown(value)
+
+    def never_takes(self, value: object) -> bool:
+        """Whether a value that is no state is merely impossible, and cannot be a misspelling."""
+        return isinstance(value, (bool, Enum)) and type(value) is type(self.states[0])
 
     def unknown(self, value: object, where: str = "") -> UnknownState:
         """The error for a value that is no state."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from math import inf
 from typing import NamedTuple, overload
@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from bayesfold.arrays.codes import positions_by_code
 from bayesfold.arrays.indexing import chunks
-from bayesfold.arrays.logspace import Chances, Codes, log_sum, logs_of
+from bayesfold.arrays.logspace import Chances, Codes, Reals, log_sum, logs_of
 from bayesfold.core.rows import DistRows
-from bayesfold.data.matching import UNKNOWN, Matcher, by_name
-from bayesfold.data.tables import MAX_CELLS, Column, TableLike, read_table
+from bayesfold.data.matching import MISSING, UNKNOWN, Matcher, by_name
+from bayesfold.data.tables import MAX_CELLS, Column, Columns, TableLike, read_table
 from bayesfold.errors import ImpossibleEvidence, UnknownName, checked_limit, nearest, within_limit
-from bayesfold.network.engine.plan import CONDITIONAL, KEPT, OBSERVED, RISKY, Plan, Roles
+from bayesfold.network.engine.plan import CONDITIONAL, JOINT, KEPT, OBSERVED, RISKY, Plan, Roles
 from bayesfold.network.engine.solve import MAX_ENTRIES, Engine, Factor
 from bayesfold.network.networks import Network, require_network
 from bayesfold.network.nodes import Node, UnknownState, Variable
@@ -71,16 +71,12 @@ def query_rows(
     array([0.75, 0.5 ])
     """
     x, graph, given = require_network(net).node(target), net.graph, read_table(table)
-    found = by_name(net, given)
-    for name in given.keys() - {column.name for column in found.values()}:
-        raise UnknownName(f"the column {name!r} is no variable; {nearest(name, net)}")
-    found = {name: column for name, column in found.items() if net.node(name) is not x}
+    found = {
+        name: column for name, column in _matched(net, given).items() if net.node(name) is not x
+    }
     size, advice = given.rows * len(x.states), "Query a part of the rows at a time."
     within_limit("the answer", size, "probabilities", MAX_CELLS, advice)
-    codes = np.empty((len(found), given.rows), np.intp)
-    for row, (name, column) in zip(codes, found.items()):
-        _encode_into(row, net.node(name), column)
-    variables = [graph.numbers[net.node(name).serial] for name in found]
+    variables, codes = _encoded(net, found, given.rows)
     kept = graph.numbers[x.serial]
     engine, _, groups = planned_rows(graph.engine, variables, codes, CONDITIONAL, limit, kept)
     weights, faint = np.empty((len(x.states), codes.shape[1])), np.zeros(codes.shape[1], bool)
@@ -97,25 +93,52 @@ def query_rows(
     return DistRows(x.states, Chances((weights - totals if logged else weights / totals).T, logged))
 
 
+def log_prob_rows(net: Network[S], table: TableLike, *, limit: float = MAX_ENTRIES) -> Reals:
+    """The natural logarithm of each row's probability. Gaps and absent columns are summed over.
+
+    >>> from bayesfold import bernoulli
+    >>> from bayesfold.network import network, rv
+    >>> rain = rv(bernoulli(0.5), name="rain")
+    >>> wet = rv(lambda r: bernoulli(0.5 * r), rain, name="wet")
+    >>> days = {"rain": [True, None, False], "wet": [True, False, True]}
+    >>> np.exp(log_prob_rows(network(wet), days))
+    array([0.25, 0.75, 0.  ])
+    """
+    given, engine = read_table(table), require_network(net).graph.engine
+    found = by_name(net, given)
+    # With a column for every variable, one that is left over cannot be a misspelling.
+    found = found if len(found) == len(net) else _matched(net, given)
+    variables, codes = _encoded(net, found, given.rows, never_is_zero=True)
+    logs, least = np.full(given.rows, -inf), codes.min(axis=0, initial=0)
+    # Complete rows need no sums, so they go apart from those with gaps.
+    for chosen in filter(len, map(np.flatnonzero, (least == 0, least == MISSING))):
+        some = codes if len(chosen) == given.rows else codes[:, chosen]
+        whole, _, groups = planned_rows(engine, variables, some, JOINT, limit)
+        for group in groups:
+            for rows, states in group.parts(limit):
+                logs[chosen[rows]] = whole.sums(group.plan, group.roles, states, limit).logs()
+    return logs.clip(max=0)
+
+
 def planned_rows(
     engine: Engine, variables: Sequence[int], codes: Codes, goal: int, limit: float, kept: int = -1
-) -> tuple[Engine, Codes, list[RowGroup]]:
+) -> tuple[Engine, Codes, Iterable[RowGroup]]:
     """For `codes[variable, row]`, with -1 for a gap: an engine, its sensed variables, and plans.
 
     A variable with gaps is seen through a sensor: a child with one more state, for "missing".
-    Where that makes the shared plan dear, rows with the same gaps get a plan of their own.
+    Where that makes the shared plan dear, rows with the same gaps, and the same noisy-ORs absent,
+    get a plan of their own. Those plans come lazily, since there may be one for every row.
     """
     observed, size = np.array(variables, np.intp), codes.shape[1]
     gaps = codes.min(axis=1, initial=0) < 0
+    gates = [i for i, v in enumerate(variables) if v in engine.helpers]
 
     def planned(
-        sensed: NDArray[np.bool_], members: list[Codes]
-    ) -> tuple[Engine, Codes, list[RowGroup]]:
-        whole, groups = with_sensors(engine, observed[sensed]), []
+        whole: Engine, sensed: NDArray[np.bool_], members: list[Codes]
+    ) -> Iterator[RowGroup]:
         seen = np.where(sensed, engine.size + np.cumsum(sensed) - 1, observed)
-        states = (
-            np.where(codes < 0, engine.net.sizes[observed, None], codes) if gaps.any() else codes
-        )
+        missing = engine.net.sizes[observed, None].astype(codes.dtype)
+        states = np.where(codes < 0, missing, codes) if gaps.any() else codes
         seen_as = np.array(
             [_role(whole.seen_roles(v), row) for v, row in zip(seen.tolist(), states)]
         )
@@ -123,28 +146,31 @@ def planned_rows(
             present, width = sensed | (codes[:, rows[0]] >= 0), min(len(rows), _PLANNED_ROWS)
             roles = np.zeros(whole.size, np.uint8)
             roles[seen[present]] = seen_as[present]
+            for i in gates:
+                if not codes[i, rows].any():
+                    whole.mark_absent(roles, variables[i])
             if kept >= 0:
                 roles[kept] = KEPT
             plan = whole.plan(roles, goal, width, len(rows) / width)
             own = states if len(members) == 1 and present.all() else states[np.ix_(present, rows)]
-            groups.append(RowGroup(rows, roles, plan, seen[present], own))
-        return whole, observed[sensed], groups
+            yield RowGroup(rows, roles, plan, seen[present], own)
 
     @cache
     def patterns() -> Codes:
-        return distinct_columns(codes < 0)[1]
+        return distinct_columns(np.vstack([codes < 0, codes[gates] == 0]))[1]
 
+    if not size:
+        return engine, observed[:0], []
     if (engine.net.sizes[observed[gaps]] ** 2).sum() <= _SENSOR_ENTRIES:
-        shared = planned(gaps, [np.arange(size)] if size else [])
-        if not gaps.any():
-            return shared
-        plan, price = shared[2][0].plan, _PLANNING * (50 + engine.size)
-        fits = 2 * (plan.fixed + plan.per_row) <= limit
+        whole = with_sensors(engine, observed[gaps])
+        (group,) = planned(whole, gaps, [np.arange(size)])
+        plan, price = group.plan, _PLANNING * (50 + engine.size)
+        fits = 2 * (plan.fixed + plan.per_row) <= checked_limit(limit)
         work = plan.work * size / min(size, _PLANNED_ROWS) if fits else inf
-        if work < 20 * price or work < price * patterns().max():
-            return shared
+        if not (gates or gaps.any()) or work < 20 * price or work < price * patterns().max():
+            return whole, observed[gaps], [group]
     members = np.split(positions_by_code(patterns()), np.cumsum(np.bincount(patterns()))[:-1])
-    return planned(np.zeros_like(gaps), members)
+    return engine, observed[:0], planned(engine, np.zeros_like(gaps), members)
 
 
 def _role(seen_roles: list[int], codes: Codes) -> int:
@@ -170,13 +196,37 @@ def distinct_columns(array: NDArray[np.generic]) -> tuple[Codes, Codes]:
     return first, which
 
 
-def _encode_into(out: Codes, x: Node, column: Column) -> None:
+def codes_of(column: Column, x: Node, *, never_is_zero: bool = False) -> Codes:
+    """Each cell's state, or `MISSING`. A value that is no state is an error.
+
+    With `never_is_zero`, a bool or enum member that cannot occur is `UNKNOWN` instead.
+    """
     symbols, codes = column.coded()
     try:
         places = Matcher(column.name, x.states, x.locate).places(symbols, codes, drawn=column.drawn)
     except UnknownName as error:
         raise UnknownState(str(error)) from None
-    places.take(codes, out=out, mode="wrap")
-    if places.min(initial=0) == UNKNOWN and out.min(initial=0) == UNKNOWN:
-        row = int(out.argmin())
-        raise x.unknown(symbols[codes[row]], f"in row {row}, ")
+    unknown = np.flatnonzero(places == UNKNOWN).tolist()
+    refused = [i for i in unknown if not (never_is_zero and x.never_takes(symbols[i]))]
+    if refused and len(rows := np.flatnonzero(np.isin(codes, refused))):
+        raise x.unknown(symbols[codes[rows[0]]], f"in row {rows[0]}, ")
+    return places.take(codes, mode="wrap")
+
+
+def _matched(net: Network[S], given: Columns) -> dict[str, Column]:
+    found = by_name(net, given)
+    for name in given.keys() - {column.name for column in found.values()}:
+        raise UnknownName(f"the column {name!r} is no variable; {nearest(name, net)}")
+    return found
+
+
+def _encoded(
+    net: Network[S], found: Mapping[str, Column], rows: int, *, never_is_zero: bool = False
+) -> tuple[list[int], Codes]:
+    """The columns' numbers in the engine, and `codes[column, row]` in narrow integers."""
+    nodes = list(map(net.node, found))
+    most = max((len(x.states) for x in nodes), default=1)
+    codes = np.empty((len(found), rows), np.min_scalar_type(-most - 1))
+    for row, x, column in zip(codes, nodes, found.values()):
+        row[:] = codes_of(column, x, never_is_zero=never_is_zero)
+    return [net.graph.numbers[x.serial] for x in nodes], codes

@@ -101,7 +101,7 @@ def build_network(contents: Contents, limit: float) -> Network[str | int]:
     }
     values = {name: tuple(typed.get(name, labels)) for name, labels in states.items()}
     try:
-        return assembled(parents, values, factors)
+        return Network(assembled(parents, values, factors))
     except InvalidInput as error:
         raise FormatError(str(error)) from None
 
