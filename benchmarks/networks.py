@@ -1,5 +1,6 @@
 """Bayes nets against pyAgrum, whose engines are built once and reused, as an expert would."""
 
+import math
 import operator
 import tempfile
 from functools import cache, partial
@@ -65,7 +66,7 @@ def one_posterior(name):
 
     kinds = [gum.LazyPropagation, gum.VariableElimination]
     peers = {kind.__name__: partial(peer, kind(theirs)) for kind in kinds}
-    return afresh(net, ours), peers, 2
+    return afresh(net, ours), peers, 10
 
 
 def all_posteriors(name):
@@ -129,7 +130,7 @@ def simulation(name):
 def loading(name):
     path = loaded(name)[0]
     peers = {"loadBN": lambda: gum.loadBN(str(path)).size()}
-    return lambda: len(bn.read_network(path)), peers, 0 if name == "asia" else 1
+    return lambda: len(bn.read_network(path)), peers, 2
 
 
 def fitting(name):
@@ -150,6 +151,48 @@ def fitting(name):
         return fitted.cpt(root)[0]
 
     return ours, {"BNLearner": peer}, 2
+
+
+def with_gaps(name):
+    """EM on 5,000 rows, which we run to a far finer tolerance than pyAgrum's 1e-4."""
+    path, net, theirs = loaded(name)
+    csv, frame = path.with_suffix(".gaps.csv"), to_frame(bn.simulate(net, 5000, 0), pd.DataFrame)
+    frame.mask(np.random.default_rng(0).random(frame.shape) < 0.1, "?").to_csv(csv, index=False)
+    parents = {name: [parent.name for parent in x.parents] for name, x in net.items()}
+    states = {name: x.states for name, x in net.items()}
+    roots = [name for name in net if not parents[name]]
+
+    def ours():
+        table = pl.read_csv(csv, infer_schema=False, null_values="?")
+        fitted = bn.fit_network(parents, table, states=states).model
+        return [fitted[root].model(states[root][0]) for root in roots]
+
+    def peer():
+        learner = gum.BNLearner(str(csv), theirs, ["?"])
+        learner.useSmoothingPrior(1)
+        learner.useEM(1e-4)
+        fitted = learner.learnParameters(theirs.dag())
+        return [fitted.cpt(root)[0] for root in roots]
+
+    return ours, {"BNLearner": peer}, 10
+
+
+def held_out(name):
+    _, net, theirs = loaded(name)
+    frame = to_frame(bn.simulate(net, 100_000, 0), pd.DataFrame)
+
+    def peer():
+        world = theirs.completeInstantiation()
+        order = [world.variable(i) for i in range(world.nbrDim())]
+        codes = [pd.Categorical(frame[x.name()], x.labels()).codes for x in order]
+        logs = []
+        for row in np.transpose(codes).tolist():
+            for i, code in enumerate(row):
+                world.chgVal(i, code)
+            logs.append(theirs.log2JointProbability(world) * math.log(2))
+        return logs
+
+    return afresh(net, lambda: bn.log_prob_rows(net, frame)), {"log2JointProbability": peer}, 10
 
 
 def best_world(name):
@@ -182,6 +225,8 @@ query(rain, [rv(lambda r: bernoulli(0.9 if r else 0.1), rain).eq(True)])
         ("100,000 worlds", simulation, NAMES, close(0.05)),
         ("Loading", loading, NAMES, operator.eq),
         ("Fitting 100,000 rows from CSV", fitting, NAMES[:5], close(1e-5)),
+        ("EM, a tenth of the cells missing", with_gaps, NAMES[:2], close(1e-3)),
+        ("Scoring 100,000 rows", held_out, NAMES[:4], close(1e-5)),
         ("Most probable", best_world, NAMES, operator.eq),
     ]:
         for name in names:
