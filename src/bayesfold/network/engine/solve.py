@@ -129,8 +129,9 @@ class Engine:
         key = roles.tobytes(), goal, rows
         if (best := self._plans.get(key)) is None:
             best = self._attempt(roles, goal, rows, BY_WEIGHT, self._even)
-            # An attempt costs about as much as this many multiplications.
-            price = 800 * (20 + (len(best.tables) or 3 * self.size))
+            # An attempt costs about 800 multiplications for each table, and saves only a part of
+            # the work. The cap lets no plan be refused for its size without a search.
+            price = min(6000 * (20 + (len(best.tables) or 3 * self.size)), 1e7)
             if best.work * runs > price:
                 best = self._search(best, roles, goal, rows, runs / price)
             if len(self._plans) >= _PLANS_KEPT:
