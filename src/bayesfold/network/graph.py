@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from weakref import WeakKeyDictionary, ref
 
 from toolz import frequencies
@@ -30,20 +31,27 @@ class Graph:
         self.numbers: Mapping[int, int] = ChainMap(self.own, base.own) if base else self.own
         self.names = {x.name for x in nodes if x.name is not None}
         self.members = list(map(ref, nodes))
-        numbers, first, helpers = self.numbers, base.engine.size if base else 0, {}
+        self.helpers: dict[int, int] = {}  # how many each noisy-OR has
+        numbers, first = self.numbers, base.size if base else 0
         known = maximised_given or {}
         families: list[tuple[list[int], Factor]] = []
         for x in nodes:
             if x.gate and x.inputs and (maximised_given is None or known.get(x) == 0):
                 inputs = [numbers[y.serial] for y in x.inputs]
                 families += x.gate.chain(inputs, first + len(families))
-                helpers[first + len(families) - 1] = len(x.gate.links)
+                self.helpers[first + len(families) - 1] = len(x.gate.links)
             else:
                 inputs = [numbers[y.serial] for y in x.inputs if not (x.gate and y in known)]
                 families.append((inputs, x.factor(known)))
             self.own[x.serial] = first + len(families) - 1
-        parents, factors = zip(*families)
-        self.engine: Engine = Engine(parents, factors, base.engine if base else None, helpers)
+        self.size: int = first + len(families)
+        self._base, self._families = base, families
+
+    @cached_property
+    def engine(self) -> Engine:
+        """It copies every table, which waits until there is a question."""
+        parents, factors = zip(*self._families)
+        return Engine(parents, factors, self._base.engine if self._base else None, self.helpers)
 
     def holds(self, nodes: Sequence[Node]) -> bool:
         """Whether it has a number for each of them."""
@@ -63,7 +71,7 @@ def graph_of(nodes: Sequence[Node]) -> Graph:
             return graph
     if nearby := _graphs_at(y for x in nodes for y in (x, *x.inputs)):
         # Variables made for one question are appended for that question alone.
-        largest = max(nearby, key=lambda graph: graph.engine.size)
+        largest = max(nearby, key=lambda graph: graph.size)
         extra = nodes_above(nodes, largest.numbers)
         if not any(x in _GRAPHS or x.name in largest.names for x in extra):
             require_distinct_names(extra)
@@ -73,7 +81,7 @@ def graph_of(nodes: Sequence[Node]) -> Graph:
     require_distinct_names(needed)
     # Those that come up again are merged with what is known, so that later questions find all.
     known = _graphs_at(needed)
-    if sum(graph.engine.size for graph in known) < 16 * len(needed) + 2000:
+    if sum(graph.size for graph in known) < 16 * len(needed) + 2000:
         living = [y for graph in known for member in graph.members if (y := member()) is not None]
         merged = nodes_above(living + needed)
         needed = needed if _repeated_names(merged) else merged

@@ -147,7 +147,7 @@ def most_probable(
     """
     evidence = checked_list(given, Evidence, GIVEN)
     facts = situated(net, evidence)[2]
-    if (graph := net.graph).engine.helpers:
+    if (graph := net.graph).helpers:
         require_whole_tables((x for x in net.nodes if facts.observed.get(x) != 0), facts.observed)
         graph = Graph(net.nodes, maximised_given=facts.observed)
     engine, roles, states, numbers, _ = pose(facts, graph=graph)
