@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
-from itertools import repeat
+from itertools import compress, repeat
 from math import nan, prod
 from typing import NamedTuple
 
@@ -174,17 +174,16 @@ def _probabilities(
         raise refuse(starts[row], f"sums to {sums[row]:.6g}, not 1")
     # Dividing only on real drift keeps the numbers as they were typed.
     probs = values / np.repeat(np.where(drift > 1e-15, sums, 1), widths)
-    places = np.flatnonzero(np.minimum(values, probs) < FAINT).tolist()
-    spelled = list(map(numbers.__getitem__, places))
+    faint = np.minimum(values, probs) < FAINT
     try:
-        exact = {text: Decimal(text) for text in set(spelled)}
+        exact = {text: Decimal(text) for text in set(compress(numbers, faint.tobytes()))}
     except ArithmeticError:
         raise FormatError("a number's exponent is out of range") from None
     if not any(exact.values()):
         return probs, None
     logs = logs_of(values)
-    for at, text in zip(places, spelled):
-        if exact[text] < 0:
+    for at in np.flatnonzero(faint).tolist():
+        if exact[text := numbers[at]] < 0:
             raise refuse(at, f"holds {text:.40}, which is no probability")
         logs[at] = log_of(exact[text])
     return probs, logs - np.repeat(np.log(sums), widths)
