@@ -36,6 +36,8 @@ def test_sixty_diseases_and_forty_findings_by_every_route():
     assert bn.query(net["c0"], seen)(True) == approx(p, abs=1e-11)
     assert bn.posteriors(net, seen)["c0"](True) == approx(p, abs=1e-11)
     assert bn.log_prob(seen) == approx(evidence, abs=1e-11)
+    events = [e.variable.where(lambda v, e=e: v == e.argument) for e in seen]
+    assert bn.log_prob(events, limit=10_000) == approx(evidence, abs=1e-11)
     rows = {f"f{j}": [j < 5, j > 36, None] for j in range(40)}
     assert bn.query_rows(net, "c0", rows).column(True)[::2] == approx([p, 0.02])
     assert bn.log_prob_rows(net, rows)[::2] == approx([evidence, 0])
@@ -129,6 +131,19 @@ def test_its_causes_may_be_replaced_or_forced():
     assert not bn.d_separated(never, rest[0], given=[effect])
     with pytest.raises(bf.WrongType, match="c0 = 'yes'"):
         net.replace("c0", bf.certainly("yes"))
+
+
+def test_it_is_replaced_by_another():
+    many = causes(99, 0.5)
+    effect = bn.noisy_or(dict.fromkeys(many, 0.5), name="e")
+    net = bn.network(effect.map(int, name="count"))
+    changed = net.replace("e", bn.noisy_or(dict.fromkeys(many[1:], 0.02), leak=0.5))
+    assert (changed["e"].name, list(changed)) == ("e", list(net))
+    assert bn.query(changed["count"])(0) == approx(0.5 * 0.99**98)
+    with pytest.raises(bf.InvalidInput, match="cycle"):
+        net.replace("c0", bn.noisy_or({effect: 0.5}))
+    with pytest.raises(bf.UnknownName, match="not in this network"):
+        net.replace("e", bn.noisy_or({CAUSE: 0.5}))
 
 
 @pytest.mark.parametrize("size", [3, 400])

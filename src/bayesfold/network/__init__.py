@@ -6,7 +6,7 @@ from bayesfold.network.fitting import fit_network, fit_network_steps
 from bayesfold.network.formats.files import read_network, write_network
 from bayesfold.network.networks import Assignment, Network, Posteriors, Worlds, network
 from bayesfold.network.nodes import UnknownState, Variable
-from bayesfold.network.noisy import noisy_or
+from bayesfold.network.noisy_ors import noisy_or
 from bayesfold.network.queries import MostProbable, log_prob, most_probable, posteriors, query
 from bayesfold.network.rows import log_prob_rows, query_rows
 from bayesfold.network.separation import d_separated

@@ -19,6 +19,7 @@ from bayesfold.network.defining import rv
 from bayesfold.network.engine.solve import Factor
 from bayesfold.network.graph import Graph, require_distinct_names
 from bayesfold.network.nodes import Node, Variable, ancestry, require_variable
+from bayesfold.network.noisy_ors import gated
 from bayesfold.network.pickling import Record, flattened, restored
 from bayesfold.network.redefining import redefined
 from bayesfold.network.variables import RV
@@ -105,14 +106,13 @@ class Network(Mapping[str, RV[S]]):
         ]
         return html_table(["variable", "states", "parents"], rows, caption="a network")
 
-    @overload
-    def replace(self, x: RV[T], model: Dist[T] | Callable[..., Dist[T]]) -> Network[S]: ...
-    @overload
-    def replace(self, x: str, model: Dist[S] | Callable[..., Dist[S]]) -> Network[S]: ...
-    def replace(self, x: str | Variable, model: object) -> Network[S]:
+    def replace(
+        self, x: str | Variable, model: Dist[T] | Callable[..., Dist[T]] | RV[T]
+    ) -> Network[S | T]:
         """A new network in which `x` has this model of its parents. A `Dist` cuts it off from them.
 
-        `x` and its descendants are new variables, so take them from the new network by name.
+        The model may also be a `noisy_or` of other members. `x` and its descendants are new
+        variables, so take them from the new network by name.
 
         >>> from bayesfold import bernoulli
         >>> from bayesfold.network import query, rv
@@ -122,8 +122,16 @@ class Network(Mapping[str, RV[S]]):
         0.25
         """
         old = self[self._names[self.node(x)]]
-        parents = () if isinstance(model, Distribution) else old.parents
-        made = cast("Callable[..., Variable]", rv)(model, *parents, name=old.name)
+        made: Variable
+        if isinstance(model, Variable) and model.node.gate:
+            for parent in model.parents:
+                self.node(parent)  # which must be a member
+            if old in ancestry(model.parents):
+                raise InvalidInput(f"{old!r} would be its own ancestor, which makes a cycle")
+            made = gated(model.parents, model.node.gate.strengths, model.node.gate.leak, old.name)
+        else:
+            parents = () if isinstance(model, Distribution) else old.parents
+            made = cast("Callable[..., Variable]", rv)(model, *parents, name=old.name)
         new = redefined({old: made}, self._variables.values(), keep_states=True)
         # A wide map that has become narrow is no longer looked through, so it must be a member.
         shown = [z for y, z in new.items() if not (self.holds(y) or z.node.is_view)]

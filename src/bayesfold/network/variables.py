@@ -108,6 +108,8 @@ class RV(Variable, Generic[T]):
         """
         require_event(event)
         logs = np.array([0 if event(x) else -inf for x in self._states], float)
+        if len(held := np.flatnonzero(logs == 0)) == 1:  # as `eq`, which frees a noisy-OR's causes
+            return Evidence(self, "where", event, held.item(), None)
         return Evidence(self, "where", event, -1, logs)
 
     def weigh(self, likelihood: Callable[[T], Weight]) -> Evidence:

@@ -25,6 +25,7 @@ class Gate(NamedTuple):
     """A noisy-OR, whose states are False and True."""
 
     links: tuple[Link, ...]
+    strengths: tuple[float, ...]  # as they were given
     leak: float
 
     def logs(self, codes: Sequence[Codes | int]) -> Reals:

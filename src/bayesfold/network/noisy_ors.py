@@ -26,13 +26,14 @@ def noisy_or(
     """
     if not isinstance(strengths, Mapping):
         raise WrongType(f"noisy_or takes a mapping {{parent: strength}}, not {strengths!r:.80}")
-    chances = [_chance(f"the strength of {x!r}", p) for x, p in strengths.items()]
-    return _gated(tuple(strengths), chances, _chance("the leak", leak), name)
+    chances = tuple(_chance(f"the strength of {x!r}", p) for x, p in strengths.items())
+    return gated(tuple(strengths), chances, _chance("the leak", leak), name)
 
 
-def _gated(
-    parents: tuple[Variable, ...], strengths: list[float], leak: float, name: str | None
+def gated(
+    parents: tuple[Variable, ...], strengths: tuple[float, ...], leak: float, name: str | None
 ) -> RV[bool]:
+    """`noisy_or`, for numbers that have been checked."""
     place, links = {x: i for i, x in enumerate(inputs_of(parents))}, []
     for x, strength in zip((parent.node for parent in parents), strengths):
         if not all(isinstance(state, (bool, np.bool_)) for state in x.states):
@@ -41,8 +42,8 @@ def _gated(
         chances = chances[x.state_codes()] if x.is_view else chances
         shape = [len(y.states) for y in inputs]
         links.append(Link(tuple(place[y] for y in inputs), chances.reshape(shape)))
-    gate = Gate(tuple(links), leak)
-    return RV(name, parents, (False, True), gate, lambda *xs: _gated(xs, strengths, leak, name))
+    gate = Gate(tuple(links), strengths, leak)
+    return RV(name, parents, (False, True), gate, lambda *xs: gated(xs, strengths, leak, name))
 
 
 def _chance(what: str, p: Weight) -> float:
