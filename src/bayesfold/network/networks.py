@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import count, islice
 from operator import attrgetter
-from typing import Generic, Literal, TypeVar, cast, overload
+from typing import Generic, TypeVar, cast, overload
 
 from bayesfold.core.display import html_table
 from bayesfold.core.dist import Dist
@@ -89,7 +89,7 @@ class Network(Mapping[str, RV[S]]):
         factors = {name: Factor(table_from(n, both.smoothing)) for name, n in both.cells.items()}
         return Network(assembled(both.parents, both.states, factors), both)
 
-    def __radd__(self, zero: Literal[0]) -> Network[S]:
+    def __radd__(self, zero: int) -> Network[S]:
         return self if zero == 0 else NotImplemented  # so that `sum` works
 
     def __reduce__(self) -> tuple[object, ...]:
