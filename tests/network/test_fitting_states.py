@@ -37,6 +37,13 @@ def test_the_house_votes_under_one_latent_parent(data, compiled):
     assert bn.log_prob_rows(fit.model, votes).sum() == approx(fit.score)
 
 
+def test_seeds_agree_where_single_starts_end_on_different_tops(data, compiled):
+    votes = pd.read_csv(data / "tables/house_votes_84.csv", na_values="?").drop(columns="Class")
+    parents, options = {name: ["bloc"] for name in votes}, {"states": {"bloc": range(4)}}
+    fits = [bn.fit_network(parents, votes, 0, rng=i, tolerance=1e-7, **options) for i in range(3)]
+    assert np.ptp([fit.score for fit in fits]) < 0.5
+
+
 def test_latent_classes_are_found_from_every_seed_and_a_seed_repeats(compiled):
     kind = bn.rv(bf.weighted({0: 8, 1: 4, 2: 2, 3: 1, 4: 1}), name="kind")
     signs = [

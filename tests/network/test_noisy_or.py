@@ -63,10 +63,26 @@ def test_the_best_world_sums_over_which_cause_fired():
 
 def test_ten_effects_present_that_share_three_hundred_causes():
     many = causes(300, 0.01)
-    seen = [bn.noisy_or(dict.fromkeys(many[:: (-1) ** j], 0.2), 0.01).eq(True) for j in range(10)]
+    orders = [np.random.default_rng(j).permutation(300) for j in range(10)]
+    seen = [bn.noisy_or({many[i]: 0.2 for i in order}, 0.01).eq(True) for order in orders]
     count = bf.binomial(300, 0.01)
     whole = sum(count(k) * (1 - 0.99 * 0.8**k) ** 10 for k in range(301))
     assert bn.log_prob(seen, limit=2e7) == approx(math.log(whole))
+
+
+def test_rows_are_planned_by_which_effects_are_absent():
+    net = clinic()[0]
+    rows = [{f"f{j}": j // 4 == i for j in range(40)} for i in range(10)]
+    each = [bn.log_prob([net[name].eq(v) for name, v in row.items()]) for row in rows]
+    assert bn.log_prob_rows(net, rows, limit=100_000) == approx(each)
+
+
+@pytest.mark.parametrize("sure", [0, 1])
+def test_a_sure_cause_of_an_absent_effect_is_impossible_wherever_it_lies(sure):
+    *both, apart = causes(3, 0.5)
+    effect = bn.noisy_or({x: 1 if i == sure else 0.5 for i, x in enumerate(both)})
+    with pytest.raises(bf.ImpossibleEvidence):
+        bn.query(apart, [effect.eq(False), both[sure].eq(True)])
 
 
 def test_rare_effects_neither_cancel_nor_underflow():
@@ -75,6 +91,8 @@ def test_rare_effects_neither_cancel_nor_underflow():
     assert bn.log_prob(faint) == approx(math.log(100**2 + 50) - 400 * math.log(10))
     sure = bn.noisy_or(dict.fromkeys(many, 0.999))
     assert bn.query(sure, [x.eq(True) for x in many]).log_prob(False) == approx(-600 * math.log(10))
+    row = sure.node.factor({x.node: 1 for x in many})
+    assert row.logs()[0, 0] == approx(-600 * math.log(10))
 
 
 def test_a_whole_table_is_built_only_if_it_fits(tmp_path):

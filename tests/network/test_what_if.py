@@ -69,6 +69,18 @@ def test_a_replacement_passes_through_crosses_and_wide_maps():
         assert bn.posteriors(net.replace(a, model))["negative"] == bf.certainly(expected)
 
 
+def test_a_map_keeps_its_states_when_they_come_in_another_order():
+    odd = bn.network(DOSE.map(lambda d: d % 2, name="odd"))
+    changed = odd.replace(DOSE, bf.weighted({3: 0.75, 2: 0.25}))["odd"]
+    assert (changed.states, bn.query(changed)(1)) == ((0, 1), 0.75)
+
+
+def test_a_wide_map_with_the_same_states_still_changes_its_childs_table(monkeypatch):
+    monkeypatch.setattr("bayesfold.network.nodes._LARGE_TABLE", 1)
+    net = bn.network(bn.rv(bf.certainly, DOSE.map(bool), name="any"))
+    assert bn.query(net.replace(DOSE, bf.uniform(range(4)))["any"])(True) == 0.75
+
+
 def test_states_that_a_child_cannot_take_are_named(tmp_path):
     bn.write_network(NET, tmp_path / "n.bif")
     for net, name, model, says in [
@@ -96,6 +108,16 @@ def test_evidence_far_too_rare_to_wait_for(compiled):
     signs = [bn.rv(lambda c, p=p: bf.bernoulli(p[c]), cause) for p in chances]
     worlds = bn.simulate(bn.network(*signs), 20_000, 0, given=[x.eq(True) for x in signs])
     assert np.mean(worlds[cause]) == approx(2 / 3, abs=0.01)
+
+
+@pytest.mark.parametrize("n", [20, 200])
+def test_fewer_or_more_worlds_than_a_table_has_rows(n):
+    line = [bn.rv(bf.uniform(range(50)))]
+    for _ in range(3):
+        line.append(bn.rv(bf.certainly, line[-1]))
+    worlds = bn.simulate(bn.network(*line), n, 0, given=[line[-1].where(bool)])
+    assert all(worlds[x] == worlds[line[0]] for x in line)
+    assert len(set(worlds[line[0]]) - {0}) > 9
 
 
 @pytest.mark.parametrize("name", ["alarm", "andes", "pathfinder"])
