@@ -9,6 +9,7 @@ nav:
   - bayes.md
   - families.md
   - networks.md
+  - network_data.md
   - learning.md
   - sequences.md
   - pictures.md

@@ -1,7 +1,7 @@
 """Ways to build a model: from a table, or from a function of several arguments."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Generic, TypeVarTuple
 
@@ -27,6 +27,8 @@ class Table(Generic[H, T]):
     """
 
     _rows: dict[H, Dist[T]]
+    # What each part of a hypothesis is called, where a network gave the table.
+    names: tuple[str | None, ...] = field(default=(), compare=False)
 
     @property
     def rows(self) -> Mapping[H, Dist[T]]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from bayesfold.arrays.lazy import Coded, Lazy, Numbers, to_array
 from bayesfold.core.dist import Dist
+from bayesfold.core.models import Table
 from bayesfold.core.rows import DistRows
 from bayesfold.core.summaries import to_numpy
 from bayesfold.data.labels import label
@@ -25,9 +26,10 @@ F = TypeVar("F")
 def to_frame(result: object, frame: Callable[[dict[str, object]], F]) -> F:
     """A result as a table, built by `pandas.DataFrame`, `polars.DataFrame` or `pyarrow.table`.
 
-    It takes a `Dist`, per-row probabilities, posteriors, simulated columns and records. A joint has
-    a column for each place. Numbers, bools and dates stay so. Enums, other objects, mixed types and
-    a simulated column with the state None become their names, since not every library holds them.
+    It takes a `Dist`, a `Table`, per-row probabilities, posteriors, simulated columns and records.
+    A joint has a column for each place. Numbers, bools and dates stay so. Enums, other objects,
+    mixed types and a simulated column with the state None become their names, since not every
+    library can hold them.
 
     >>> from bayesfold import uniform
     >>> to_frame(uniform([1, 2]), dict)
@@ -47,6 +49,8 @@ def _columns(result: object) -> Mapping[str, Sequence[object]]:
         if len(dict(columns)) < len(columns):
             raise InvalidInput("two places would make columns of the same name; rename a field")
         return dict(columns)
+    if isinstance(result, Table):
+        return _table_columns(result)
     if isinstance(result, DistRows):
         named = dict(zip(_names(result.outcomes), map(Numbers[object], np.asarray(result).T)))
         if len(named) < len(result.outcomes):
@@ -84,6 +88,19 @@ def _places(name: str, cells: Sequence[object]) -> Iterator[tuple[str, Sequence[
     names = [prefix + field for field in getattr(rows[0], "_fields", ())]
     for place, column in enumerate(zip(*rows)):
         yield from _places(names[place] if names else f"{name}_{place}", column)
+
+
+def _table_columns(model: Table[object, object]) -> Mapping[str, Sequence[object]]:
+    """A line for each outcome of each row, with a column for each part of the hypothesis."""
+    names = [name or f"given_{i}" for i, name in enumerate(model.names or ["given"], 1)]
+    if len({*names, "outcome", "probability"}) < len(names) + 2:
+        names = [f"{name}_{i}" for i, name in enumerate(names, 1)]
+    lines = [
+        (*(cast("tuple[object, ...]", key) if names[1:] else [key]), x, p)
+        for key, d in model.rows.items()
+        for x, p in zip(d.outcomes, to_numpy(d)[1].tolist())
+    ]
+    return dict(zip([*names, "outcome", "probability"], zip(*lines)))
 
 
 def _storable(cells: Sequence[object]) -> object:
