@@ -346,3 +346,11 @@ def test_every_route_agrees_on_the_public_networks(data, compiled, name):
     best = bn.most_probable(net, seen)
     assert best.log_prob == approx(bn.log_prob([net[n].eq(v) for n, v in best.values.items()]))
     assert best.log_prob >= bn.log_prob([net[n].eq(worlds[n][0]) for n in net]) - 1e-9
+
+
+def test_an_estimate_gives_the_log_evidence():
+    rain = bn.rv(bf.bernoulli(0.2))
+    wet = bn.rv(lambda r: bf.bernoulli(0.9 if r else 0.1), rain)
+    given = [wet.eq(True), rain.weigh(lambda r: 0.5 if r else 0.25)]
+    found = bn.estimate(rain, given, 100_000, rng=0)
+    assert found.log_evidence == pytest.approx(bn.log_prob(given), abs=0.02)

@@ -1,5 +1,6 @@
 """Bayes nets: each variable is a function of its parents, and the joint is never built."""
 
+from bayesfold.inference.estimate import Estimate
 from bayesfold.network.defining import cross, rv
 from bayesfold.network.evidence import Evidence, Intervention
 from bayesfold.network.fitting import fit_network, fit_network_steps
@@ -10,7 +11,7 @@ from bayesfold.network.noisy_ors import noisy_or
 from bayesfold.network.queries import MostProbable, log_prob, most_probable, posteriors, query
 from bayesfold.network.rows import log_prob_rows, query_rows
 from bayesfold.network.separation import d_separated
-from bayesfold.network.simulation import Estimate, estimate, simulate
+from bayesfold.network.simulation import estimate, simulate
 from bayesfold.network.variables import RV
 
 __all__ = [

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from math import exp, inf
-from typing import Generic, cast
+from math import exp, inf, log
+from typing import cast
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from bayesfold.core.dist import Dist
 from bayesfold.core.draws import MAX_DRAWS, Rng, as_generator, checked_draw_count
 from bayesfold.core.normalising import from_logs
 from bayesfold.errors import ImpossibleEvidence, whole_number
+from bayesfold.inference.estimate import Estimate
 from bayesfold.network.engine.draw import drawn_above
 from bayesfold.network.engine.solve import MAX_ENTRIES
 from bayesfold.network.evidence import Evidence, Intervention
@@ -27,20 +27,6 @@ from bayesfold.network.nodes import Node, nodes_above, require_variable, row_num
 from bayesfold.network.queries import situated
 from bayesfold.network.variables import RV
 from bayesfold.typevars import S, T
-
-
-@dataclass(frozen=True)
-class Estimate(Generic[T]):
-    """An approximate posterior, worth about as much as `effective_sample_size` exact draws.
-
-    >>> from bayesfold import bernoulli
-    >>> from bayesfold.network import rv
-    >>> round(estimate(rv(bernoulli(0.5)), [], 100, rng=0).effective_sample_size)
-    100
-    """
-
-    dist: Dist[T]
-    effective_sample_size: float
 
 
 def simulate(
@@ -120,8 +106,11 @@ def estimate(
         raise ImpossibleEvidence(
             f"the evidence held in none of {n:,} worlds: it is impossible, or too rare"
         )
+    log_evidence = float(log_sum(totals)) - log(n)
     effective = min(exp(2 * log_sum(totals) - squares), n)
-    return Estimate(cast("Dist[T]", from_logs(target.states, totals)), float(effective))
+    return Estimate(
+        cast("Dist[T]", from_logs(target.states, totals)), float(effective), log_evidence
+    )
 
 
 def _sampler(x: Node) -> RowSampler | None:
