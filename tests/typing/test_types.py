@@ -2,6 +2,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 FLOW = """
 from typing import assert_type
 from returns.pipeline import flow
@@ -21,9 +23,10 @@ def mypy(folder, program, config=""):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
 
 
-def test_right_programs_pass_and_each_wrong_line_fails(tmp_path):
+@pytest.mark.parametrize("name", ["programs.py", "story_programs.py"])
+def test_right_programs_pass_and_each_wrong_line_fails(tmp_path, name):
     # Under --strict an ignore that is not needed is itself an error.
-    report = mypy(tmp_path, Path(__file__).with_name("programs.py").read_text())
+    report = mypy(tmp_path, Path(__file__).with_name(name).read_text())
     assert report.startswith("Success"), report
 
 

@@ -9,7 +9,7 @@ from functools import cached_property, reduce
 from itertools import count
 from math import exp, inf, isclose
 from operator import ne
-from typing import Any, TypeVar, TypeVarTuple, cast, overload  # noqa: F401  # Any is used in a quoted base
+from typing import Any, Protocol, TypeVar, TypeVarTuple, cast, overload  # noqa: F401  # Any is used in a quoted base
 
 import numpy as np
 from returns.interfaces.container import Container1
@@ -53,18 +53,18 @@ from bayesfold.errors import (
 from bayesfold.typevars import R, T, U
 
 Ts = TypeVarTuple("Ts")
+T_co = TypeVar("T_co", covariant=True)
 
-# The outcomes of two addends: whole numbers, exact numbers, and any numbers.
-I1 = TypeVar("I1", bound=int)
-I2 = TypeVar("I2", bound=int)
-Q1 = TypeVar("Q1", bound=int | Fraction)
-Q2 = TypeVar("Q2", bound=int | Fraction)
-N1 = TypeVar("N1", bound=float | Fraction)
-N2 = TypeVar("N2", bound=float | Fraction)
 
 _CERTAIN = Exact([1])
 MAX_BOUND = 5_000_000
 _FEWEST_DRAWS = 20
+
+
+class Over(Protocol[T_co]):
+    """A `Dist`, as a type that takes one of a subtype too: bools for ints, or named tuples."""
+
+    def items(self) -> Sequence[tuple[T_co, float]]: ...
 
 
 def _typed_as(_: R, operator: Callable[[object, object], object]) -> R:
@@ -177,14 +177,15 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
     # fmt: off
     @overload
     def __add__(  # type: ignore[overload-overlap]  # an int is exact
-        self: Dist[I1], other: Dist[I2] | int, /) -> Dist[int]: ...
+        self: Over[int], other: Over[int] | int, /) -> Dist[int]: ...
     @overload
     def __add__(  # type: ignore[overload-overlap]  # an exact number is a number
-        self: Dist[Q1], other: Dist[Q2] | int | Fraction, /) -> Dist[Fraction]: ...
+        self: Over[int | Fraction], other: Over[int | Fraction] | int | Fraction, /
+    ) -> Dist[Fraction]: ...
     @overload
-    def __add__(self: Dist[N1], other: Dist[N2] | float | Fraction, /) -> Dist[float]: ...
+    def __add__(self: Over[Addend], other: Over[Addend] | Addend, /) -> Dist[float]: ...
     # fmt: on
-    def __add__(self, other: object, /) -> object:
+    def __add__(self: object, other: object, /) -> object:
         """The sum of two independent draws, or of one and a number. `-` is their difference.
 
         >>> from bayesfold import uniform

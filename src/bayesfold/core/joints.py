@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from math import prod
 from operator import itemgetter
-from typing import Any, Protocol, TypeVar, cast, overload
+from typing import Any, TypeVar, cast, overload
 
 from toolz import groupby
 
@@ -13,7 +13,7 @@ from bayesfold.arrays.indexing import ascends, ravelled
 from bayesfold.arrays.lazy import Crossed, axes_of, compact, subset
 from bayesfold.arrays.logspace import Codes
 from bayesfold.core.build import MAX_OUTCOMES, certainly
-from bayesfold.core.dist import Dist, branches, derived, require_counted, require_finite
+from bayesfold.core.dist import Dist, Over, branches, derived, require_counted, require_finite
 from bayesfold.core.grids import Grid
 from bayesfold.core.models import Table
 from bayesfold.data.columns import encode
@@ -21,16 +21,8 @@ from bayesfold.errors import InvalidInput, within_limit
 from bayesfold.typevars import A, B, C, D, E
 
 Row = TypeVar("Row", bound=tuple[object, ...])
-Row_co = TypeVar("Row_co", bound=tuple[object, ...], covariant=True)
 
 _ADVICE = "Pass a larger limit=, or avoid the joint: see sum_of, maximum and bayesfold.network."
-
-
-class Joint(Protocol[Row_co]):
-    """A `Dist` of tuples. Unlike `Dist[tuple[A, B]]`, this type takes one of named tuples too."""
-
-    @property
-    def support(self) -> Sequence[Row_co]: ...
 
 
 def collect(dists: Iterable[Dist[A]], *, limit: float = MAX_OUTCOMES) -> Dist[tuple[A, ...]]:
@@ -96,16 +88,16 @@ def joint(
 
 # fmt: off
 @overload
-def marginals(j: Joint[tuple[A, B]]) -> tuple[Dist[A], Dist[B]]: ...
+def marginals(j: Over[tuple[A, B]]) -> tuple[Dist[A], Dist[B]]: ...
 @overload
-def marginals(j: Joint[tuple[A, B, C]]) -> tuple[Dist[A], Dist[B], Dist[C]]: ...
+def marginals(j: Over[tuple[A, B, C]]) -> tuple[Dist[A], Dist[B], Dist[C]]: ...
 @overload
-def marginals(j: Joint[tuple[A, B, C, D]]) -> tuple[Dist[A], Dist[B], Dist[C], Dist[D]]: ...
+def marginals(j: Over[tuple[A, B, C, D]]) -> tuple[Dist[A], Dist[B], Dist[C], Dist[D]]: ...
 @overload
-def marginals(j: Joint[tuple[A, B, C, D, E]]
+def marginals(j: Over[tuple[A, B, C, D, E]]
               ) -> tuple[Dist[A], Dist[B], Dist[C], Dist[D], Dist[E]]: ...
 @overload
-def marginals(j: Joint[tuple[A, ...]]) -> tuple[Dist[A], ...]: ...
+def marginals(j: Over[tuple[A, ...]]) -> tuple[Dist[A], ...]: ...
 # fmt: on
 def marginals(j: Any) -> object:
     """The distribution of each place in a joint's tuples. Named tuples pass their names on.
