@@ -7,6 +7,7 @@ nav:
   - Tutorial: index.md
   - distributions.md
   - bayes.md
+  - stories.md
   - families.md
   - networks.md
   - network_data.md
