@@ -282,12 +282,14 @@ def test_xml_in_its_declared_encoding(read, encoding):
     assert read("n.xml", text.encode(encoding))["B"].states == ("b0", "雨")
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
-def test_utf_16_is_refused_with_the_way_out(read, encoding):
+def test_a_byte_order_mark_tells_the_encoding(read):
     for name, text in [("n.bif", bif()), ("n.net", NET)]:
+        for encoding in ("utf-16", "utf-8-sig"):
+            assert read(name, text.encode(encoding)) == read(name, text)
         with pytest.raises(bf.FormatError, match="save it as UTF-8"):
-            read(name, text.encode(encoding))
-        assert read(name, text.encode("utf-8-sig")) == read(name, text)
+            read(name, text.encode("utf-16-be"))
+        with pytest.raises(bf.FormatError, match="no text"):
+            read(name, text.encode("utf-16")[:-1])
 
 
 def test_one_table_of_over_ten_megabytes(read):

@@ -6,6 +6,8 @@ Every pattern here is possessive or anchored, so the time is linear in the lengt
 import re
 from collections.abc import Container, Iterator
 
+import webencodings
+
 from bayesfold.errors import FormatError
 
 _BLOCK = re.compile(r"\s*+([^{}]*+)\{((?:[^{}]++|\{[^{}]*+\})*+)\}[\s;]*+")
@@ -22,7 +24,12 @@ class Source:
 
         Group 2, if there is one, is text to leave alone. A later one is a property, after one mark.
         """
-        text = raw.decode("utf-8-sig", "surrogateescape")  # an odd byte matters only in a name
+        try:
+            text, _ = webencodings.decode(
+                raw, "utf-8", "surrogateescape"
+            )  # only names need be valid
+        except UnicodeDecodeError as error:
+            raise FormatError(f"it is no text: {error}") from None
         if _QUOTED in text:
             raise FormatError("it holds a zero byte, as UTF-16 text does; save it as UTF-8")
         self._strings: list[str] = []
