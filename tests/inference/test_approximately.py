@@ -314,3 +314,13 @@ def test_a_long_run_shows_a_bar_only_on_a_terminal(monkeypatch, lines, terminal)
 def test_a_joint_log_is_the_sum_of_the_logs(law, xs):
     with np.errstate(all="ignore"):
         assert law.log_joint(np.array(xs)) == pytest.approx(sum(map(law.log_prob, xs)))
+
+
+def test_a_prior_of_too_few_points_is_not_trusted(lines):
+    def sharply(prior):
+        return approximately(known.one_parameter(prior, lambda x: normal(x, 1e-3), [2]), rng=0)
+
+    with pytest.raises(bf.NotConverged, match="of the draws"):
+        sharply(bf.marginals(lines).slope)
+    with pytest.raises(bf.InvalidInput, match="too coarse"):
+        bf.variance(sharply(bf.grid(0, 4, 41)).dist)

@@ -8,8 +8,8 @@ from typing import NamedTuple, overload
 
 import numpy as np
 
-from bayesfold.arrays.logspace import Reals, log_sum
-from bayesfold.core.dist import Dist, merged
+from bayesfold.arrays.logspace import Reals, log_sum, log_sum_by
+from bayesfold.core.dist import Dist, derived, merged
 from bayesfold.core.draws import Rng, as_generator
 from bayesfold.core.grids import Grid
 from bayesfold.core.weights import Floats
@@ -17,6 +17,7 @@ from bayesfold.errors import NotConverged, whole_number, within_limit
 from bayesfold.inference.estimate import Estimate
 from bayesfold.inference.stories.centring import centred
 from bayesfold.inference.stories.draw import Story, alike, as_outcome, impure, require_story
+from bayesfold.inference.stories.placing import in_table
 from bayesfold.inference.stories.starts import first_runs
 from bayesfold.inference.stories.target import Target, Telling
 from bayesfold.inference.stories.tops import Search
@@ -79,15 +80,15 @@ def approximately(story: Story[object], *, rng: Rng, draws: int = 1000, limit: i
                     both.append(_answer(target, job, known, attempt**2))
             (first, some), (second, others) = both
             if not (doubt := _disagreement(first, second)):
-                return _estimate(first, second)
-            known += some + others
+                return _estimate(first, second, some[0])
+            known += [top.scores for top in some + others]
     raise NotConverged(f"{doubt}, so the posterior may have hills that were missed. {ADVICE}")
 
 
 def _answer(
     target: Target, job: _Job, known: list[Reals], effort: int
-) -> tuple[WeightedRuns, list[Reals]]:
-    """One independent answer, and the scores of its tops. It also climbs from the known ones."""
+) -> tuple[WeightedRuns, list[Telling]]:
+    """One independent answer, and the runs at its tops. It also climbs from the known ones."""
     runs = first_runs(target, job.limit, job.rng)
     _require_pure(target, runs[:8])
     size, needed = 0, max(1, *(run.parameters for run in runs))
@@ -99,7 +100,7 @@ def _answer(
         needed = search.needed
     for scores in known:
         search.consider(target.run(np.append(scores, np.zeros(size))[:size], as_scores=True))
-    return weighed_runs(search, job.wanted, job.budget), [top.run.scores for top in search.heavy()]
+    return weighed_runs(search, job.wanted, job.budget), [top.run for top in search.heavy()]
 
 
 def _require_pure(target: Target, runs: list[Telling]) -> None:
@@ -120,13 +121,22 @@ def _disagreement(a: WeightedRuns, b: WeightedRuns) -> str:
     return ""
 
 
-def _estimate(a: WeightedRuns, b: WeightedRuns) -> Estimate[object]:
+def _estimate(a: WeightedRuns, b: WeightedRuns, top: Telling) -> Estimate[object]:
     worths = [effective_size(runs.logs) for runs in (a, b)]
     logs = np.concatenate([r.logs - log_sum(r.logs) + log(w) for r, w in zip((a, b), worths)])
     keep = np.flatnonzero(logs > logs.max() - 25).tolist()
     worth, results = effective_size(logs), a.results + b.results
     d = merged([as_outcome(results[i]) for i in keep], Floats.of(np.exp(logs[keep])))
+    d = Dist(d.outcomes, d.weights, Grid((), None, "", worth))
+    # A prior that is itself a grid, or draws, may have too few points where the posterior lies.
+    for at, (_, table) in top.choices.items():
+        if (
+            isinstance(table, Dist)
+            and table.grid
+            and at < min(a.scores.shape[1], b.scores.shape[1])
+        ):
+            cells = [in_table(table, z)[0] for runs in (a, b) for z in runs.scores[:, at].tolist()]
+            on_table = log_sum_by(np.array(cells), logs, len(table.outcomes))
+            d = derived(d, table.weighed(on_table - table.weights.logs()))
     log_evidence = np.average([a.log_evidence, b.log_evidence], weights=worths)
-    return Estimate(
-        Dist(d.outcomes, d.weights, Grid((), None, "", worth)), worth, float(log_evidence)
-    )
+    return Estimate(d, worth, float(log_evidence))
