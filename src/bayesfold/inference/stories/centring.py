@@ -13,12 +13,13 @@ from bayesfold.inference.stories.target import Target, Telling
 
 def centred(target: Target, run: Telling) -> Telling:
     """Anchor the draws whose laws depend on others. Gives the best run that this came to."""
-    for _ in range(3):
-        if not len(_dependent(target, run)):
-            break
-        *_, (point, _, _) = islice(ascent_from(target, run.point, run.smooth_axes), 25)
+    for _ in range(3 if _dependent(target, run) else 0):
+        *_, (point, height, _) = islice(ascent_from(target, run.point, run.smooth_axes), 25)
+        settled = target.anchors and height < run.log + 1
         target.anchors = _anchors_at(target, run := target.run(point))
         run = target.run(run.scores, as_scores=True)
+        if settled:
+            break
     return run
 
 

@@ -51,7 +51,7 @@ class Search:
                     break
             self._branch(budget)
             settled = rounds > 1 and list(map(id, known)) == list(map(id, self.heavy()))
-            if settled or len(self.tops) == 1 or self.target.runs > budget:
+            if settled or not self._is_rugged() or self.target.runs > budget:
                 return
             draws = max(draws, 256 * 2**rounds)
 
@@ -87,6 +87,16 @@ class Search:
         """The same, from the curvature there."""
         frame = rescaled(self.target, run.point, run.log, run.smooth_axes)
         return self.hill_at(run, principal_frame(self.target, run.point, run.log, frame))
+
+    def _is_rugged(self) -> bool:
+        """Whether there is a second hill. A climb that a wall stopped far down shows none."""
+
+        def at_a_wall(top: Top) -> bool:
+            steps = 0.02 * top.bell.steps(8, self.rng)
+            return any(self.target(top.run.point + step) == -inf for step in [*steps, *-steps])
+
+        best, *others = self.heavy()
+        return bool(others) or not all(top is best or at_a_wall(top) for top in self.tops)
 
     def _cells(self, run: Telling, at: int, table: Dist[object]) -> Cells:
         shares, logs = np.array(cell_shares(table)), np.full(len(table.outcomes), -inf)
