@@ -107,6 +107,14 @@ def not_a(kind: str, value: object) -> WrongType:
     return WrongType(f"expected {kind}, not {value!r:.80}{way_out(value)}")
 
 
+def several_densities(prior: object) -> WrongType:
+    """The error for a belief about several parameters that no table can hold."""
+    return WrongType(
+        f"{prior!r:.120} is a belief about several parameters, and not a finite Dist. Write the "
+        "model as a story, which draws each in turn, and call approximately; or use on_grid on each"
+    )
+
+
 def way_out(value: object) -> str:
     """The end of a message about a value that was probably meant as something else."""
     if hasattr(value, "converged"):

@@ -13,11 +13,12 @@ from bayesfold.arrays.indexing import ascends, ravelled
 from bayesfold.arrays.lazy import Crossed, axes_of, compact, subset
 from bayesfold.arrays.logspace import Codes
 from bayesfold.core.build import MAX_OUTCOMES, certainly
+from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist, branches, derived, require_finite
 from bayesfold.core.grids import Grid
 from bayesfold.core.models import Table
 from bayesfold.data.columns import encode
-from bayesfold.errors import InvalidInput, within_limit
+from bayesfold.errors import InvalidInput, several_densities, within_limit
 from bayesfold.typevars import A, B, C, D, E
 
 Row = TypeVar("Row", bound=tuple[object, ...])
@@ -32,7 +33,10 @@ def collect(dists: Iterable[Dist[A]], *, limit: float = MAX_OUTCOMES) -> Dist[tu
     >>> collect([uniform("HT")] * 3)(("H", "T", "H"))
     0.125
     """
-    parts = [require_finite(d) for d in dists]
+    laws = tuple(dists)
+    if any(isinstance(d, Density) for d in laws):
+        raise several_densities(laws)
+    parts = [require_finite(d) for d in laws]
     size = prod(len(d.outcomes) for d in parts)
     within_limit("the product", size, "outcomes", limit, _ADVICE)
     if not parts:
