@@ -61,7 +61,7 @@ def gamma_tail(shape: Floating, x: Floating, *, upper: bool) -> Reals:
         z, sign = eta * np.sqrt(shape), 1 if upper else -1
         rest = np.exp(-z * z / 2 - LOG_TWO_PI / 2) / np.sqrt(shape) * (1 / excess - 1 / eta)
         far = np.greater_equal(shape, 1e5) & (abs(z) > 4) & (abs(excess) < 0.5)
-        return np.where(far, special.ndtr(-sign * z) + sign * rest, tail)
+        return np.where(far, np.maximum(special.ndtr(-sign * z) + sign * rest, 0), tail)
 
 
 def _log_peak(x: Reals) -> Reals:
