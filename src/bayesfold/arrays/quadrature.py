@@ -18,7 +18,7 @@ from bayesfold.errors import within_limit
 # At `x[piece, node]`, given the interval that each piece belongs to: the log size, and the sign.
 Integrand: TypeAlias = Callable[[Reals, Codes], tuple[Reals, Floating]]
 
-_NODES = (1 - np.cos(np.linspace(0, pi, 33))) / 2
+NODES = (1 - np.cos(np.linspace(0, pi, 33))) / 2
 NEAREST_ZERO = 1e-300  # closer than this, formulas overflow
 _LOG_TOLERANCE = log(1e-11)
 _MAX_PIECES = 1_000_000
@@ -86,9 +86,9 @@ def _refined(f: Integrand, new: Reals, whole: bool, log_floor: float = -inf) -> 
 def _measured(f: Integrand, pieces: Reals, whole: bool) -> Reals:
     low, high, owners = pieces[:, :, None]
     width = high - low
-    x, short = low + width * _NODES, np.zeros(len(low), bool)
+    x, short = low + width * NODES, np.zeros(len(low), bool)
     if whole:
-        short, steps = width[:, 0] <= len(_NODES), np.arange(1, len(_NODES) + 1)
+        short, steps = width[:, 0] <= len(NODES), np.arange(1, len(NODES) + 1)
         x = np.clip(np.where(short[:, None], low + steps, np.ceil(x)), low + 1, high)
     else:  # a node on an end would see a pole, or the next bin of a histogram
         nudge = np.minimum(NEAREST_ZERO, width / 2)
@@ -97,12 +97,12 @@ def _measured(f: Integrand, pieces: Reals, whole: bool) -> Reals:
     logs, signs = f(x, owners.astype(np.intp))
     logs = np.where(logs < inf, logs, -inf)  # a formula may overflow at the ends of the floats
     top = logs.max(axis=1, initial=-1e308)
-    sizes, rule = np.exp(logs - top[:, None]), _weights(32)
+    sizes, rule = np.exp(logs - top[:, None]), rule_weights(32)
     if whole:
         rule = np.where(short[:, None], (steps <= width) / width, rule)
     values = sizes * signs
     size, fine = np.vecdot(sizes, rule), np.vecdot(values, rule)
-    error = np.abs(fine - values[:, ::2] @ _weights(16))
+    error = np.abs(fine - values[:, ::2] @ rule_weights(16))
     # No cut can help with what comes from rounding the nodes, or their logarithms.
     noise = 32 * np.spacing(np.maximum(-low, high)[:, 0]) / width[:, 0] + 4e-15 * np.abs(top)
     error[short | ~(error > noise * size)] = 0
@@ -120,7 +120,8 @@ def _split(pieces: Reals, whole: bool) -> Reals:
 
 
 @cache
-def _weights(gaps: int) -> Reals:
+def rule_weights(gaps: int) -> Reals:
+    """The Clenshaw-Curtis weights on [0, 1]."""
     waves = np.arange(1, gaps // 2 + 1)[:, None]
     terms = np.cos(2 * pi * waves * np.arange(gaps + 1) / gaps) / (4 * waves**2 - 1)
     weights: Reals = (1 - 2 * terms.sum(axis=0) + terms[-1]) / gaps
