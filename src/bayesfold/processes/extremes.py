@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from math import inf, lcm
-from typing import NamedTuple
+from typing import NamedTuple, overload
 
 import numpy as np
 from toolz import concat
@@ -10,11 +10,15 @@ from toolz import concat
 from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.logspace import Reals
 from bayesfold.core.build import MAX_OUTCOMES
-from bayesfold.core.dist import Dist, require_finite, require_resolved
+from bayesfold.core.density import Density, tabulated
+from bayesfold.core.dist import Dist, require_resolved
+from bayesfold.core.distribution import Distribution, require_distribution
 from bayesfold.core.intervals import Ordered, in_ascending_order
+from bayesfold.core.models import require_one_kind
 from bayesfold.core.normalising import from_logs
 from bayesfold.core.weights import proportional_to_counts
 from bayesfold.errors import InvalidDistribution, WrongType, within_limit
+from bayesfold.processes.largest import Largest
 from bayesfold.typevars import K, T
 
 
@@ -44,7 +48,17 @@ class _Aligned(NamedTuple):
         return Dist(*proportional_to_counts(outcomes, weights.tolist()))
 
 
-def maximum(first: Dist[Ordered], /, *others: Dist[Ordered]) -> Dist[Ordered]:
+@overload
+def maximum(first: Dist[Ordered], /, *others: Dist[Ordered]) -> Dist[Ordered]: ...
+@overload
+def maximum(first: Density[Ordered], /, *others: Density[Ordered]) -> Density[Ordered]: ...
+@overload
+def maximum(
+    first: Distribution[Ordered], /, *others: Distribution[Ordered]
+) -> Distribution[Ordered]: ...
+def maximum(
+    first: Distribution[Ordered], /, *others: Distribution[Ordered]
+) -> Distribution[Ordered]:
     """The largest of one independent draw from each.
 
     >>> from bayesfold import uniform
@@ -53,17 +67,19 @@ def maximum(first: Dist[Ordered], /, *others: Dist[Ordered]) -> Dist[Ordered]:
     Fraction(11, 36)
     """
     dists = [first, *others]
+    if laws := _densities(dists):
+        return Largest(laws) if others else first
     if len(dists) > 2:  # by halves, so that no table has a row for each
         dists = [maximum(*dists[: len(dists) // 2]), maximum(*dists[len(dists) // 2 :])]
     if len(dists) == 1:
-        return require_finite(first)
+        return tabulated(first)
     values, p = _align(dists)
     (at, other_at), (below, other_below) = p.at, p.below
     at = p.plus(p.times(at, p.plus(other_below, other_at)), p.times(below, other_at))
     return p.dist(values, at)
 
 
-def best_of(dists: Mapping[K, Dist[Ordered]]) -> Dist[K]:
+def best_of(dists: Mapping[K, Distribution[Ordered]]) -> Dist[K]:
     """Which name draws the largest value. Those who tie share the win evenly.
 
     >>> from bayesfold import uniform
@@ -71,13 +87,23 @@ def best_of(dists: Mapping[K, Dist[Ordered]]) -> Dist[K]:
     weighted({'d4': Fraction(1, 3), 'd6': Fraction(2, 3)})
     """
     if not isinstance(dists, Mapping):
-        raise WrongType(f"best_of takes a mapping from name to Dist, not {dists!r:.80}")
+        raise WrongType(f"best_of takes a mapping from name to distribution, not {dists!r:.80}")
     if not dists:
         raise InvalidDistribution("best_of needs at least one distribution")
+    if (laws := _densities(list(dists.values()))) and laws[0].continuous:
+        return from_logs(tuple(dists), Largest(laws).log_chances())
     values, p = _align(list(dists.values()))
     parts = chunks(len(values), max(1, 2**22 // (len(dists) * _most_tied(p))))
     wins = [_wins(p._replace(at=p.at[:, part], below=p.below[:, part])) for part in parts]
     return p.dist(tuple(dists), p.total(np.hstack(wins)))
+
+
+def _densities(dists: list[Distribution[T]]) -> tuple[Density[T], ...]:
+    """The laws if none is a table, and otherwise nothing."""
+    require_one_kind(map(require_distribution, dists))
+    laws = tuple(d for d in dists if isinstance(d, Density))
+    tables = len(laws) < len(dists) or any(getattr(d, "holds_tables", False) for d in laws)
+    return () if tables else laws
 
 
 def _wins(p: _Aligned) -> Reals:
@@ -104,16 +130,16 @@ def _most_tied(p: _Aligned) -> int:
     return int((p.at != p.zero).sum(axis=0).max())
 
 
-def _align(dists: list[Dist[Ordered]]) -> tuple[Sequence[Ordered], _Aligned]:
-    tables = [require_resolved(require_finite(d), "which is best") for d in dists]
+def _align(dists: list[Distribution[Ordered]]) -> tuple[Sequence[Ordered], _Aligned]:
+    tables = [require_resolved(tabulated(d), "which is best") for d in dists]
     distinct = tuple(dict.fromkeys(concat(d.outcomes for d in tables)))
     advice = "Round the outcomes, so that the distributions share them."
     within_limit("the comparison", len(dists) * len(distinct), "entries", 2 * MAX_OUTCOMES, advice)
     values, _ = in_ascending_order(distinct)
     position = {value: i for i, value in enumerate(values, 1)}
-    exact = all(d.weights.exact for d in dists)
+    exact = all(d.weights.exact for d in tables)
     at = np.full((len(dists), len(values) + 1), 0 if exact else -inf, object if exact else float)
-    for row, d in zip(at, dists):
+    for row, d in zip(at, tables):
         weights = d.weights.counts if exact and d.weights.exact else d.weights.logs()
         row[list(map(position.__getitem__, d.outcomes))] = weights
     below = (np.add if exact else np.logaddexp).accumulate(at[:, :-1], axis=1)

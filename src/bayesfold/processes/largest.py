@@ -1,0 +1,111 @@
+"""The largest of independent draws from laws that no table could list."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf
+
+import numpy as np
+
+from bayesfold.arrays.lazy import Numbers, to_array
+from bayesfold.arrays.logspace import Array, Reals, log_sum, log_times
+from bayesfold.arrays.pieces import Pieces, Unsettled
+from bayesfold.arrays.refining import integral
+from bayesfold.core.density import Density
+from bayesfold.core.draws import sample
+from bayesfold.data.labels import abridged
+from bayesfold.data.observations import as_measurements
+from bayesfold.errors import InvalidInput
+from bayesfold.typevars import T
+
+
+@dataclass(frozen=True, repr=False)
+class Largest(Density[T]):
+    """What `maximum` makes of them. It is below a point if every one of the draws is."""
+
+    laws: tuple[Density[T], ...]
+
+    @property
+    def continuous(self) -> bool:
+        return self.laws[0].continuous
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        lows, highs = zip(*(law.bounds for law in self.laws))
+        return max(lows), max(highs)
+
+    def log_probs(self, xs: Iterable[T]) -> Reals:
+        points = as_measurements(xs)
+        up_to = self._log_cdfs(points)
+        below = up_to if self.continuous else self._log_cdfs(points - 1)
+        # The first law to reach the point: those before fall short, and those after do not pass it.
+        rivals = _sums_before(below) + _sums_before(up_to[::-1])[::-1]
+        return log_sum(log_times([law.log_probs(Numbers(points)) for law in self.laws], rivals))
+
+    def find_log_cdf(self, x: Reals) -> Reals:
+        return np.asarray(self._log_cdfs(x).sum(axis=0))
+
+    def find_log_sf(self, x: Reals) -> Reals:
+        above = np.array([law.log_tail(x, True) for law in self.laws])
+        return log_sum(above + _sums_before(self._log_cdfs(x)))
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        return np.asarray(np.max([to_array(sample(law, n, rng)) for law in self.laws], axis=0))
+
+    def breaks(self) -> list[float]:
+        return list(self._breaks)
+
+    @np.errstate(all="ignore")
+    def log_chances(self) -> Reals:
+        """For continuous laws: that each draws the largest, the integral of f / F times every F."""
+
+        def all_below(xs: Reals) -> Reals:
+            return shared.recalled(shared.nodes[-1], xs, self.find_log_cdf)
+
+        def whole(xs: Reals) -> tuple[Reals, Reals]:
+            hazards = np.array([_log_hazard(law, xs) for law in self.laws])
+            return log_sum(hazards), self.find_log_cdf(xs)
+
+        def log_chance(law: Density[T]) -> float:
+            pieces = shared.having(_log_hazard(law, shared.nodes[0].ravel()), shared.nodes[-1])
+            try:
+                return integral(pieces, lambda xs: (_log_hazard(law, xs), all_below(xs))).log_total
+            except Unsettled:  # its rivals' tails underflow; if it matters, the sum will show
+                return -inf
+
+        shared = integral(Pieces.across(self.bounds, self._breaks, whole), whole).pieces
+        logs = np.array(list(map(log_chance, self.laws)))
+        if not abs(log_sum(logs)) < 1e-7:
+            raise InvalidInput(f"floats are too coarse to tell apart the draws of {self!r}")
+        return logs
+
+    def __repr__(self) -> str:
+        return f"maximum({abridged(self.laws, 4, repr)})"
+
+    def _log_cdfs(self, x: Reals) -> Reals:
+        return np.array([law.log_tail(x, False) for law in self.laws])
+
+    @cached_property
+    def _breaks(self) -> list[float]:
+        """Those of each law, less any that another law's break can stand for."""
+        marks: list[tuple[float, float]] = []
+        for law in self.laws:
+            own = np.array([x for x in law.breaks() if abs(x) < inf])
+            gaps = np.diff(own, prepend=-inf, append=inf)
+            marks += zip(own.tolist(), np.minimum(gaps[1:], gaps[:-1]).tolist())
+        kept = [self.bounds[0]]
+        for x, gap in sorted(marks):
+            if x - kept[-1] >= gap / 2:
+                kept.append(x)
+        return sorted({*kept, self.bounds[1]})
+
+
+def _log_hazard(law: Density[T], xs: Reals) -> Reals:
+    below = law.log_tail(xs, False)
+    return np.where(below > -inf, law.log_probs(xs) - below, -inf)
+
+
+def _sums_before(rows: Reals) -> Reals:
+    return np.concatenate([np.zeros_like(rows[:1]), rows[:-1].cumsum(axis=0)])
