@@ -1,24 +1,14 @@
 """Which of three pages converts best, and what would choosing each one cost?"""
 
-from bayesfold import (
-    Dist,
-    best_of,
-    beta,
-    binomial,
-    credible_interval,
-    grid,
-    maximum,
-    mean,
-    observe,
-    on_grid,
-)
+from functools import partial
+
+from bayesfold import Density, best_of, beta, binomial, credible_interval, maximum, mean, observe
 
 RESULTS = {"A": (80, 1500), "B": (80, 1200), "C": (50, 1000)}
-PRIOR = on_grid(beta(0.5, 0.5), grid(0, 1, 4001))
 
 
-def rate(converted: int, visitors: int) -> Dist[float]:
-    return PRIOR.pipe(observe(lambda p: binomial(visitors, p), [converted]))
+def rate(converted: int, visitors: int) -> Density[float]:
+    return beta(0.5, 0.5).pipe(observe(partial(binomial, visitors), [converted]))
 
 
 if __name__ == "__main__":

@@ -3,26 +3,31 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
 from itertools import accumulate, islice
-from typing import overload
+from typing import TypeAlias, cast, overload
 
 from returns.result import Failure, Result, Success
 
 from bayesfold.arrays.logspace import Weight, log_sum
-from bayesfold.core.density import Density
-from bayesfold.core.dist import Dist, require_finite
+from bayesfold.core.density import Belief, Density, Update
+from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.likelihood import ONE, Likelihood, term_of
 from bayesfold.core.likelihood import Hypothesis as H
+from bayesfold.core.models import Model
 from bayesfold.core.scores import in_logs
 from bayesfold.data.columns import data_items
 from bayesfold.data.observations import Observations, batches, one_observation
 from bayesfold.errors import BayesfoldError, ImpossibleEvidence
+from bayesfold.inference.compound import compounded
 from bayesfold.inference.observed import Censored, Observed, impossible_evidence
 from bayesfold.inference.predictive import averaged
+from bayesfold.inference.updating import log_total, require_prior, updated
 from bayesfold.typevars import A, B, X
 
+Evidence: TypeAlias = Likelihood[A] | Callable[[A], Weight]
 
-def likelihood(model: Callable[[H], Distribution[X]], x: X) -> Likelihood[H]:
+
+def likelihood(model: Model[H, X], x: X) -> Likelihood[H]:
     """P(x | h) as a function of h.
 
     >>> from bayesfold.maia import Action, Attitude, maia
@@ -32,7 +37,7 @@ def likelihood(model: Callable[[H], Distribution[X]], x: X) -> Likelihood[H]:
     return Likelihood(Observed(model, one_observation(x)))
 
 
-def likelihoods(model: Callable[[H], Distribution[X]], xs: Iterable[X]) -> Likelihood[H]:
+def likelihoods(model: Model[H, X], xs: Iterable[X]) -> Likelihood[H]:
     """The likelihood of independent observations: a fold that multiplies, from the constant 1.
 
     >>> from bayesfold.maia import Action, Attitude, maia
@@ -47,7 +52,7 @@ def likelihoods(model: Callable[[H], Distribution[X]], xs: Iterable[X]) -> Likel
     return reduce(compose, batches(xs), one)
 
 
-def censored(model: Callable[[H], Distribution[X]], low: float, high: float) -> Likelihood[H]:
+def censored(model: Model[H, X], low: float, high: float) -> Likelihood[H]:
     """The likelihood of an observation that is known only to lie from `low` to `high`.
 
     >>> from bayesfold import exponential
@@ -69,8 +74,14 @@ def unnormalized_posterior(
     return Likelihood(prior) * Likelihood(lik)
 
 
-def posterior(prior: Dist[H], lik: Likelihood[H] | Callable[[H], Weight]) -> Dist[H]:
-    """Bayes' rule: prior times likelihood, divided by its sum.
+@overload
+def posterior(prior: Dist[H], lik: Evidence[H]) -> Dist[H]: ...
+@overload
+def posterior(prior: Density[H], lik: Evidence[H]) -> Density[H]: ...
+@overload
+def posterior(prior: Distribution[H], lik: Evidence[H]) -> Distribution[H]: ...
+def posterior(prior: Distribution[H], lik: Evidence[H]) -> Distribution[H]:
+    """Bayes' rule: prior times likelihood, divided by its sum or its integral.
 
     >>> from bayesfold import uniform
     >>> from bayesfold.maia import Action, Attitude, maia
@@ -78,8 +89,13 @@ def posterior(prior: Dist[H], lik: Likelihood[H] | Callable[[H], Weight]) -> Dis
     HAPPY    0.5     ██████████████████████████████
     UNHAPPY  0.1667  ██████████
     QUIET    0.3333  ████████████████████
+    >>> from bayesfold import bernoulli, beta
+    >>> posterior(beta(1, 1), likelihoods(bernoulli, [True, True, False]))
+    beta(a=3.0, b=2.0)
     """
-    hypotheses, term = require_finite(prior).outcomes, term_of(lik)
+    if not isinstance(prior, Dist):
+        return updated(prior, term_of(lik))
+    hypotheses, term = prior.outcomes, term_of(lik)
     scores = term.scores(hypotheses, prior.exact)
     try:
         return prior.weighed(scores, term)
@@ -87,38 +103,48 @@ def posterior(prior: Dist[H], lik: Likelihood[H] | Callable[[H], Weight]) -> Dis
         raise impossible_evidence(term, hypotheses) from None
 
 
-def log_evidence(prior: Dist[H], lik: Likelihood[H] | Callable[[H], Weight]) -> float:
+def log_evidence(prior: Distribution[H], lik: Evidence[H]) -> float:
     """The logarithm of the sum that `posterior` divides by: how likely the data were at all.
 
     >>> from bayesfold import bernoulli, uniform
     >>> round(log_evidence(uniform([0.2, 0.8]), likelihood(bernoulli, True)), 4)
     -0.6931
     """
-    scores = term_of(lik).scores(require_finite(prior).outcomes, False)
+    if not isinstance(prior, Dist):
+        return log_total(prior, term_of(lik))
+    scores = term_of(lik).scores(prior.outcomes, False)
     return float(log_sum(prior.weights.logs() + in_logs(scores)))
 
 
 @overload
-def posterior_predictive(model: Callable[[H], Dist[X]], belief: Dist[H]) -> Dist[X]: ...
-@overload
-def posterior_predictive(model: Callable[[H], Density[X]], belief: Dist[H]) -> Density[X]: ...
+def posterior_predictive(model: Callable[[H], Dist[X]], belief: Distribution[H]) -> Dist[X]: ...
 @overload
 def posterior_predictive(
-    model: Callable[[H], Distribution[X]], belief: Dist[H]
-) -> Distribution[X]: ...
-def posterior_predictive(model: Callable[[H], Distribution[X]], belief: Dist[H]) -> Distribution[X]:
+    model: Callable[[H], Density[X]], belief: Distribution[H]
+) -> Density[X]: ...
+@overload
+def posterior_predictive(model: Model[H, X], belief: Distribution[H]) -> Distribution[X]: ...
+def posterior_predictive(model: Model[H, X], belief: Distribution[H]) -> Distribution[X]:
     """The next observation: the model, averaged over the belief.
 
     >>> from bayesfold import bernoulli, uniform
     >>> posterior_predictive(bernoulli, uniform([0.5, 1.0]))
     weighted({False: 0.25, True: 0.75})
     """
-    return averaged(model, require_finite(belief))
+    return averaged(model, belief) if isinstance(belief, Dist) else compounded(model, belief)
 
 
+@overload
+def beliefs(prior: Dist[H], model: Model[H, X], stream: Iterable[X]) -> Iterator[Dist[H]]: ...
+@overload
+def beliefs(prior: Density[H], model: Model[H, X], stream: Iterable[X]) -> Iterator[Density[H]]: ...
+@overload
 def beliefs(
-    prior: Dist[H], model: Callable[[H], Distribution[X]], stream: Iterable[X]
-) -> Iterator[Dist[H]]:
+    prior: Distribution[H], model: Model[H, X], stream: Iterable[X]
+) -> Iterator[Distribution[H]]: ...
+def beliefs(
+    prior: Distribution[H], model: Model[H, X], stream: Iterable[X]
+) -> Iterator[Distribution[H]]:
     """The posterior after each observation, lazily, so the stream may be endless.
 
     >>> from bayesfold import bernoulli, uniform
@@ -126,29 +152,29 @@ def beliefs(
     [0.67, 0.8, 0.0]
     """
 
-    def update(belief: Dist[H], x: X) -> Dist[H]:
+    def update(belief: Distribution[H], x: X) -> Distribution[H]:
         return posterior(belief, likelihood(model, x))
 
-    return islice(accumulate(data_items(stream), update, initial=require_finite(prior)), 1, None)
+    return islice(accumulate(data_items(stream), update, initial=require_prior(prior)), 1, None)
 
 
-def observe(model: Callable[[H], Distribution[X]], xs: Iterable[X]) -> Callable[[Dist[H]], Dist[H]]:
+def observe(model: Model[H, X], xs: Iterable[X]) -> Update[H]:
     """The pipeline step from a prior to its posterior.
 
     >>> from bayesfold import bernoulli, uniform
     >>> uniform([0.5, 1.0]).pipe(observe(bernoulli, [False]))
     weighted({0.5: 1.0})
     """
-    return partial(posterior, lik=likelihoods(model, xs))
+    return cast("Update[H]", partial(posterior, lik=likelihoods(model, xs)))
 
 
 @overload
-def predict(model: Callable[[H], Dist[X]]) -> Callable[[Dist[H]], Dist[X]]: ...
+def predict(model: Callable[[H], Dist[X]]) -> Callable[[Belief[H]], Dist[X]]: ...
 @overload
-def predict(model: Callable[[H], Density[X]]) -> Callable[[Dist[H]], Density[X]]: ...
+def predict(model: Callable[[H], Density[X]]) -> Callable[[Belief[H]], Density[X]]: ...
 @overload
-def predict(model: Callable[[H], Distribution[X]]) -> Callable[[Dist[H]], Distribution[X]]: ...
-def predict(model: Callable[[H], Distribution[X]]) -> Callable[[Dist[H]], Distribution[X]]:
+def predict(model: Model[H, X]) -> Callable[[Belief[H]], Distribution[X]]: ...
+def predict(model: Model[H, X]) -> Callable[[Belief[H]], Distribution[X]]:
     """The pipeline step from a belief to the next observation.
 
     >>> from bayesfold import bernoulli, uniform

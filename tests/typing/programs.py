@@ -49,6 +49,28 @@ def families() -> None:
     rayleigh(1).scale = 2  # type: ignore[misc]
 
 
+def continuous_priors() -> None:
+    prior, flips = bf.beta(1, 1), [True, False]
+    assert_type(bf.posterior(prior, bf.likelihoods(bf.bernoulli, flips)), Density[float])
+    assert_type(bf.posterior(prior, lambda p: p * p), Density[float])
+    assert_type(bf.posterior(prior, bf.likelihood(lambda m: bf.normal(m, 2), 0.5)), Density[float])
+    assert_type(bf.log_evidence(prior, bf.likelihood(bf.bernoulli, True)), float)
+    assert_type(bf.beliefs(prior, bf.bernoulli, flips), Iterator[Density[float]])
+    assert_type(prior.pipe(bf.observe(bf.bernoulli, flips)), Density[float])
+    assert_type(
+        prior.pipe(bf.observe(bf.bernoulli, flips)).pipe(bf.predict(bf.bernoulli)), Dist[bool]
+    )
+    assert_type(prior.pipe(bf.observe(bf.poisson, [1])).pipe(bf.predict(bf.poisson)), Density[int])
+    assert_type(bf.poisson(3).pipe(bf.observe(bf.poisson, [1])), Density[int])
+    assert_type(bf.best_of({"a": prior, "b": prior}), Dist[str])
+    assert_type(bf.maximum(prior, bf.normal(0, 1)), Density[float])
+    assert_type(bf.observe(bf.poisson, [1])(prior), Density[float])
+    assert_type(prior.pipe(bf.mean), float)
+    assert_type(prior.pipe(lambda d: d.a), float)
+    prior.pipe(bf.observe(maia, [Action.CRY]))  # type: ignore[arg-type]
+    prior.pipe(bf.predict(maia))  # type: ignore[arg-type]
+
+
 def right() -> None:
     prior, die, seen = bf.uniform(Attitude), bf.uniform(range(6)), [Action.CRY]
     assert_type(bf.posterior(prior, bf.likelihoods(maia, seen)), Dist[Attitude])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from math import exp, inf, log, log1p
-from typing import cast
+from typing import TYPE_CHECKING, Protocol, Self, TypeVar, cast, overload
 
 import numpy as np
 
@@ -20,7 +20,10 @@ from bayesfold.core.normalising import from_logs
 from bayesfold.core.numeric import Numeric
 from bayesfold.core.shortest import fullest_start, shortest_around_peak, shortest_run
 from bayesfold.errors import InvalidDistribution, InvalidInput, not_a, within_limit
-from bayesfold.typevars import T
+from bayesfold.typevars import R, T
+
+MYPY = False  # mypy takes it as true
+T_co = TypeVar("T_co", covariant=True)
 
 _TAILS = (1e-15, 1e-12, 1e-9, 1e-6, 1e-4, 0.003, 0.03, 0.15, 0.3)
 
@@ -32,6 +35,14 @@ class Density(Numeric[T], abstract=True):
     >>> round(normal(0, 1)(0), 4)
     0.3989
     """
+
+    if TYPE_CHECKING and not MYPY:  # pyright would try only one form of an `Update`
+
+        @overload
+        def pipe(self, step: Callable[[Self], R]) -> R: ...
+        @overload
+        def pipe(self, step: Update[T]) -> Density[T]: ...
+        def pipe(self, step: Callable[[Self], object]) -> object: ...
 
     def find_mean(self) -> Floating:
         """The mean, or NaN if it has none."""
@@ -186,6 +197,28 @@ class Density(Numeric[T], abstract=True):
         within_limit("the sum", high - low, "terms", MAX_OUTCOMES, "The law is too wide for it.")
         counts = Numbers[T](np.arange(int(low), int(high) + 1))
         return counts, self.log_probs(counts)
+
+
+class Update(Protocol[T]):
+    """What `observe` gives: a step from a belief to another of the same kind."""
+
+    @overload
+    def __call__(self, prior: Dist[T], /) -> Dist[T]: ...
+    @overload
+    def __call__(self, prior: Density[T], /) -> Density[T]: ...
+    @overload
+    def __call__(self, prior: Distribution[T], /) -> Distribution[T]: ...
+
+    if not MYPY:  # where only one form fits, as in `attempt`, mypy takes the first and pyright this
+
+        @overload
+        def __call__(self, prior: Dist[T], /) -> Dist[T]: ...
+
+
+class Belief(Protocol[T_co]):
+    """Any distribution, to a step that only reads its outcomes, and so accepts narrower ones."""
+
+    def outcome_at(self, q: float) -> T_co | None: ...
 
 
 def require_density(d: Distribution[T]) -> Density[T]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Generic, TypeVarTuple
+from typing import Generic, TypeAlias, TypeVarTuple
 
 from bayesfold.arrays.logspace import Weight
 from bayesfold.core.build import weighted
@@ -13,6 +13,7 @@ from bayesfold.errors import InvalidDistribution, UnknownName, WrongType, neares
 from bayesfold.typevars import H, R, T
 
 Ts = TypeVarTuple("Ts")
+Model: TypeAlias = Callable[[H], Distribution[T]]
 
 # How far from 1 a row of probabilities may sum and still be taken as rounded.
 ROUNDING = 0.02 + 1e-12

@@ -76,14 +76,18 @@ class Numeric(Distribution[T], abstract=True):
         """Points that its own draws mark out, with the log mass up to each, and beyond each."""
         draws = as_measurements(self.draw(2000, np.random.default_rng(0)))
         ends = self._open_below(-inf, inf)
-        knots = np.unique(np.clip(np.append(draws, ends), *ends))
-        logs = np.array([-inf, *self._log_integrals(knots[:-1], knots[1:]), -inf])
-        below, above = np.logaddexp.accumulate(logs[:-1]), np.logaddexp.accumulate(logs[:0:-1])
+        knots, below, above = self.sums_between(np.unique(np.clip(np.append(draws, ends), *ends)))
         if not abs(below[-1]) < 1e-7:
             raise InvalidDistribution(
                 f"the probabilities of {self!r} add up to {exp_of(below[-1]):.7g}, not 1; check "
                 "its log_probs and its bounds, or give it find_log_cdf and find_log_sf"
             )
+        return knots, below, above
+
+    def sums_between(self, knots: Reals) -> tuple[Reals, Reals, Reals]:
+        """`knots`, for ascending points that span the law."""
+        logs = np.array([-inf, *self._log_integrals(knots[:-1], knots[1:]), -inf])
+        below, above = np.logaddexp.accumulate(logs[:-1]), np.logaddexp.accumulate(logs[:0:-1])
         return knots, below, above[::-1]
 
     def _integrand(self, x: Reals, places: Codes) -> Reals:

@@ -75,7 +75,10 @@ class Product(Term):
             term, power = stack.pop()
             if isinstance(term, Product):
                 power = max(power * term.power, 1e-300)
-                stack += [(inner, power) for inner in reversed(term.terms)]
+                if known := vars(term).get("factors"):  # so that a long stream is walked once
+                    stack += [(inner, power * own) for inner, own in reversed(known)]
+                else:
+                    stack += [(inner, power) for inner in reversed(term.terms)]
             else:
                 by_source[id(term.source())].append((term, power))
         return [a[0][0].joined(a) if len(a) > 1 else a[0] for a in by_source.values()]

@@ -17,6 +17,7 @@ import numpy as np
 from bayesfold.arrays.indexing import any_of
 from bayesfold.arrays.lazy import Numbers
 from bayesfold.arrays.logspace import Reals, as_python
+from bayesfold.arrays.symbols import Symbol, stand_in
 from bayesfold.errors import InvalidDistribution, WrongType
 
 
@@ -51,6 +52,8 @@ class Domain:
 
     def read(self, value: object, name: str) -> object:
         """The value as a family keeps it, in Python numbers and tuples, once it is checked."""
+        if type(value) is Symbol:  # a model is being read, and is checked when it is given numbers
+            return stand_in(value) if self.ndim else value
         if self.ndim:
             with suppress(TypeError, ValueError):
                 array = np.array(value)

@@ -19,7 +19,8 @@ from bayesfold.core.terms import Term
 from bayesfold.data.observations import Observations, one_observation, together
 from bayesfold.errors import ImpossibleEvidence, not_a
 from bayesfold.families.family import Family
-from bayesfold.families.laws import SOME, Laws, stack_over, stacked
+from bayesfold.families.laws import SOME, Laws, stacked
+from bayesfold.inference.traced import laws_at_once
 from bayesfold.typevars import X
 
 # The model's results are scored this many at a time, where they are of one family.
@@ -46,7 +47,7 @@ class UnderModel(Term, Generic[X]):
 
     def scores(self, hypotheses: Sequence[object], exact: bool) -> Scores:
         many = len(hypotheses) > SOME
-        if many and (stack := stack_over(self.model, hypotheses)):
+        if many and (stack := laws_at_once(self.model, hypotheses)):
             return self.logs(stack)
         laws: Iterable[Distribution[X]] = laws_over(self.model, hypotheses)
         if exact:

@@ -7,7 +7,9 @@ from typing import cast
 import numpy as np
 from toolz import concat, unique
 
+from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist, require_finite
+from bayesfold.core.distribution import Distribution
 from bayesfold.core.intervals import credible_interval, quantile
 from bayesfold.core.rows import DistRows
 from bayesfold.errors import InvalidInput, within_limit
@@ -18,7 +20,9 @@ from bayesfold.typevars import T
 _LINES, _BANDS, _LONGEST = 8, 500, 100_000
 
 
-def over_time(beliefs: Iterable[Dist[T]], *, mass: float = 0.9, ax: Axes | None = None) -> Axes:
+def over_time(
+    beliefs: Iterable[Distribution[T]], *, mass: float = 0.9, ax: Axes | None = None
+) -> Axes:
     """A line for each outcome; or, for many numbers, the median in its credible interval.
 
     It takes what `beliefs`, `filtered` and `smoothed` give.
@@ -27,21 +31,22 @@ def over_time(beliefs: Iterable[Dist[T]], *, mass: float = 0.9, ax: Axes | None 
     >>> len(over_time(beliefs(uniform([0.2, 0.8]), bernoulli, [True, False])).lines)
     2
     """
-    steps: Sequence[Dist[T]]
+    steps: Sequence[Distribution[T]]
     if isinstance(beliefs, DistRows):
         steps, outcomes = beliefs, beliefs.outcomes
     else:
-        steps = [require_finite(d) for d in islice(beliefs, _LONGEST + 1)]
+        kept = islice(beliefs, _LONGEST + 1)
+        steps = [d if isinstance(d, Density) else require_finite(d) for d in kept]
         within_limit(
             "the picture", len(steps), "or more beliefs", _LONGEST, "Cut the stream with islice."
         )
-        supports = {id(d.outcomes): d.outcomes for d in steps}.values()
+        supports = {id(d.outcomes): d.outcomes for d in steps if isinstance(d, Dist)}.values()
         outcomes = tuple(unique(concat(supports)))
     if not steps:
         raise InvalidInput("there are no beliefs to draw")
     ax = axes(ax, (7.4, 3.6))
-    if len(outcomes) > _LINES and on_numbers(outcomes):
-        _bands(ax, cast("Sequence[Dist[float]]", steps), mass)
+    if not outcomes or (len(outcomes) > _LINES and on_numbers(outcomes)):
+        _bands(ax, cast("Sequence[Distribution[float]]", steps), mass)
     else:
         probs = (
             np.asarray(steps)
@@ -59,10 +64,11 @@ def over_time(beliefs: Iterable[Dist[T]], *, mass: float = 0.9, ax: Axes | None 
     return ax
 
 
-def _bands(ax: Axes, steps: Sequence[Dist[float]], mass: float) -> None:
+def _bands(ax: Axes, steps: Sequence[Distribution[float]], mass: float) -> None:
     times = np.unique(np.linspace(1, len(steps), _BANDS).astype(int))
     # The picture is of the points as they are, however well they stand for the quantity.
-    some = [Dist(steps[t - 1].outcomes, steps[t - 1].weights) for t in times.tolist()]
+    shown = (steps[t - 1] for t in times.tolist())
+    some = [Dist(d.outcomes, d.weights) if isinstance(d, Dist) else d for d in shown]
     low, high = np.array([credible_interval(d, mass) for d in some], float).T
     (line,) = ax.plot(times, [quantile(d, 0.5) for d in some])
     band = ax.fill_between(times, low, high, color=line.get_color(), alpha=0.2, linewidth=0)

@@ -1,0 +1,70 @@
+"""An unknown number, which records the arithmetic done to it and refuses everything else.
+
+A function that returns when given one has not branched on it, so the record holds for any number.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+_LONGEST = 100  # operations
+
+
+class Opaque(BaseException):
+    """The function looked at its argument. This is no `Exception`, which it might catch."""
+
+
+class Operation(NamedTuple):
+    """A formula is a number, `...` for the unknown, or one of these."""
+
+    function: np.ufunc
+    operands: tuple[object, ...]
+
+
+class Symbol(NDArrayOperatorsMixin):
+    """A formula in the unknown."""
+
+    def __init__(self, example: object, formula: object = ..., length: int = 0) -> None:
+        self.example, self.formula, self.length = example, formula, length
+
+    def __array_ufunc__(self, f: np.ufunc, way: str, *given: object, **options: object) -> Symbol:
+        length = 1 + sum(x.length for x in given if type(x) is Symbol)
+        on_floats = "d" * f.nin + "->d" in f.types and way == "__call__" and not options
+        if not on_floats or length > _LONGEST:
+            raise Opaque
+        return Symbol(None, Operation(f, tuple(map(formula_of, given))), length)
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise Opaque
+
+    __bool__ = __float__ = __index__ = __round__ = __trunc__ = __len__ = __iter__ = _refuse
+    __array__ = __getattr__ = __getitem__ = __hash__ = __repr__ = _refuse
+    __class__ = property(_refuse)  # so that isinstance is refused too
+
+
+def formula_of(value: object) -> object:
+    """The formula of a symbol or of a plain number."""
+    if type(value) is Symbol:
+        return value.formula
+    if isinstance(value, (np.float64, np.integer)):
+        return value.item()
+    if type(value) not in (int, float, bool):
+        raise Opaque
+    return value
+
+
+def stand_in(symbol: Symbol) -> object:
+    """What a law keeps when the unknown is a vector: the example, which is told by its identity."""
+    if type(symbol.example) is not tuple:
+        raise Opaque
+    return symbol.example
+
+
+def evaluated(formula: object, x: object) -> object:
+    """The formula at a number, or at an array of them."""
+    if isinstance(formula, Operation):
+        return formula.function(*[evaluated(part, x) for part in formula.operands], dtype=float)
+    return x if formula is ... else formula

@@ -1,0 +1,117 @@
+"""Priors that a model leaves in their own family, so that Bayes' rule only adds to parameters."""
+
+from collections.abc import Callable
+from math import fsum, hypot, inf, sqrt
+from typing import Annotated, Any
+
+import numpy as np
+
+from bayesfold.arrays.logspace import Array, Reals
+from bayesfold.arrays.special import log_negative_binomial
+from bayesfold.arrays.symbols import Operation
+from bayesfold.core.distribution import Distribution
+from bayesfold.core.terms import Term
+from bayesfold.families.continuous import beta, exponential, gamma, normal
+from bayesfold.families.discrete import geometric, negative_binomial, poisson
+from bayesfold.families.domains import Count, Domain
+from bayesfold.families.finite import bernoulli, beta_binomial, binomial
+from bayesfold.families.multivariate import Multivariate, dirichlet, multinomial
+from bayesfold.inference.observed import Censored, Observed, impossible_evidence
+from bayesfold.inference.traced import Traced, example_of
+
+# For each family of models: its conjugate prior, and the parameter which that is a prior on.
+_PAIRS: dict[type, tuple[type, str]] = {
+    bernoulli: (beta, "p"),
+    binomial: (beta, "p"),
+    geometric: (beta, "p"),
+    poisson: (gamma, "rate"),
+    exponential: (gamma, "rate"),
+    normal: (normal, "mean"),
+    multinomial: (dirichlet, "ps"),
+}
+
+
+def conjugate_posterior(prior: Any, term: Term, power: float) -> Distribution[Any] | None:
+    """The posterior after the term, or None if the pair is not conjugate."""
+    if not isinstance(term, (Observed, Censored)) or not (pair := _paired(prior, term.model)):
+        return None
+    family, known = pair
+    if term.scores(some := [example_of(prior)], False)[0] == -inf:  # at one, then at all
+        raise impossible_evidence(term, some)
+    if isinstance(term, Censored):  # a life that is still going on adds its time, and no event
+        if family is exponential and term.low < term.high == inf:
+            return gamma(prior.shape, rate=prior.rate + power * known * max(term.low, 0))
+        return None
+    seen, n = term.seen, power * term.seen.size
+    if family is multinomial:
+        return dirichlet(prior.alphas + power * seen.weights @ seen.rows)
+    total = power * seen.sum(seen.numbers)
+    if family is normal:
+        spread = known / sqrt(n)
+        both = hypot(prior.sd, spread)
+        centre = prior.mean * (spread / both) ** 2 + total / n * (prior.sd / both) ** 2
+        return normal(centre, prior.sd * (spread / both))
+    if family is poisson:
+        return gamma(prior.shape + total, rate=prior.rate + known * n)
+    if family is exponential:
+        return gamma(prior.shape + n, rate=prior.rate + known * total)
+    if family is geometric:
+        return beta(prior.a + n, prior.b + power * seen.sum(seen.numbers - 1))
+    return beta(prior.a + total, prior.b + power * seen.sum(known - seen.numbers))
+
+
+def conjugate_predictive(model: Callable[..., object], belief: Any) -> Distribution[Any] | None:
+    """The next observation, where that has a named law."""
+    family, known = _paired(belief, model) or (None, 1)
+    if family is bernoulli:
+        return bernoulli(belief.find_mean())
+    if family is binomial:
+        return beta_binomial(int(known), belief.a, belief.b)
+    if family is poisson:
+        return negative_binomial(belief.shape, belief.rate / (belief.rate + known))
+    if family is normal:
+        return normal(belief.mean, hypot(belief.sd, known))
+    return dirichlet_multinomial(int(known), belief.alphas) if family is multinomial else None
+
+
+def _paired(prior: object, model: object) -> tuple[type, float] | None:
+    """If they are conjugate: the model's family, and its other parameter or its rate's multiple."""
+    if not isinstance(model, Traced) or model.family not in _PAIRS:
+        return None
+    (kind, name), others = _PAIRS[model.family], dict(model.formulas)
+    formula = others.pop(name)
+    known = [*others.values(), 1]
+    if kind is gamma and isinstance(formula, Operation) and formula.function is np.multiply:
+        formula, known[0] = formula.operands[:: 1 if formula.operands[0] is ... else -1]
+    if type(prior) is kind and formula is ... and isinstance(known[0], (int, float)):
+        return model.family, known[0]
+    return None
+
+
+class dirichlet_multinomial(Multivariate[tuple[int, ...]]):
+    """How often each kind turns up in `n` draws, when their shares are drawn from a `dirichlet`."""
+
+    n: Count
+    alphas: Annotated[tuple[float, ...], Domain(above=0, ndim=1)]
+    continuous = False
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.alphas)
+
+    def log_probs(self, xs: Reals) -> Reals:
+        whole = fsum(self.alphas)  # negative binomial counts, given their total
+        chances = whole / (whole + self.n), self.n / (whole + self.n)
+        logs = log_negative_binomial(xs, np.array(self.alphas), *chances).sum(axis=1)
+        possible = ((xs >= 0) & (np.floor(xs) == xs)).all(axis=1) & (xs.sum(axis=1) == self.n)
+        return np.where(possible, logs - log_negative_binomial(self.n, whole, *chances), -inf)
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        return rng.multinomial(self.n, rng.dirichlet(self.alphas, n))
+
+    def find_mean(self) -> Reals:
+        return self.n * dirichlet(self.alphas).find_mean()
+
+    def find_variance(self) -> Reals:
+        shares = dirichlet(self.alphas).find_variance()
+        return np.asarray(self.n * (self.n + fsum(self.alphas)) * shares)

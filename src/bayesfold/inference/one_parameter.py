@@ -1,0 +1,225 @@
+"""The posterior of one continuous parameter, by integration."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf, nan
+
+import numpy as np
+
+from bayesfold.arrays import pieces as column
+from bayesfold.arrays.indexing import chunks
+from bayesfold.arrays.logspace import Reals, exp_of
+from bayesfold.arrays.pieces import Factors, Pieces, points_of
+from bayesfold.arrays.quadrature import NODES
+from bayesfold.arrays.refining import (
+    RULE,
+    RULE_AND_ERRORS,
+    TOLERANCE,
+    Divergent,
+    Integral,
+    integral,
+)
+from bayesfold.arrays.search import least_among
+from bayesfold.arrays.tails import Tail
+from bayesfold.core.density import Density
+from bayesfold.core.terms import Product, Term
+from bayesfold.families.family import Family
+from bayesfold.families.truncated import Truncated
+from bayesfold.inference.probing import hints, probed_where, scored
+from bayesfold.inference.updated import Updated
+
+# Tails down to the first come from the integral itself, and to the second from a closer one.
+_COMMON, _RARE = 1e-3, 1e-18
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Integrated(Updated[float]):
+    """Its pieces hold the prior, the earlier evidence and the latest."""
+
+    found: Integral
+
+    @cached_property
+    def kept(self) -> tuple[Reals, Reals, Reals]:
+        xs, _, prior, earlier, latest = self.found.pieces.nodes.reshape(5, -1)
+        return xs, prior, earlier + latest
+
+    def scores_at(self, xs: Reals) -> Reals:
+        scores = self.kept[2].reshape(-1, len(NODES))
+        return self.found.pieces.recalled(scores, xs, self.rescored)
+
+    def tails_at(self, xs: Reals, upper: bool) -> Reals:
+        masses = self._tail(upper, 1).mass_at(xs)
+        if (rare := masses < _COMMON).any():
+            masses[rare] = self._tail(upper, 0).mass_at(xs[rare])
+        return np.where(masses < _RARE, 0, masses)
+
+    def find_mean(self) -> float:
+        return self._centre + self._moment(1, self._centre)
+
+    def find_variance(self) -> float:
+        centre = self.find_mean()
+        return self._moment(2, centre) if centre == centre else nan
+
+    def find_mode(self) -> float:
+        xs, prior, scores = self.kept
+        logs = np.fmax(prior + scores, -inf)
+        for side in (0, -1):
+            if logs[side] >= logs.max() - 1e-12:
+                return float(self.bounds[side])
+        near = xs[max(int(logs.argmax()) - 2, 0) : int(logs.argmax()) + 3]
+        return least_among(lambda x: -self.log_probs([x]).item(), near.tolist())
+
+    @np.errstate(all="ignore")
+    def find_quantile(self, q: float) -> float:
+        if (mass := min(q, 1 - q)) < _RARE:
+            return super().find_quantile(q)
+        return float(self._tail(q > 0.5, mass).point_at(mass))
+
+    @np.errstate(all="ignore")
+    def draw(self, n: int, rng: np.random.Generator) -> Reals:
+        levels, xs = rng.random(n), np.empty(n)
+        for upper in (False, True):
+            chosen = np.flatnonzero((levels > 0.5) == upper)
+            masses = np.abs(upper - levels[chosen])
+            for cut in chunks(len(chosen), 2048):
+                xs[chosen[cut]] = self._tail(upper, 1).point_at(masses[cut])
+        return xs
+
+    def breaks(self) -> list[float]:
+        heavy = self.found.pieces.spans[self.found.masses > 1e-13, : column.ANCHOR]
+        return sorted({*super().breaks(), *heavy.ravel().tolist()})
+
+    @cached_property
+    def knots(self) -> tuple[Reals, Reals, Reals]:
+        ends = self.found.pieces.spans[:, : column.ANCHOR]
+        return self.sums_between(np.union1d(ends, self.bounds))
+
+    def _factors(self, xs: Reals) -> tuple[Reals, Reals]:
+        return self.prior.log_probs(xs), self.scores_at(xs)
+
+    @cached_property
+    def _centre(self) -> float:
+        return float(self.kept[0][self.found.heights.argmax()])
+
+    @np.errstate(all="ignore")
+    def _moment(self, power: int, centre: float) -> float:
+        """The average of (x - centre) ** power; NaN if it has none."""
+        pieces = self.found.pieces
+        gaps = points_of(pieces.spans.T[:, :, None], NODES, centre) ** power
+        terms = gaps * self.found.heights
+        sums, size = terms @ RULE_AND_ERRORS, (np.abs(terms) @ RULE).sum()
+        ends = abs(terms.item(0)) + abs(terms.item(-1))
+        if np.abs(sums[:, 1:]).sum() + ends < 30 * TOLERANCE * size:
+            return float(sums[:, 0].sum())
+        # The tails count for more here than they did in the total, so follow them again.
+        unit = max(abs(self.point_at(q) - centre) for q in (0.1, 0.9)) or 1e-300
+
+        def tilted(xs: Reals) -> tuple[Reals, ...]:
+            prior, scores = self._factors(xs)
+            return prior + power * np.log(np.hypot(xs - centre, unit)), scores
+
+        xs, prior, scores = self.kept
+        tilt = power * np.log(np.hypot(xs - centre, unit))
+        try:
+            found = integral(pieces.having(prior + tilt, scores), tilted, _COMMON)
+        except Divergent:
+            return nan
+        gaps = points_of(found.pieces.spans.T[:, :, None], NODES, centre)
+        shares = (gaps / np.hypot(gaps, unit)) ** power
+        beyond = found.beyond[0].mass * shares.item(0) + found.beyond[1].mass * shares.item(-1)
+        average = float((shares * found.heights @ RULE).sum()) + beyond
+        return average * exp_of(found.log_total - self.log_total)
+
+    def _tail(self, upper: bool, mass: float) -> Tail:
+        """A table in which a tail of this size keeps its digits."""
+        if (key := (upper, mass < _COMMON)) not in self._tails:
+            self._tails[key] = Tail(self._closer if mass < _COMMON else self.found, upper)
+        return self._tails[key]
+
+    @cached_property
+    def _tails(self) -> dict[tuple[bool, bool], Tail]:
+        return {}
+
+    @cached_property
+    def _closer(self) -> Integral:
+        return integral(self.found.pieces.having(*self.kept[1:]), self._factors, _RARE)
+
+
+def integrated_posterior(belief: Density[float], term: Term) -> Integrated:
+    """The belief times the term. Its total is zero if the term was zero wherever it was tried."""
+    before = belief if isinstance(belief, Integrated) else None
+    prior = belief if before is None else before.prior
+
+    def factors(xs: Reals) -> tuple[Reals, Reals, Reals]:
+        logs = prior.log_probs(xs)
+        if before is None:
+            return logs, np.zeros(len(xs)), probed_where(logs, prior, term, xs)
+        earlier = before.scores_at(xs)
+        return logs, earlier, probed_where(logs + earlier, prior, term, xs)
+
+    if before is None:
+        pieces = Pieces.across(prior.bounds, landmarks(prior), factors)
+    else:
+        xs, logs, earlier = before.kept
+        latest = probed_where(logs + earlier, prior, term, xs)
+        pieces = before.found.pieces.having(logs, earlier, latest)
+    spots = hints(term)
+    found = integral(pieces, factors, kinks=spots.tolist())
+    found = _spot_checked(found, factors, prior, term, spots)
+    found = _spot_checked(found, factors, prior, term, _sweep(found, term))
+    if found.log_total == -inf:  # it may have failed wherever it is not zero: if so, say how
+        xs, *_, latest = found.pieces.nodes[:, 1:-1]
+        scored(prior, term, xs[np.isnan(latest)])
+    evidence = Product(term) if before is None else Product(before.evidence, term)
+    return Integrated(prior, evidence, found.log_total, found)
+
+
+def landmarks(law: Density[float]) -> list[float]:
+    """`breaks`, or a few quantiles of a law that is known to be smooth."""
+    while isinstance(law, Truncated):
+        law = law.law
+    if isinstance(law, Family) and law.built_in:
+        return [law.find_quantile(q) for q in (1e-9, 0.02, 0.5, 0.98, 1 - 1e-9)]
+    return law.breaks()
+
+
+def _sweep(found: Integral, term: Term) -> Reals:
+    """Many points across the belief, if the term is zero on most of it and may have windows."""
+    xs, log_steps, prior, earlier, latest = found.pieces.nodes
+    if found.log_total > -inf and (term.checks_hypotheses or latest.min() > -inf):
+        return np.empty(0)
+    logs = np.fmax(log_steps + prior + earlier, -inf)
+    masses = np.exp(logs - logs.max()) * RULE
+    if masses[latest > -inf].sum() > masses.sum() / 2:
+        return np.empty(0)
+    sums = (masses / masses.sum() + 0.2 * (logs > -inf) / xs.size).cumsum()
+    levels = np.linspace(0, sums[-1], 2**14 if term.checks_hypotheses else 2**17)
+    return np.asarray(np.interp(levels, sums, xs.ravel()))
+
+
+def _spot_checked(
+    found: Integral, factors: Factors, prior: Density[float], term: Term, spots: Reals
+) -> Integral:
+    """The integral, done again with a cut at each spot where the term is higher than it seemed."""
+    if not len(spots):
+        return found
+    pieces = found.pieces
+    xs, _, logs, earlier, latest = pieces.nodes.reshape(5, -1)
+    spots = spots[(xs[0] < spots) & (spots < xs[-1])]
+    after = xs.searchsorted(spots)
+    alive = np.fmax(logs[after] + earlier[after], logs[after - 1] + earlier[after - 1])
+    actual = probed_where(alive, prior, term, spots)
+    expected, errors = pieces.interpolated(pieces.nodes[-1], spots)
+    slack = 1e-6 + 30 * errors + 1e-14 * np.abs(actual)
+    limits = np.fmin(expected + slack, np.maximum(latest[after - 1], latest[after]) + 1)
+    missed = (actual > limits) & (actual < inf)
+    if not missed.any():
+        return found
+    cuts: dict[int, list[float]] = {}
+    # Of a long run of missed spots in a sweep, the ends are enough.
+    inner = np.append(False, missed[:-1]) & np.append(missed[1:], False) & (len(spots) > 1000)
+    for x in spots[missed & ~inner].tolist():
+        cuts.setdefault(int(pieces.locate(np.array(x))[0]), []).append(x)
+    return integral(pieces.cut(cuts, factors), factors)

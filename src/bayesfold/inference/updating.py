@@ -1,0 +1,117 @@
+"""Bayes' rule for a prior that is no table: by a formula, an integral or a sum."""
+
+from collections.abc import Callable
+from copy import copy
+from math import inf
+from typing import TypeAlias, cast
+
+import numpy as np
+
+from bayesfold.arrays.pieces import Unsettled
+from bayesfold.core.density import Density
+from bayesfold.core.dist import Dist
+from bayesfold.core.distribution import Distribution
+from bayesfold.core.terms import Function, Product, Term
+from bayesfold.errors import ImpossibleEvidence, InvalidInput, not_a, several_densities
+from bayesfold.families.multivariate import dirichlet
+from bayesfold.inference.conjugate import conjugate_posterior
+from bayesfold.inference.counts import summed_posterior
+from bayesfold.inference.observed import UnderModel, impossible_evidence
+from bayesfold.inference.one_parameter import integrated_posterior
+from bayesfold.inference.probing import Watched, scored
+from bayesfold.inference.traced import example_of, traced
+from bayesfold.inference.updated import Updated
+from bayesfold.typevars import H
+
+_Factors: TypeAlias = list[tuple[Term, float]]  # each with its power
+
+
+def updated(prior: Distribution[H], term: Term) -> Distribution[H]:
+    """The posterior."""
+    factors = _read(require_prior(prior), term)
+    if (after := _by_formula(prior, factors)) is not None:
+        return after
+    found = solved(prior, _joined(factors))
+    if found.log_total == -inf:
+        points = found.kept[0][np.isfinite(found.kept[1]) & ~np.isnan(found.kept[2])].tolist()
+        error = impossible_evidence(term, list(map(found.as_outcome, points)))
+        raise type(error)(f"{error} that was tried")
+    if abs(found.log_total) > 2e9:
+        raise InvalidInput(
+            f"the log evidence is {found.log_total:.3g}, so rounding hides the posterior's shape; "
+            "check the model and the prior against the scale of the data"
+        )
+    return found
+
+
+def log_total(prior: Distribution[H], term: Term) -> float:
+    """The log evidence."""
+    factors = _read(require_prior(prior), term)
+    try:
+        after = _by_formula(prior, factors)
+    except ImpossibleEvidence:
+        return -inf
+    if after is None:
+        before = prior.log_total if isinstance(prior, Updated) else 0
+        return solved(prior, _joined(factors)).log_total - before
+    # Bayes' rule holds at every hypothesis, so any one of them gives its divisor.
+    h = example_of(after)
+    return prior.log_prob(h) + _log_at(factors, h) - after.log_prob(h)
+
+
+def require_prior(prior: Distribution[H]) -> Distribution[H]:
+    """The argument, which must be a table, a law of one parameter or a `dirichlet`."""
+    if isinstance(prior, (Dist, Density, dirichlet)):
+        return prior
+    parts = prior.values() if isinstance(prior, dict) else prior
+    several = isinstance(prior, (tuple, list, dict)) and any(
+        isinstance(part, Density) for part in cast("list[object]", parts)
+    )
+    if several or isinstance(prior, Distribution):
+        raise several_densities(prior)
+    raise not_a("a distribution", prior)
+
+
+def _read(prior: Distribution[H], term: Term) -> _Factors:
+    """The term's factors, each with its model traced if it can be."""
+    factors = list(term.factors) if isinstance(term, Product) else [(term, 1.0)]
+    for i, (factor, power) in enumerate(factors):
+        if isinstance(factor, UnderModel):
+            factors[i] = (twin := copy(factor)), power
+            twin.model = traced(factor.model, example_of(prior))
+        elif type(factor) is Function:
+            factors[i] = Watched(factor.f), power
+    return factors
+
+
+def _log_at(factors: _Factors, h: object) -> float:
+    return sum(float(term.scores((h,), False)[0]) * power for term, power in factors)
+
+
+def _by_formula(prior: Distribution[H], factors: _Factors) -> Distribution[H] | None:
+    for term, power in factors:
+        if (after := conjugate_posterior(prior, term, power)) is None:
+            return None
+        prior = after
+    return prior
+
+
+def _joined(factors: _Factors) -> Term:
+    parts = [term if power == 1 else Product(term, power=power) for term, power in factors]
+    return parts[0] if len(parts) == 1 else Product(*parts)
+
+
+@np.errstate(all="ignore")
+def solved(prior: Distribution[H], term: Term) -> Updated[H]:
+    """The posterior by an integral or a sum, whose total may be zero."""
+    if not isinstance(prior, Density):
+        raise several_densities(prior)
+    solve: Callable[..., object] = integrated_posterior if prior.continuous else summed_posterior
+    try:
+        return cast("Updated[H]", solve(prior, term))
+    except Unsettled as error:
+        why = error
+    if why.failed_at is not None:  # the belief matters where the likelihood failed, so let it fail
+        whole = Product(prior.evidence, term) if isinstance(prior, Updated) else term
+        scored(prior, whole, np.array([why.failed_at]))
+    raise InvalidInput(f"{prior!r:.200} times the likelihood cannot be integrated: {why}")
