@@ -8,7 +8,7 @@ from typing import TypeAlias, cast, overload
 from returns.result import Failure, Result, Success
 
 from bayesfold.arrays.logspace import Weight, log_sum
-from bayesfold.core.density import Belief, Density, Update
+from bayesfold.core.density import MYPY, Belief, Density, Update
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.likelihood import ONE, Likelihood, term_of
@@ -182,6 +182,14 @@ def predict(model: Model[H, X]) -> Callable[[Belief[H]], Distribution[X]]:
     0.75
     """
     return partial(posterior_predictive, model)
+
+
+if not MYPY:  # pyright would take the widest form of an `Update`
+
+    @overload
+    def attempt(step: Update[H]) -> Callable[[Dist[H]], Result[Dist[H], BayesfoldError]]: ...
+    @overload
+    def attempt(step: Callable[[A], B]) -> Callable[[A], Result[B, BayesfoldError]]: ...
 
 
 def attempt(step: Callable[[A], B]) -> Callable[[A], Result[B, BayesfoldError]]:

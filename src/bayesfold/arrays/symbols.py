@@ -41,7 +41,7 @@ class Symbol(NDArrayOperatorsMixin):
         raise Opaque
 
     __bool__ = __float__ = __index__ = __round__ = __trunc__ = __len__ = __iter__ = _refuse
-    __array__ = __getattr__ = __getitem__ = __hash__ = __repr__ = _refuse
+    __array__ = __getattr__ = __getitem__ = __hash__ = _refuse
     __class__ = property(_refuse)  # so that isinstance is refused too
 
 

@@ -209,11 +209,6 @@ class Update(Protocol[T]):
     @overload
     def __call__(self, prior: Distribution[T], /) -> Distribution[T]: ...
 
-    if not MYPY:  # where only one form fits, as in `attempt`, mypy takes the first and pyright this
-
-        @overload
-        def __call__(self, prior: Dist[T], /) -> Dist[T]: ...
-
 
 class Belief(Protocol[T_co]):
     """Any distribution, to a step that only reads its outcomes, and so accepts narrower ones."""
