@@ -1,0 +1,293 @@
+"""Bayes' rule on a continuous prior: known answers, hard shapes, and bad input."""
+
+import math
+import pickle
+from functools import partial
+from math import inf
+
+import mpmath
+import numpy as np
+import pytest
+from pytest import approx  # noqa: PT013
+from scipy import stats
+
+import bayesfold as bf
+from bayesfold import likelihood, likelihoods, log_evidence, mean, posterior
+
+VAGUE = bf.normal(0, 1000)
+
+
+def sd(d):
+    return math.sqrt(bf.variance(d))
+
+
+def integrated(law):
+    """The same law, by way of the integral."""
+    return posterior(law, lambda _: 1)
+
+
+def test_a_coin_stays_a_beta():
+    belief = bf.beta(1, 1).pipe(bf.observe(bf.bernoulli, [True] * 140 + [False] * 110))
+    assert belief == bf.beta(141, 111)
+    assert belief.pipe(bf.predict(partial(bf.binomial, 10))) == bf.beta_binomial(10, 141, 111)
+
+
+def test_lives_that_go_on_add_their_time():
+    seen = (
+        likelihoods(bf.exponential, [310, 620, 850]) * bf.censored(bf.exponential, 1000, inf) ** 2
+    )
+    assert posterior(bf.gamma(2, rate=1000), seen) == bf.gamma(5, rate=4780)
+
+
+def test_a_rare_rate():
+    prior, seen = bf.lognormal(-5, 2), likelihood(lambda p: bf.poisson(1e6 * p), 1200)
+    assert mean(posterior(prior, seen)) == approx(0.00120043137, abs=1e-11)
+    assert sd(posterior(prior, seen)) == approx(3.4643635e-5, abs=1e-12)
+    assert log_evidence(prior, seen) == approx(-9.07450911, abs=1e-8)
+
+
+def test_a_narrow_peak_under_a_vague_prior():
+    seen = likelihood(lambda m: bf.student_t(5, m, 0.01), 12.3)
+    assert mean(posterior(VAGUE, seen)) == approx(12.3, abs=1e-8)
+    assert sd(posterior(VAGUE, seen)) == approx(0.01290994, abs=1e-8)
+    assert log_evidence(VAGUE, seen) == approx(-7.82676946, abs=1e-8)
+
+
+def test_two_peaks():
+    seen = likelihoods(lambda m: bf.student_t(1, m, 0.1), [-50, 50])
+    assert mean(posterior(VAGUE, seen)) == approx(0, abs=1e-7)
+    assert sd(posterior(VAGUE, seen)) == approx(49.99611, abs=1e-5)
+    assert log_evidence(VAGUE, seen) == approx(-19.792456, abs=1e-6)
+
+
+def test_two_narrow_peaks_that_no_datum_points_to():
+    seen = likelihood(lambda m: bf.normal((m - 3) ** 2, 1e-3), 2500)
+    assert posterior(VAGUE, seen).between(0, inf) == approx(1 / (1 + math.exp(3e-4)), abs=1e-8)
+
+
+def test_a_cusp_far_out_in_the_tail_outweighs_the_bulk():
+    far = bf.Likelihood.from_log_array(lambda m: stats.t.logpdf(m, 100, 30, 1e-3))
+    assert mean(posterior(bf.normal(0, 1), far)) == approx(30, abs=1e-3)
+
+
+def test_a_spike_on_a_smooth_background_is_found_at_the_datum():
+    def reading(m):
+        return bf.mixture([(1, bf.normal(m, 0.001)), (1, bf.normal(m, 1000))])
+
+    truth = (VAGUE(123) + bf.normal(0, 1000 * 2**0.5)(123)) / 2
+    assert log_evidence(VAGUE, likelihood(reading, 123)) == approx(math.log(truth), abs=1e-8)
+
+
+def test_a_likelihood_that_is_zero_but_on_windows():
+    seen = likelihoods(lambda m: bf.continuous_uniform(m - 0.01, m + 0.01), [12.3, 12.315])
+    assert bf.credible_interval(posterior(VAGUE, seen), 0.8) == approx((12.3055, 12.3095), abs=1e-8)
+    both = VAGUE.between(12, 12.2) + VAGUE.between(-500, -499.8)
+    found = log_evidence(VAGUE, lambda m: 12 < m < 12.2 or -500 < m < -499.8)
+    assert found == approx(math.log(both), abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    "law",
+    [
+        bf.beta(0.5, 0.5),
+        bf.beta(0.01, 0.02),
+        bf.gamma(0.001, rate=0.001),
+        bf.student_t(2.2, 3, 1),
+        bf.normal(1e9, 1e-3),
+        bf.lognormal(-100, 3),
+        bf.histogram([1, 2, 2, 3, 8, 8.5], 7),
+        bf.truncated(bf.normal(0, 1), 40, 50),
+        bf.truncated(bf.normal(0, 1), -inf, 0),
+        bf.mixture([(1, bf.normal(0, 10)), (1, bf.normal(500, 1e-4))]),
+        bf.from_scipy(stats.pareto(3)),
+        bf.negative_binomial(0.5, 1e-3),
+        bf.from_scipy(stats.skellam(3, 30)),
+    ],
+    ids=repr,
+)
+def test_no_evidence_leaves_any_prior_as_it_was(law):
+    same = integrated(law)
+    assert log_evidence(law, lambda _: 1) == approx(0, abs=1e-8)
+    assert mean(same) == approx(mean(law), abs=1e-8 * sd(law), rel=1e-15)
+    assert sd(same) == approx(sd(law), rel=1e-8, abs=0)
+    for q in (0.3, 0.999):
+        assert bf.quantile(same, q) == approx(bf.quantile(law, q), abs=1e-7 * sd(law), rel=1e-15)
+
+
+def test_a_moment_that_does_not_exist_is_refused():
+    with pytest.raises(bf.InvalidInput, match="has no mean"):
+        mean(integrated(bf.student_t(1, 0, 1)))
+    heavy = integrated(bf.student_t(1.2, 3, 1))
+    assert mean(heavy) == approx(3, abs=1e-7)
+    with pytest.raises(bf.InvalidInput, match="has no variance"):
+        bf.variance(heavy)
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        bf.mode,
+        bf.entropy,
+        partial(bf.hdi, mass=0.9),
+        partial(bf.quantile, q=1e-12),
+        partial(bf.quantile, q=1e-40),
+        lambda d: d.log_prob(1e4),
+        lambda d: d.log_between(300, inf),
+        lambda d: d.log_between(0, 1e-9),
+        lambda d: d.between(2, 2.000001),
+        lambda d: bf.expectation(d, math.log),
+        lambda d: bf.quantile(bf.truncated(d, 2, 3), 0.5),
+        lambda d: bf.variance(bf.on_grid(d, bf.grid(0, 20, 201))),
+        lambda d: mean(posterior(d, likelihoods(bf.poisson, [900] * 9))),
+    ],
+)
+def test_an_integrated_law_answers_as_the_named_one_does(ask):
+    law = bf.gamma(5, rate=2)
+    assert ask(integrated(law)) == approx(ask(law), rel=1e-7, abs=0)
+
+
+def test_a_mode_on_a_bound():
+    assert [bf.mode(integrated(d)) for d in (bf.exponential(1), bf.beta(2, 0.5))] == [0, 1]
+
+
+@pytest.mark.parametrize("law", [bf.beta(0.1, 3), bf.student_t(1, 0, 1), bf.poisson(1e4)])
+def test_draws_follow_the_law(law):
+    draws = np.asarray(bf.sample(integrated(law), 20_000, 0))
+    for q in (0.01, 0.3, 0.7, 0.99):
+        x = bf.quantile(law, q)
+        assert np.mean(draws <= x) == approx(law.between(-inf, x), abs=0.03 * (q - q * q) ** 0.5)
+
+
+def test_a_posterior_is_a_value():
+    seen = likelihoods(lambda r: bf.poisson(2 * r), [3, 5])
+    belief = posterior(bf.lognormal(0, 1), seen)
+    twin = pickle.loads(pickle.dumps(belief))
+    assert twin == belief == posterior(bf.lognormal(0, 1), seen) != posterior(belief, seen)
+    assert (hash(twin), twin.log_prob(1e30)) == (hash(belief), belief.log_prob(1e30))
+    assert repr(belief).startswith("<posterior from lognormal(mu=0, sigma=1): median 1.7")
+    with pytest.raises(AttributeError):
+        belief.prior = belief
+
+
+def test_evidence_multiplies_along_a_stream():
+    prior, first, second = bf.lognormal(0, 1), likelihood(bf.poisson, 3), likelihood(bf.poisson, 9)
+    in_turn = log_evidence(prior, first) + log_evidence(posterior(prior, first), second)
+    assert in_turn == approx(log_evidence(prior, first * second), abs=1e-9)
+
+
+def test_a_dirichlet_counts():
+    prior, seen = bf.dirichlet([1, 1, 1]), likelihood(lambda ps: bf.multinomial(6, ps), (1, 2, 3))
+    assert posterior(prior, seen) == bf.dirichlet([2, 3, 4])
+    assert log_evidence(prior, seen) == approx(-math.log(28))
+    ours = bf.posterior_predictive(partial(bf.multinomial, 5), posterior(prior, seen))
+    theirs = stats.dirichlet_multinomial([2, 3, 4], 5)
+    assert (ours((0, 1, 4)), ours((0, 1, 3))) == approx((theirs.pmf([0, 1, 4]), 0))
+    assert (*mean(ours), *bf.variance(ours)) == approx((*theirs.mean(), *theirs.var()))
+
+
+def swallows(p):
+    try:
+        return bf.bernoulli(0.9 if p > 0.9 else p)
+    except Exception:
+        return bf.bernoulli(p)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        swallows,
+        lambda p: bf.bernoulli(min(p, 0.9)),
+        lambda p: bf.bernoulli(np.minimum(p, 0.9)),
+        lambda p: bf.bernoulli(0.9 if isinstance(p, float) and p > 0.9 else p),
+        lambda p: bf.bernoulli(p * p if type(p) is float else p),
+        lambda p: bf.bernoulli(1 - p),
+        lambda p: bf.bernoulli(round(p, 1)),
+        lambda p: bf.bernoulli(mean(bf.bernoulli(p)) / 2),
+        lambda p: bf.bernoulli(0.3),
+    ],
+)
+def test_a_model_that_only_looks_conjugate_is_integrated(model):
+    cuts = np.linspace(0, 1, 21).tolist()
+    truth = mpmath.fp.quad(lambda p: model(float(p))(True), cuts)
+    assert math.exp(log_evidence(bf.beta(1, 1), likelihood(model, True))) == approx(truth, rel=1e-8)
+
+
+def test_an_exposure_keeps_a_gamma_and_a_spread_that_varies_leaves_a_normal():
+    prior = bf.gamma(2, rate=1)
+    assert posterior(prior, likelihood(lambda r: bf.poisson(r * 3), 4)) == bf.gamma(6, rate=4)
+    assert posterior(prior, likelihood(lambda r: bf.exponential(3 * r), 4)) == bf.gamma(3, rate=13)
+    assert type(posterior(prior, likelihood(lambda r: bf.poisson(r * r), 4))) is not bf.gamma
+    varying = likelihood(lambda m: bf.normal(m, 1 + m * m), 1)
+    assert type(posterior(bf.normal(0, 1), varying)) is not bf.normal
+
+
+@pytest.mark.parametrize("exp", [math.exp, np.exp])
+def test_an_overflow_where_the_belief_is_faint_does_no_harm(exp):
+    def density(m):
+        return VAGUE(m) * bf.exponential(math.exp(m))(3)
+
+    truth = math.log(mpmath.fp.quad(density, [-40, -10, -3, 0, 5]))
+    seen = likelihood(lambda m: bf.exponential(exp(m)), 3)
+    assert log_evidence(VAGUE, seen) == approx(truth, abs=1e-8)
+
+
+def test_a_refusal_at_a_remote_probe_does_no_harm():
+    assert mean(posterior(bf.normal(0.5, 0.01), likelihood(bf.bernoulli, True))) == approx(0.5002)
+
+
+@pytest.mark.parametrize(
+    ("prior", "lik", "error", "words"),
+    [
+        (
+            bf.normal(0.5, 0.1),
+            likelihoods(bf.bernoulli, [0, 1] * 999),
+            bf.InvalidDistribution,
+            "trunc",
+        ),
+        (
+            bf.normal(0.5, 0.01),
+            likelihoods(bf.bernoulli, [1] * 10**5),
+            bf.InvalidDistribution,
+            "p of",
+        ),
+        (bf.poisson(3), likelihood(bf.exponential, 1), bf.InvalidDistribution, "rate of"),
+        (bf.beta(1, 1), likelihood(bf.bernoulli, 2), bf.ImpossibleEvidence, "observation 2"),
+        (bf.lognormal(0, 1), likelihood(bf.poisson, -1), bf.ImpossibleEvidence, "observation -1"),
+        (bf.poisson(1), likelihood(bf.poisson, -1), bf.ImpossibleEvidence, "observation -1"),
+        (bf.beta(1, 1), lambda p: 1 / p, bf.InvalidInput, "infinite"),
+        (bf.normal(0, 1), lambda m: math.exp(-((m - 100) ** 2)), bf.InvalidInput, "from_log"),
+        (VAGUE, bf.Likelihood.from_log(lambda m: -1e12 - m * m), bf.InvalidInput, "rounding"),
+        (VAGUE, lambda m: 1 / (m < 500), ZeroDivisionError, "division"),
+        (VAGUE, lambda m: 1 / (1 + math.exp(-m)) + 1, OverflowError, "range"),
+        ((VAGUE, VAGUE), lambda h: 1, bf.WrongType, "story.*approximately"),
+        (bf.dirichlet([1, 1]), lambda ps: ps[0], bf.WrongType, "story.*approximately"),
+        (bf.each(bf.normal, [0, 0], 1), lambda h: 1, bf.WrongType, "story.*approximately"),
+        (bf.multivariate_normal([0], [[1]]), lambda h: 1, bf.WrongType, "story.*approximately"),
+        (bf.mixture([(1, bf.certainly(0.5)), (1, bf.poisson(1))]), abs, bf.WrongType, "whole"),
+    ],
+)
+def test_bad_input_names_its_cause(prior, lik, error, words):
+    with pytest.raises(error, match=words):
+        posterior(prior, lik)
+
+
+def test_a_product_of_densities_points_to_stories():
+    with pytest.raises(bf.WrongType, match="story.*approximately"):
+        bf.product(VAGUE, VAGUE)
+
+
+def test_impossible_data_have_no_evidence():
+    for prior in (bf.gamma(1, rate=1), bf.lognormal(0, 1)):
+        assert log_evidence(prior, likelihood(bf.poisson, 0.5)) == -inf
+
+
+def test_a_count_far_beyond_its_prior():
+    belief = posterior(bf.poisson(3), likelihood(lambda n: bf.binomial(n, 0.5), 500))
+    assert (mean(belief), bf.mode(belief), belief(499)) == (approx(501.5), 501, 0)
+    assert belief.log_between(600, inf) == approx(bf.poisson(1.5).log_between(100, inf))
+
+
+def test_a_count_is_given_to_the_model_as_an_int():
+    seen = likelihoods(lambda n: bf.uniform(range(1, n + 1)), [30, 60])
+    weights = {n: 0.9**n / n**2 for n in range(60, 900)}
+    assert mean(posterior(bf.geometric(0.1), seen)) == approx(mean(bf.weighted(weights)), rel=1e-9)
