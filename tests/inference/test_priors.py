@@ -291,3 +291,11 @@ def test_a_count_is_given_to_the_model_as_an_int():
     seen = likelihoods(lambda n: bf.uniform(range(1, n + 1)), [30, 60])
     weights = {n: 0.9**n / n**2 for n in range(60, 900)}
     assert mean(posterior(bf.geometric(0.1), seen)) == approx(mean(bf.weighted(weights)), rel=1e-9)
+
+
+@pytest.mark.parametrize("wide", [1, 500], ids=["a wider peak", "a background"])
+def test_a_narrow_peak_that_another_hides_from_afar(wide):
+    both = bf.mixture([(1, bf.normal(212.3, wide**0.6 / 100)), (1, bf.normal(-170, wide))])
+    truth = sum(bf.normal(0, math.hypot(1000, d.sd))(d.mean) for d in both.components) / 2
+    found = log_evidence(VAGUE, bf.Likelihood.from_log_array(both.log_probs))
+    assert found == approx(math.log(truth), abs=1e-8)

@@ -72,16 +72,16 @@ class Pieces(NamedTuple):
 
     def cut(self, cuts: dict[int, list[float]], f: Factors) -> Pieces:
         """With these pieces cut at these points. A point past either end adds a piece."""
-        new, kept = [], np.ones(len(self.spans), bool)
-        for i, points in cuts.items():
+        new: list[tuple[float, ...]] = []
+        order = list(range(size := len(self.spans)))
+        for i in sorted(cuts, reverse=True):
             low, high, anchor = self.spans[i, :NEAR].tolist()
-            new += [_span(a, b, anchor) for a, b in pairwise(sorted({low, high, *points}))]
-            kept[i] = False
-        spans = np.concatenate([self.spans, new])
-        nodes = np.concatenate([self.nodes, _sampled(spans[len(kept) :], f)], axis=1)
-        order = spans[:, LOW].argsort(kind="stable")
-        order = order[np.append(kept, [True] * len(new))[order]]
-        return Pieces(self.bounds, spans[order], nodes[:, order])
+            parts = [_span(a, b, anchor) for a, b in pairwise(sorted({low, high, *cuts[i]}))]
+            order[i : i + 1] = range(size + len(new), size + len(new) + len(parts))
+            new += parts
+        added, at = np.array(new), np.array(order)
+        nodes = np.concatenate([self.nodes, _sampled(added, f)], axis=1).take(at, axis=1)
+        return Pieces(self.bounds, np.concatenate([self.spans, added]).take(at, axis=0), nodes)
 
     def having(self, *factors: Reals) -> Pieces:
         """With other factors at the same nodes."""

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from math import exp, expm1, inf, log, sqrt
+from math import exp, expm1, inf, isnan, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -65,10 +65,22 @@ def integral(
         if not max(end.doubt for end in found.beyond) < 0.01:
             raise Divergent("the total seems to be infinite")
         raise Unsettled("the density changes faster than floats can follow")
-    if np.isnan(failed := pieces.nodes[2:].sum(axis=0)).any():
+    if isnan(pieces.nodes[2:].max()):
+        failed = pieces.nodes[2:].sum(axis=0)
         reach = np.log(np.abs(pieces.nodes[0] - pieces.spans[:, column.ANCHOR, None]))
         require_faint_beside(pieces.nodes[0], failed + reach - found.log_total)
     return found
+
+
+def zoomed(pieces: Pieces, f: Factors) -> Pieces:
+    """The first look, cut around its highest point if that is plainly narrow, to save a round."""
+    logs = np.fmax(pieces.nodes[1:].sum(axis=0), -inf)
+    tops = logs.max(axis=1).tolist()
+    floor, cuts = max(tops) - 26, {}
+    for i, top in enumerate(tops):
+        if top > floor + 6 and np.count_nonzero(logs[i] > floor) < 20:
+            cuts[i] = _cut_points(pieces.spans[i], logs[i], int(logs[i].argmax()))
+    return pieces.cut(cuts, f) if cuts else pieces
 
 
 def require_faint_beside(xs: Reals, log_shares: Reals) -> None:
@@ -136,10 +148,7 @@ def _assessed(pieces: Pieces, rarest: float) -> tuple[Integral, dict[int, list[f
                     targets.setdefault(j, k)
     cuts, doubt = {}, 0.0
     for i, node in targets.items():
-        low, high, _, near, arm, rate, flip, *_, blur = spans[i].tolist()
-        places = _cut_places(logs[i].tolist(), node) if blur < 2e-3 else []
-        points = (near + arm * expm1((s - flip) * rate) for s in places if 0 < s < 1)
-        if inside := [x for x in points if low < x < high]:
+        if inside := _cut_points(spans[i], logs[i], node):
             cuts[i] = inside
         else:
             doubt += errors[i] * scales[i]
@@ -187,6 +196,14 @@ def _further(pieces: Pieces, side: int) -> float | None:
     further = anchor + (end - anchor) * (1e-24 if anchor == bound else 1e24)
     further = (min if side else max)(further, farthest(bound, outwards))
     return further if outwards * further > outwards * end else None
+
+
+def _cut_points(span: Reals, logs: Reals, node: int) -> list[float]:
+    """Where to cut a piece; nowhere, if it is only a few hundred floats wide."""
+    low, high, _, near, arm, rate, flip, *_, blur = span.tolist()
+    places = _cut_places(logs.tolist(), node) if blur < 2e-3 else []
+    points = (near + arm * expm1((s - flip) * rate) for s in places if 0 < s < 1)
+    return [x for x in points if low < x < high]
 
 
 def _cut_places(logs: list[float], node: int) -> list[float]:

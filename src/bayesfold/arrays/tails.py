@@ -40,17 +40,22 @@ class Tail:
 
     def point_at(self, masses: Floating) -> Reals:
         """The inverse, by Newton's method between two nodes."""
-        sums = self.curves[0].ravel()
+        sums, heights = self.curves.reshape(2, -1)
         at = sums[1:-1].searchsorted(masses)
         which, node = divmod(at, len(NODES))
         low, high = NODES[node], NODES[node + (node < len(NODES) - 1)]
         curves = self.curves[:, which]
-        places = low + (high - low) * (masses - sums[at]) / (sums[at + 1] - sums[at] + 1e-300)
+        share = (masses - sums[at]) / (sums[at + 1] - sums[at] + 1e-300)
+        left, right = heights[at] ** 2, heights[at + 1] ** 2  # the first guess takes them as a line
+        height = abs(left + (right - left) * share) ** 0.5
+        places = low + (high - low) * share * (heights[at] + heights[at + 1]) / (
+            heights[at] + height + 1e-300
+        )
         for _ in range(12):
-            reached, heights = between_nodes(curves, places)
-            steps = (masses - reached) / (abs(heights) + 1e-300)
+            found = between_nodes(curves, places)
+            steps = (masses - found[0]) / (abs(found[1]) + 1e-300)
             places = np.minimum(np.maximum(places + steps, low), high)
-            if not np.count_nonzero(abs(steps) > 1e-6):
+            if not np.count_nonzero(abs(steps) > 3e-6):
                 break
         points = points_of(self.spans[which].T, 1 - places if self.upper else places)
         if not np.count_nonzero(outside := masses < self.beyond.mass):

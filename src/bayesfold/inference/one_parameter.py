@@ -20,6 +20,7 @@ from bayesfold.arrays.refining import (
     Divergent,
     Integral,
     integral,
+    zoomed,
 )
 from bayesfold.arrays.search import least_among
 from bayesfold.arrays.tails import Tail
@@ -27,7 +28,7 @@ from bayesfold.core.density import Density
 from bayesfold.core.terms import Product, Term
 from bayesfold.families.family import Family
 from bayesfold.families.truncated import Truncated
-from bayesfold.inference.probing import hints, probed_where, scored
+from bayesfold.inference.probing import hints, is_of_families, probed_where, scored
 from bayesfold.inference.updated import Updated
 
 # Tails down to the first come from the integral itself, and to the second from a closer one.
@@ -160,7 +161,7 @@ def integrated_posterior(belief: Density[float], term: Term) -> Integrated:
         return logs, earlier, probed_where(logs + earlier, prior, term, xs)
 
     if before is None:
-        pieces = Pieces.across(prior.bounds, landmarks(prior), factors)
+        pieces = zoomed(Pieces.across(prior.bounds, landmarks(prior), factors), factors)
     else:
         xs, logs, earlier = before.kept
         latest = probed_where(logs + earlier, prior, term, xs)
@@ -178,24 +179,29 @@ def integrated_posterior(belief: Density[float], term: Term) -> Integrated:
 
 def landmarks(law: Density[float]) -> list[float]:
     """`breaks`, or a few quantiles of a law that is known to be smooth."""
+    levels = [1e-9, 0.02, 0.5, 0.98, 1 - 1e-9]
     while isinstance(law, Truncated):
-        law = law.law
+        law, levels = law.law, [1e-9, 0.02, 0.45, 0.55, 0.98, 1 - 1e-9]  # most are cut in half
     if isinstance(law, Family) and law.built_in:
-        return [law.find_quantile(q) for q in (1e-9, 0.02, 0.5, 0.98, 1 - 1e-9)]
+        return list(map(law.find_quantile, levels))
     return law.breaks()
 
 
 def _sweep(found: Integral, term: Term) -> Reals:
-    """Many points across the belief, if the term is zero on most of it and may have windows."""
+    """Many points across the old belief, if the term may hide a peak between the nodes."""
     xs, log_steps, prior, earlier, latest = found.pieces.nodes
-    if found.log_total > -inf and (term.checks_hypotheses or latest.min() > -inf):
+    if found.log_total > -inf and is_of_families(term, xs.item(found.heights.argmax())):
         return np.empty(0)
     logs = np.fmax(log_steps + prior + earlier, -inf)
     masses = np.exp(logs - logs.max()) * RULE
-    if masses[latest > -inf].sum() > masses.sum() / 2:
+    masses /= masses.sum()
+    sharp = masses[latest > np.fmax.reduce(latest, axis=None) - 30].sum() < 0.5
+    if not sharp and earlier.any():  # so that a stream does not sweep at every step
         return np.empty(0)
-    sums = (masses / masses.sum() + 0.2 * (logs > -inf) / xs.size).cumsum()
-    levels = np.linspace(0, sums[-1], 2**14 if term.checks_hypotheses else 2**17)
+    sums = (masses + 0.2 * (logs > -inf) / xs.size).cumsum()
+    # A window has no slopes that lead to it. A function costs less to call than a model.
+    size = 2**14 if masses[latest == -inf].sum() > 0.5 else 2**9
+    levels = np.linspace(0, sums[-1], 8 * size if sharp and not term.checks_hypotheses else size)
     return np.asarray(np.interp(levels, sums, xs.ravel()))
 
 
@@ -219,7 +225,7 @@ def _spot_checked(
         return found
     cuts: dict[int, list[float]] = {}
     # Of a long run of missed spots in a sweep, the ends are enough.
-    inner = np.append(False, missed[:-1]) & np.append(missed[1:], False) & (len(spots) > 1000)
+    inner = np.append(False, missed[:-1]) & np.append(missed[1:], False) & (len(spots) > 500)
     for x in spots[missed & ~inner].tolist():
         cuts.setdefault(int(pieces.locate(np.array(x))[0]), []).append(x)
     return integral(pieces.cut(cuts, factors), factors)

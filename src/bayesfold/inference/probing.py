@@ -9,8 +9,11 @@ import numpy as np
 from bayesfold.arrays.lazy import Numbers
 from bayesfold.arrays.logspace import Reals, Weight
 from bayesfold.core.density import Density
+from bayesfold.core.dist import Dist
 from bayesfold.core.terms import Function, Product, Term
 from bayesfold.errors import InvalidDistribution, InvalidInput
+from bayesfold.families.each import Each
+from bayesfold.families.family import Family
 from bayesfold.families.heavy_tailed import student_t
 from bayesfold.inference.observed import Observed, UnderModel
 from bayesfold.inference.traced import Traced
@@ -19,7 +22,7 @@ from bayesfold.typevars import T
 # How a family refuses a parameter that has overflowed, or underflowed.
 _OUT_OF_FLOATS = re.compile(r"must be a .*, not (-?inf|0\.0|[\d.]+e-3\d\d)$")
 _REFUSED = re.compile(r" must be a |\) needs ")
-_HINTS = 128
+_HINTS = 128  # of more data than this, a quarter as many stand for all
 
 
 class Underflow(InvalidInput):
@@ -94,7 +97,18 @@ def hints(term: Term) -> Reals:
     if not found:
         return np.empty(0)
     xs = np.sort(np.concatenate(found))
-    return np.union1d(xs[:: len(xs) // _HINTS + 1], xs[0] / 2 + xs[-1] / 2)
+    return np.union1d(
+        xs[:: 1 if len(xs) <= _HINTS else 4 * len(xs) // _HINTS], xs[0] / 2 + xs[-1] / 2
+    )
+
+
+def is_of_families(term: Term, hypothesis: float) -> bool:
+    """Whether it comes only from models that give a family, whose formula is taken to be tame."""
+    return all(
+        isinstance(part, UnderModel)
+        and (type(part.model) is Traced or isinstance(part.model(hypothesis), (Family, Dist, Each)))
+        for part in _parts(term)
+    )
 
 
 def _parts(term: Term) -> list[Term]:
