@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesfold.arrays.lazy import Numbers, to_array
 from bayesfold.arrays.logspace import Array, Reals, log_sum, log_times
-from bayesfold.arrays.pieces import Pieces, Unsettled
+from bayesfold.arrays.pieces import Pieces
 from bayesfold.arrays.refining import integral
 from bayesfold.core.density import Density
 from bayesfold.core.draws import sample
@@ -19,6 +19,8 @@ from bayesfold.data.labels import abridged
 from bayesfold.data.observations import as_measurements
 from bayesfold.errors import InvalidInput
 from bayesfold.typevars import T
+
+_UNDERFLOW = -700  # below this logarithm, the formulas for tails lose their digits
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,27 +61,30 @@ class Largest(Density[T]):
 
     @np.errstate(all="ignore")
     def log_chances(self) -> Reals:
-        """For continuous laws: that each draws the largest, the integral of f / F times every F."""
-
-        def all_below(xs: Reals) -> Reals:
-            return shared.recalled(shared.nodes[-1], xs, self.find_log_cdf)
+        """For continuous laws: that each draws the largest. Below 1e-290 a chance is zero."""
 
         def whole(xs: Reals) -> tuple[Reals, Reals]:
-            hazards = np.array([_log_hazard(law, xs) for law in self.laws])
-            return log_sum(hazards), self.find_log_cdf(xs)
+            return self.log_probs(xs), np.zeros(len(xs))
 
         def log_chance(law: Density[T]) -> float:
-            pieces = shared.having(_log_hazard(law, shared.nodes[0].ravel()), shared.nodes[-1])
-            try:
-                return integral(pieces, lambda xs: (_log_hazard(law, xs), all_below(xs))).log_total
-            except Unsettled:  # its rivals' tails underflow; if it matters, the sum will show
-                return -inf
+            def against_rivals(xs: Reals, all_below: Reals) -> tuple[Reals, Reals]:
+                own = law.log_tail(xs, False)
+                rivals = np.where(own > _UNDERFLOW, all_below - own, -inf)
+                return law.log_probs(xs), np.maximum(rivals, _UNDERFLOW)
 
+            def factors(xs: Reals) -> tuple[Reals, Reals]:
+                return against_rivals(xs, shared.recalled(below, xs, self.find_log_cdf))
+
+            first = against_rivals(shared.nodes[0].ravel(), below.ravel())
+            return integral(shared.having(*first), factors).log_total
+
+        # Every law is asked once for the points that all the integrals start from.
         shared = integral(Pieces.across(self.bounds, self._breaks, whole), whole).pieces
+        below = self.find_log_cdf(shared.nodes[0])
         logs = np.array(list(map(log_chance, self.laws)))
         if not abs(log_sum(logs)) < 1e-7:
             raise InvalidInput(f"floats are too coarse to tell apart the draws of {self!r}")
-        return logs
+        return np.where(logs > _UNDERFLOW + 32, logs, -inf)
 
     def __repr__(self) -> str:
         return f"maximum({abridged(self.laws, 4, repr)})"
@@ -100,11 +105,6 @@ class Largest(Density[T]):
             if x - kept[-1] >= gap / 2:
                 kept.append(x)
         return sorted({*kept, self.bounds[1]})
-
-
-def _log_hazard(law: Density[T], xs: Reals) -> Reals:
-    below = law.log_tail(xs, False)
-    return np.where(below > -inf, law.log_probs(xs) - below, -inf)
 
 
 def _sums_before(rows: Reals) -> Reals:
