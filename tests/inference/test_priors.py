@@ -114,6 +114,18 @@ def test_no_evidence_leaves_any_prior_as_it_was(law):
         assert bf.quantile(same, q) == approx(bf.quantile(law, q), abs=1e-7 * sd(law), rel=1e-15)
 
 
+@pytest.mark.parametrize(
+    "law", [bf.gamma(0.002, rate=1), bf.beta(3, 0.03), bf.student_t(0.1, 0, 1)]
+)
+def test_both_tails_count_the_mass_that_lies_past_the_last_piece(law):
+    same = integrated(law)
+    for q in (0.01, 0.3, 0.55, 0.7, 0.9, 0.999):
+        x = bf.quantile(law, q)
+        assert bf.quantile(same, q) == approx(x, rel=1e-6, abs=1e-300)
+        assert same.between(-inf, x) == approx(law.between(-inf, x), abs=1e-8)
+        assert same.between(x, inf) == approx(law.between(x, inf), abs=1e-8)
+
+
 def test_a_moment_that_does_not_exist_is_refused():
     with pytest.raises(bf.InvalidInput, match="has no mean"):
         mean(integrated(bf.student_t(1, 0, 1)))

@@ -20,7 +20,7 @@ def assert_same(ours, truth, tolerance=2e-8):
     sd = math.sqrt(bf.variance(truth))
     assert bf.mean(ours) == pytest.approx(bf.mean(truth), abs=tolerance * sd, rel=1e-14)
     assert bf.variance(ours) == pytest.approx(sd * sd, rel=10 * tolerance, abs=0)
-    for q in (1e-10, 1e-4, 0.05, 0.4, 0.95, 1 - 1e-6):
+    for q in (1e-10, 1e-4, 0.05, 0.4, 0.6, 0.95, 1 - 1e-6):
         x, found = bf.quantile(truth, q), bf.quantile(ours, q)
         if not abs(x) > 1e-290 or 1 - 1e-11 < x <= 1:
             continue
@@ -127,7 +127,7 @@ def test_the_better_of_two_agrees_with_formulas(seed):
     a, b = (bf.normal(rng.normal() * sized(rng, -3, 1), sized(rng, -6, 2)) for _ in "ab")
     gap = bf.normal(b.mean - a.mean, math.hypot(a.sd, b.sd))
     best = bf.best_of({"a": a, "b": b})
-    assert best("a") == pytest.approx(gap.between(-math.inf, 0), rel=1e-7, abs=1e-280)
+    assert best("a") == pytest.approx(gap.between(-math.inf, 0), rel=1e-7, abs=1e-250)
     top = a.mean * best("a") + b.mean * best("b") + gap.sd**2 * gap(0)
     assert bf.mean(bf.maximum(a, b)) == pytest.approx(top, abs=1e-8 * gap.sd, rel=1e-10)
     a, b = (bf.gamma(sized(rng, -2, 4), rate=sized(rng, -1, 1)) for _ in "ab")

@@ -47,7 +47,9 @@ class Pieces(NamedTuple):
         first, last = farthest(low, -1), farthest(high, 1)
         if first >= last:
             raise Unsettled("the range is too narrow for floats")
-        cuts = sorted({x for x in marks if first < x < last}) or [min(max(1, first), last)]
+        # The outermost pieces must be long enough to show how a tail falls.
+        least, most = farthest(low, -1, 1e4), farthest(high, 1, 1e4)
+        cuts = sorted({x for x in marks if least < x < most}) or [min(max(1, first), last)]
         typical = cuts[(len(cuts) - 1) // 2]
         # No node should land on a round number, where a formula may divide by zero.
         if high - low < inf:
@@ -113,11 +115,11 @@ class Unsettled(InvalidInput):
     failed_at: float | None = None  # a point at which a factor could not be worked out
 
 
-def farthest(bound: float, outwards: int) -> float:
+def farthest(bound: float, outwards: int, margin: float = 1) -> float:
     """How near a bound the pieces may go: floats are too coarse beyond, or squares overflow."""
     if abs(bound) == inf:
         return outwards * 1e140
-    return bound - outwards * max(1024 * ulp(bound), NEAREST_ZERO)
+    return bound - outwards * margin * max(1024 * ulp(bound), NEAREST_ZERO)
 
 
 def points_of(spans: Reals, places: Reals, origin: float = 0) -> Reals:

@@ -1,5 +1,7 @@
 """The running sum of a settled `Integral` from one side, and its inverse."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.polynomial import chebyshev
 
@@ -7,7 +9,7 @@ from bayesfold.arrays import pieces as column
 from bayesfold.arrays.logspace import Floating, Reals
 from bayesfold.arrays.pieces import SERIES, between_nodes, points_of
 from bayesfold.arrays.quadrature import NODES
-from bayesfold.arrays.refining import Integral
+from bayesfold.arrays.refining import Beyond, Integral
 
 # Heights, times this, are the integrals from the start of their piece up to each node.
 _RUNNING = SERIES @ chebyshev.chebval(
@@ -19,24 +21,26 @@ class Tail:
     """The mass below each point, or above it. Use it with NumPy's warnings off."""
 
     def __init__(self, found: Integral, upper: bool) -> None:
-        self.pieces, self.beyond, self.upper = found.pieces, found.beyond[upper], upper
+        self.pieces, self.beyond, self.upper = found.pieces, found.beyond, upper
         # The upper tail is the lower one of the mirror image.
         heights = found.heights[::-1, ::-1] if upper else found.heights
         self.spans = found.pieces.spans[::-1] if upper else found.pieces.spans
         sums = heights @ _RUNNING
         sums[1:] += sums[:-1, -1:].cumsum(axis=0)
-        sums += self.beyond.mass
+        sums += self.beyond[upper].mass
         self.curves = np.array([sums, heights])
 
     def mass_at(self, xs: Reals) -> Reals:
-        """The tail at each point. It is 1 past the far end."""
+        """The tail at each point."""
         which, places = self.pieces.locate(xs)
         if self.upper:
             which, places = -1 - which, 1 - places
-        end, anchor = self.spans[0, [int(self.upper), column.ANCHOR]]
-        outside = self.beyond.mass * ((xs - anchor) / (end - anchor)) ** self.beyond.power
-        inside = between_nodes(self.curves[0, which], places.clip(0, 1))
-        return np.where(xs > end if self.upper else xs < end, np.fmax(outside, 0), inside)
+        masses = between_nodes(self.curves[0, which], places.clip(0, 1))
+        for side, end, anchor, (mass, power, _) in self._ends():
+            past = np.fmax(mass * ((xs - anchor) / (end - anchor)) ** power, 0)
+            outside = xs > end if side else xs < end
+            masses = np.where(outside, past if side == self.upper else 1 - past, masses)
+        return masses
 
     def point_at(self, masses: Floating) -> Reals:
         """The inverse, by Newton's method between two nodes."""
@@ -58,8 +62,15 @@ class Tail:
             if not np.count_nonzero(abs(steps) > 3e-6):
                 break
         points = points_of(self.spans[which].T, 1 - places if self.upper else places)
-        if not np.count_nonzero(outside := masses < self.beyond.mass):
-            return points
-        end, anchor = self.spans[0, [int(self.upper), column.ANCHOR]]
-        ratios = np.divide(masses, self.beyond.mass) ** (1 / self.beyond.power)
-        return np.where(outside, anchor + (end - anchor) * ratios, points)
+        if np.count_nonzero((masses < sums[0]) | (masses > sums[-1])):
+            for side, end, anchor, (mass, power, _) in self._ends():
+                ratios = np.divide(masses if side == self.upper else 1 - masses, mass)
+                points = np.where(
+                    ratios < 1, anchor + (end - anchor) * ratios ** (1 / power), points
+                )
+        return points
+
+    def _ends(self) -> Iterator[tuple[int, float, float, Beyond]]:
+        """On each side: where the pieces end, their anchor, and what lies past them."""
+        for side, span in enumerate(self.pieces.spans[[0, -1]]):
+            yield side, span[side], span[column.ANCHOR], self.beyond[side]

@@ -111,9 +111,16 @@ class Integrated(Updated[float]):
         gaps = points_of(pieces.spans.T[:, :, None], NODES, centre) ** power
         terms = gaps * self.found.heights
         sums, size = terms @ RULE_AND_ERRORS, (np.abs(terms) @ RULE).sum()
-        ends = abs(terms.item(0)) + abs(terms.item(-1))
-        if np.abs(sums[:, 1:]).sum() + ends < 30 * TOLERANCE * size:
-            return float(sums[:, 0].sum())
+        total, doubt = float(sums[:, 0].sum()), float(np.abs(sums[:, 1:]).sum())
+        for side, bound, beyond in zip((0, -1), self.bounds, self.found.beyond):
+            if abs(bound) < inf:  # what lies past the last piece is all but on the bound
+                part = beyond.mass * (bound - centre) ** power
+                total, size = total + part, size + abs(part)
+                doubt += abs(part - beyond.mass * gaps.item(side))
+            else:
+                doubt += abs(terms.item(side))
+        if doubt < 30 * TOLERANCE * size:
+            return total
         # The tails count for more here than they did in the total, so follow them again.
         unit = max(abs(self.point_at(q) - centre) for q in (0.1, 0.9)) or 1e-300
 
