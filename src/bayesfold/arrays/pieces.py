@@ -104,7 +104,7 @@ class Pieces(NamedTuple):
     def recalled(self, values: Reals, xs: Reals, exact: Callable[[Reals], Reals]) -> Reals:
         """A costly function with these values at the nodes: interpolated wherever that is safe."""
         found, errors = self.interpolated(values, xs)
-        if (unsafe := ~(errors < 1e-10 + 4e-15 * np.abs(found)) | np.isinf(found)).any():
+        if (unsafe := ~(errors < 1e-10 + 4e-14 * np.abs(found)) | np.isinf(found)).any():
             found[unsafe] = exact(xs[unsafe])
         return found
 
