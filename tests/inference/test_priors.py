@@ -311,3 +311,33 @@ def test_a_narrow_peak_that_another_hides_from_afar(wide):
     truth = sum(bf.normal(0, math.hypot(1000, d.sd))(d.mean) for d in both.components) / 2
     found = log_evidence(VAGUE, bf.Likelihood.from_log_array(both.log_probs))
     assert found == approx(math.log(truth), abs=1e-8)
+
+
+@pytest.mark.parametrize("place", np.linspace(15, 25, 12).tolist())
+def test_a_cusp_is_climbed_however_low_it_looks(place):
+    seen = likelihood(lambda m: bf.student_t(12, 2 * m, 1e-11), 2 * place)
+    truth = bf.normal(0, 1).log_prob(place) - math.log(2)
+    assert log_evidence(bf.normal(0, 1), seen) > truth - 1e-6
+
+
+def test_a_prior_that_barely_leaves_the_range_is_still_refused():
+    with pytest.raises(bf.InvalidDistribution, match="reaches"):
+        posterior(bf.normal(0.5, 0.05), likelihoods(bf.bernoulli, [0, 1] * 999))
+
+
+def test_a_power_counts_the_data_so_many_times():
+    seen = likelihood(bf.exponential, 3) ** 2.5
+    assert posterior(bf.gamma(1, rate=1), seen) == bf.gamma(3.5, rate=8.5)
+
+
+def test_two_narrow_peaks_among_a_million_counts():
+    seen = likelihood(lambda n: bf.normal(np.abs(n - 700_001), 0.5), 312_345)
+    below = posterior(bf.geometric(1e-6), seen).between(0, 700_001)
+    assert below == approx(1 / (1 + (1 - 1e-6) ** 624_690), rel=1e-8)
+
+
+def test_the_variance_of_a_count_follows_its_heavy_tail():
+    belief = posterior(
+        bf.from_scipy(stats.zipf(2)), bf.Likelihood.from_log_array(lambda n: -2 * np.log(n))
+    )
+    assert bf.variance(belief) == approx(stats.zipf(4).var(), rel=1e-7)

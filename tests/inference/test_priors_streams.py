@@ -62,7 +62,7 @@ def test_a_loop_variable_is_read_at_once_or_its_change_is_noticed():
     slope = sum(x**3 for x in (1, 2, -1, 80, -200)) / sum(x**2 for x in (1, 2, -1, 80, -200))
     assert bf.mean(run(np.sinh)) == pytest.approx(10 * math.asinh(slope), rel=1e-6)
     with pytest.raises(bf.InvalidInput, match="bind the loop's variable"):
-        run(math.sinh)
+        run(math.sinh).log_prob(1e12)  # which is past all that it keeps
 
 
 def test_beliefs_are_drawn_over_time():
@@ -72,3 +72,22 @@ def test_beliefs_are_drawn_over_time():
     assert list(line.get_ydata()) == [bf.quantile(d, 0.5) for d in steps]
     xs, heights = plot.update(steps[0], steps[-1]).lines[1].get_data()
     assert np.trapezoid(heights, xs) == pytest.approx(1, abs=0.01)
+
+
+def test_a_kink_at_each_observation_does_not_send_a_stream_back_over_its_past():
+    scored = []
+
+    class laplace(bf.Continuous):
+        centre: bf.Real
+
+        def log_probs(self, xs):
+            scored.append(np.broadcast(xs, self.centre).size)
+            return -np.abs(xs - self.centre) - math.log(2)
+
+        def draw(self, n, rng):
+            return rng.laplace(self.centre, 1, n)
+
+    *_, last = bf.beliefs(bf.normal(0, 10), laplace, xs := bf.sample(laplace(0), 200, 0))
+    assert sum(scored) < 200 * 5000
+    batch = bf.posterior(bf.normal(0, 10), bf.likelihoods(laplace, xs))
+    assert bf.mean(last) == pytest.approx(bf.mean(batch), abs=1e-9)

@@ -1,7 +1,7 @@
 """Cutting `Pieces` until their integral is known, each peak climbed and each tail followed."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import exp, expm1, inf, isnan, log, sqrt
 from typing import NamedTuple
 
@@ -103,7 +103,8 @@ def hidden_peaks(logs: Reals, scores: Reals, leap: float = 50) -> tuple[Codes, R
     drops = rises[before] - rises[before + 1]
     sharp = drops > 0.5 + 1e-14 * np.abs(both[before + 1])
     tops = (before[sharp] + 1) % len(logs)
-    return tops, logs[tops] + leap * drops[sharp]
+    around = logs.take([tops - 1, tops, tops + 1], mode="clip")  # the prior may be steep there
+    return tops, around.max(axis=0) + leap * drops[sharp]
 
 
 def _assessed(pieces: Pieces, rarest: float) -> tuple[Integral, dict[int, list[float]], float]:
@@ -137,15 +138,9 @@ def _assessed(pieces: Pieces, rarest: float) -> tuple[Integral, dict[int, list[f
     rough = (errors * scales > allowed).nonzero()[0].tolist()
     targets = {i: int(logs[i].argmax()) for i in rough}
     log_total = top + log(total * share)
-    leap = 50 if len(spans) < _WARY else 1
-    # The last node of a piece is the first of the next.
-    peaks, heights = hidden_peaks(densities[:, :-1].ravel(), scores[:, :-1].ravel(), leap)
-    for at, height in zip(peaks.tolist(), heights.tolist()):
-        i, node = divmod(at, len(NODES) - 1)
-        if height + log_steps[i, node] > log_total + faint:
-            for j, k in [(i, node)] if node else [(i, 0), (i - 1, len(NODES) - 1)]:
-                if errors[j] > 1e-3 * sizes[j]:
-                    targets.setdefault(j, k)
+    for i, node in _suspects(densities, scores, (log_total + faint) - log_steps):
+        if errors[i] > 1e-3 * sizes[i] or np.abs(scores[i] @ SERIES[:, -3:]).sum() > 0.01:
+            targets.setdefault(i, node)
     cuts, doubt = {}, 0.0
     for i, node in targets.items():
         if inside := _cut_points(spans[i], logs[i], node):
@@ -159,6 +154,16 @@ def _assessed(pieces: Pieces, rarest: float) -> tuple[Integral, dict[int, list[f
             else:
                 cuts.setdefault(side % len(spans), []).append(further)
     return Integral(pieces, log_total, shapes * scales[:, None], masses, (first, last)), cuts, doubt
+
+
+def _suspects(densities: Reals, scores: Reals, floors: Reals) -> Iterator[tuple[int, int]]:
+    """The piece and the node of each peak that may really rise above the floor."""
+    leap, gaps = 50 if len(scores) < _WARY else 1, len(NODES) - 1
+    peaks, heights = hidden_peaks(densities[:, :-1].ravel(), scores[:, :-1].ravel(), leap)
+    for at, height in zip(peaks.tolist(), heights.tolist()):
+        i, node = divmod(at, gaps)
+        if height > floors[i, node]:  # the first node of a piece is the last of the one before
+            yield from [(i, node)] if node else [(i, 0), (i - 1, gaps)]
 
 
 def _unrounded(spans: Reals, xs: Reals, densities: Reals, logs: Reals) -> Reals:
