@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import count, islice
 from operator import attrgetter
@@ -10,11 +10,18 @@ from typing import Generic, TypeVar, cast, overload
 
 from bayesfold.core.display import html_table
 from bayesfold.core.dist import Dist
+from bayesfold.core.distribution import Distribution
 from bayesfold.data.labels import abridged, label, shortened
-from bayesfold.errors import InvalidInput, UnknownName, nearest, not_a
+from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest, not_a
+from bayesfold.network.building import assembled
+from bayesfold.network.counts import Counts, table_from
+from bayesfold.network.defining import rv
+from bayesfold.network.engine.solve import Factor
 from bayesfold.network.graph import Graph, require_distinct_names
 from bayesfold.network.nodes import Node, Variable, ancestry, require_variable
+from bayesfold.network.noisy_ors import gated
 from bayesfold.network.pickling import Record, flattened, restored
+from bayesfold.network.redefining import redefined
 from bayesfold.network.variables import RV
 from bayesfold.typevars import S, T
 
@@ -30,7 +37,8 @@ class Network(Mapping[str, RV[S]]):
     <RV rain: False, True>
     """
 
-    def __init__(self, variables: Mapping[str, Variable]) -> None:
+    def __init__(self, variables: Mapping[str, Variable], counts: Counts | None = None) -> None:
+        self._counts = counts
         self._variables = cast("dict[str, RV[S]]", dict(variables))
         self._names = {x.node: name for name, x in variables.items()}
         # Parents first, which is how the engine numbers them.
@@ -57,14 +65,35 @@ class Network(Mapping[str, RV[S]]):
         """Networks are equal if their names, states and tables are."""
         if not isinstance(other, Network):
             return NotImplemented
-        alike = (_definition(self, name) == _definition(other, name) for name in self)
-        return set(self) == set(other) and all(alike)
+        return set(self) == set(other) and all(_alike(self, other, name) for name in self)
 
     def __hash__(self) -> int:
         return hash(frozenset(self))
 
+    def __add__(self, other: Network[S]) -> Network[S]:
+        """The fit to both sets of rows, for networks that were fitted on complete data.
+
+        >>> from bayesfold.network import fit_network
+        >>> a, b = (fit_network({"x": []}, {"x": xs}, 0).model for xs in ([0], [1, 1, 1]))
+        >>> (a + b)["x"].model
+        weighted({0: 0.25, 1: 0.75})
+        """
+        if not isinstance(other, Network):
+            raise WrongType(f"a network adds only to another, not to {other!r:.60}")
+        if self._counts is None or other._counts is None:
+            raise InvalidInput(
+                "networks add only as fit_network gives them from complete data; one that was "
+                "defined, read, replaced or fitted over gaps or latent variables has no counts"
+            )
+        both = self._counts + other._counts
+        factors = {name: Factor(table_from(n, both.smoothing)) for name, n in both.cells.items()}
+        return Network(assembled(both.parents, both.states, factors), both)
+
+    def __radd__(self, zero: int) -> Network[S]:
+        return self if zero == 0 else NotImplemented  # so that `sum` works
+
     def __reduce__(self) -> tuple[object, ...]:
-        return _unpickled, (list(self), *flattened(list(self.values())))
+        return _unpickled, (list(self), *flattened(list(self.values())), self._counts)
 
     def __repr__(self) -> str:
         lines = [*map(self._described, islice(self, 12)), *(["..."] if len(self) > 12 else [])]
@@ -76,6 +105,38 @@ class Network(Mapping[str, RV[S]]):
             for name, x in self.items()
         ]
         return html_table(["variable", "states", "parents"], rows, caption="a network")
+
+    def replace(
+        self, x: str | Variable, model: Dist[T] | Callable[..., Dist[T]] | RV[T]
+    ) -> Network[S | T]:
+        """A new network in which `x` has this model of its parents. A `Dist` cuts it off from them.
+
+        The model may also be a `noisy_or` of other members. `x` and its descendants are new
+        variables, so take them from the new network by name.
+
+        >>> from bayesfold import bernoulli
+        >>> from bayesfold.network import query, rv
+        >>> rain = rv(bernoulli(0.25), name="rain")
+        >>> lawn = network(rv(lambda r: bernoulli(0.5 * r), rain, name="wet"))
+        >>> query(lawn.replace(rain, bernoulli(0.5))["wet"])(True)
+        0.25
+        """
+        old = self[self._names[self.node(x)]]
+        made: Variable
+        if isinstance(model, Variable) and model.node.gate:
+            for parent in model.parents:
+                self.node(parent)  # which must be a member
+            if old in ancestry(model.parents):
+                raise InvalidInput(f"{old!r} would be its own ancestor, which makes a cycle")
+            made = gated(model.parents, model.node.gate.strengths, model.node.gate.leak, old.name)
+        else:
+            parents = () if isinstance(model, Distribution) else old.parents
+            made = cast("Callable[..., Variable]", rv)(model, *parents, name=old.name)
+        new = redefined({old: made}, self._variables.values(), keep_states=True)
+        # A wide map that has become narrow is no longer looked through, so it must be a member.
+        shown = [z for y, z in new.items() if not (self.holds(y) or z.node.is_view)]
+        members = {name: new.get(y, y) for name, y in self._variables.items()}
+        return Network(members | dict(zip(_spare_names(self), shown)))
 
     @property
     def nodes(self) -> Sequence[Node]:
@@ -131,8 +192,7 @@ def network(*variables: Variable) -> Network[object]:
         x for x in ancestry(listed) if not x.node.is_view or x.name is not None or x in listed
     ]
     require_distinct_names([x.node for x in members])
-    taken = {x.name for x in members}
-    spare = (name for n in count(1) if (name := f"v{n}") not in taken)
+    spare = _spare_names({x.name for x in members})
     return Network({next(spare) if x.name is None else x.name: x for x in members})
 
 
@@ -224,8 +284,10 @@ class Worlds(_ByVariable[S, Sequence[S]]):
         return self._get(key)
 
 
-def _unpickled(names: list[str], records: list[Record], tokens: list[int]) -> Network[object]:
-    return Network(dict(zip(names, restored(records, tokens))))
+def _unpickled(
+    names: list[str], records: list[Record], tokens: list[int], counts: Counts | None
+) -> Network[object]:
+    return Network(dict(zip(names, restored(records, tokens))), counts)
 
 
 def _by_position(
@@ -236,8 +298,20 @@ def _by_position(
     return kind(net, dict(zip(map(net.node, net), results)).__getitem__)
 
 
-def _definition(net: Network[S], name: str) -> list[object]:
-    node = net.node(name)
-    arrays = [node.state_codes()] if node.table is None else node.table
-    numbers = [array.tobytes() for array in arrays if array is not None]
-    return [tuple(node.states), net.parent_names(name), *numbers]
+def _alike(ours: Network[S], theirs: Network[T], name: str) -> bool:
+    x, y = ours.node(name), theirs.node(name)
+    if (tuple(x.states), ours.parent_names(name)) != (tuple(y.states), theirs.parent_names(name)):
+        return False
+    as_table = bool(x.table or y.table)  # a noisy-OR equals the table that a file holds for it
+    return _numbers(x, as_table) == _numbers(y, as_table)
+
+
+def _numbers(x: Node, as_table: bool) -> list[object]:
+    if x.gate and not as_table:
+        return [x.gate.leak, *((places, chances.tobytes()) for places, chances in x.gate.links)]
+    arrays = x.factor() if x.table or x.gate else [x.state_codes()]
+    return [array.tobytes() for array in arrays if array is not None]
+
+
+def _spare_names(taken: Container[str | None]) -> Iterator[str]:
+    return (name for n in count(1) if (name := f"v{n}") not in taken)

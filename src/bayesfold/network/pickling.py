@@ -12,6 +12,7 @@ from uuid import uuid4
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from bayesfold.arrays.logspace import Codes
+from bayesfold.network.engine.gates import Gate
 from bayesfold.network.engine.solve import Factor
 from bayesfold.network.nodes import Variable, ancestry
 from bayesfold.network.variables import RV, Cross, crossed
@@ -24,7 +25,7 @@ class Record(NamedTuple):
     name: str | None
     parents: list[int]  # their tokens
     states: Sequence[object]
-    table: Factor | Codes | None
+    table: Factor | Gate | Codes | None
     is_cross: bool
 
 
@@ -57,11 +58,8 @@ def restored(records: list[Record], tokens: list[int]) -> list[Variable]:
 def _record(x: Variable) -> Record:
     if x not in _RECORDS:
         token, parents, node = uuid4().int, [_RECORDS[p].token for p in x.parents], x.node
-        table = node.table or node.codes
-        _ALIVE[token], _RECORDS[x] = (
-            x,
-            Record(token, x.name, parents, node.states, table, x.is_cross),
-        )
+        _ALIVE[token] = x
+        _RECORDS[x] = Record(token, x.name, parents, node.states, node.rule, x.is_cross)
     return _RECORDS[x]
 
 
