@@ -341,3 +341,14 @@ def test_the_variance_of_a_count_follows_its_heavy_tail():
         bf.from_scipy(stats.zipf(2)), bf.Likelihood.from_log_array(lambda n: -2 * np.log(n))
     )
     assert bf.variance(belief) == approx(stats.zipf(4).var(), rel=1e-7)
+
+
+def test_a_story_draws_from_a_posterior():
+    belief = posterior(bf.lognormal(0, 1), likelihoods(bf.poisson, [3, 5]))
+
+    def story(draw):
+        draw.observe(bf.poisson(rate := draw(belief)), 7)
+        return rate
+
+    truth = posterior(belief, likelihood(bf.poisson, 7))
+    assert mean(bf.approximately(story, rng=0).dist) == approx(mean(truth), abs=0.15 * sd(truth))

@@ -20,11 +20,11 @@ from bayesfold.errors import InvalidInput
 # The logarithms of its factors at some points: a prior first. NaN is a failure to work one out.
 Factors: TypeAlias = Callable[[Reals], Sequence[Reals]]
 
-_ANGLES = np.linspace(np.pi, 0, len(NODES))
+ANGLES = np.linspace(np.pi, 0, len(NODES))
 _HALVED = np.array([0.5, *[1.0] * (len(NODES) - 2), 0.5])
 _BARYCENTRIC = _HALVED * (-1) ** np.arange(len(NODES))
 # Values at the nodes, times this, are the coefficients of their Chebyshev series.
-SERIES = np.cos(np.outer(_ANGLES, range(len(NODES)))) * np.outer(_HALVED, _HALVED) / 16
+SERIES = np.cos(np.outer(ANGLES, range(len(NODES)))) * np.outer(_HALVED, _HALVED) / 16
 # How far the first look goes, on the prior's own scale. Farther out, users' formulas lose digits.
 _NEAR, _FAR = 1e-13, 1e9
 

@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from bayesfold.arrays import pieces as column
 from bayesfold.arrays.logspace import Floating, Reals
-from bayesfold.arrays.pieces import SERIES, between_nodes, points_of
+from bayesfold.arrays.pieces import ANGLES, SERIES, between_nodes, points_of
 from bayesfold.arrays.quadrature import NODES
 from bayesfold.arrays.refining import Beyond, Integral
 
+# The integral of the Chebyshev polynomial T(k) is T(k + 1) / (2k + 2) - T(k - 1) / (2k - 2).
+_ORDERS = np.arange(-1, len(NODES) + 1)[:, None]
+_HALVES = np.cos(_ORDERS * ANGLES) / (4 * _ORDERS + (_ORDERS == 0))
 # Heights, times this, are the integrals from the start of their piece up to each node.
-_RUNNING = SERIES @ chebyshev.chebval(
-    2 * NODES - 1, chebyshev.chebint(np.eye(len(NODES)), lbnd=-1, scl=0.5)
-)
+_RUNNING = SERIES @ (_HALVES[2:] - _HALVES[:-2])
+_RUNNING -= _RUNNING[:, :1]
 
 
 class Tail:

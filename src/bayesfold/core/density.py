@@ -202,6 +202,11 @@ class Density(Numeric[T], abstract=True):
 class Update(Protocol[T]):
     """What `observe` gives: a step from a belief to another of the same kind."""
 
+    if MYPY:  # a member besides its call, or the plugin for `flow` would want a plain function
+
+        @property
+        def keywords(self) -> object: ...
+
     @overload
     def __call__(self, prior: Dist[T], /) -> Dist[T]: ...
     @overload

@@ -109,6 +109,9 @@ class dirichlet_multinomial(Multivariate[tuple[int, ...]]):
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         return rng.multinomial(self.n, rng.dirichlet(self.alphas, n))
 
+    def in_parts(self, draw: Callable[[Distribution[float]], float]) -> tuple[int, ...]:
+        return multinomial(self.n, dirichlet(self.alphas).in_parts(draw)).in_parts(draw)
+
     def find_mean(self) -> Reals:
         return self.n * dirichlet(self.alphas).find_mean()
 

@@ -136,8 +136,8 @@ class Integrated(Updated[float]):
             return nan
         gaps = points_of(found.pieces.spans.T[:, :, None], NODES, centre)
         shares = (gaps / np.hypot(gaps, unit)) ** power
-        beyond = found.beyond[0].mass * shares.item(0) + found.beyond[1].mass * shares.item(-1)
-        average = float((shares * found.heights @ RULE).sum()) + beyond
+        past = found.beyond[0].mass * shares.item(0) + found.beyond[1].mass * shares.item(-1)
+        average = float((shares * found.heights @ RULE).sum()) + past
         return average * exp_of(found.log_total - self.log_total)
 
     def _tail(self, upper: bool, mass: float) -> Tail:
