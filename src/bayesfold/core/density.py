@@ -199,13 +199,8 @@ class Density(Numeric[T], abstract=True):
         return counts, self.log_probs(counts)
 
 
-class Update(Protocol[T]):
+class _Step(Protocol[T]):
     """What `observe` gives: a step from a belief to another of the same kind."""
-
-    if MYPY:  # a member besides its call, or the plugin for `flow` would want a plain function
-
-        @property
-        def keywords(self) -> object: ...
 
     @overload
     def __call__(self, prior: Dist[T], /) -> Dist[T]: ...
@@ -213,6 +208,20 @@ class Update(Protocol[T]):
     def __call__(self, prior: Density[T], /) -> Density[T]: ...
     @overload
     def __call__(self, prior: Distribution[T], /) -> Distribution[T]: ...
+
+
+if MYPY:
+
+    class Update(_Step[T], Protocol[T]):
+        """With a member besides its call, or the plugin for `flow` would want a plain function."""
+
+        @property
+        def keywords(self) -> object: ...
+
+else:
+
+    class Update(_Step[T], Protocol[T]):
+        """With none, or pyright would not work out T from where the step is used."""
 
 
 class Belief(Protocol[T_co]):
