@@ -1,0 +1,95 @@
+"""Searching a table with no gaps: exactly if it is small, and otherwise by kicks and repairs."""
+
+from collections.abc import Iterator
+from math import log
+
+import numpy as np
+
+from bayesfold.learning.fit import MAX_STEPS, Fit, Step, ascent, run_to_end
+from bayesfold.network.structure import orders
+from bayesfold.network.structure.exact import best_graph, is_small
+from bayesfold.network.structure.orders import FAMILY, KEY, NO_ROOM, NOW, SEARCH, Data, Families
+from bayesfold.network.structure.problem import Graph, Problem
+
+_SAMPLE = 6000  # with more rows than this, kicks grow dear, so most are made on a part of them
+_TURNS = 2  # arcs turned round by one kick
+_TOLERANCE = 0.2  # the search ends when a round of kicks gains less than this for each variable
+_STORE_BYTES = 400_000_000
+
+
+def climb(problem: Problem, start: Graph, rng: np.random.Generator) -> Fit[Graph]:
+    """The best graph found. Each step is a round of kicks."""
+    if is_small(problem):
+        return run_to_end(ascent(lambda g: Step(g.score, None), best_graph(problem), None), 0)
+    variables, rows = problem.codes.shape
+    if rows > 2 * _SAMPLE:
+        some = np.sort(rng.choice(rows, max(_SAMPLE, rows // 4), replace=False))
+        start = climb(problem._replace(codes=problem.codes.take(some, axis=1)), start, rng).model
+    kicks = (120 + 3 * variables) * min(1, _SAMPLE / rows) ** 1.5
+    rounds = _rounds(problem, Graph(start.order, start.arcs), int(kicks) + 1, rng)
+
+    def step(graph: Graph) -> Step[Graph]:
+        gaining = graph.gain > _TOLERANCE * variables
+        return Step(graph.score, next(rounds) if gaining else None)
+
+    return run_to_end(ascent(step, next(rounds), None), MAX_STEPS)
+
+
+def _rounds(
+    problem: Problem, graph: Graph, kicks: int, rng: np.random.Generator
+) -> Iterator[Graph]:
+    """The graph after each round, for ever. The store of families starts afresh when half full."""
+    (data, unit), size = _packed(problem, graph), len(graph.order)
+    work = 200 * (size + kicks) * (data.across.size + 20 * size)
+    while True:
+        known, stale = _families(problem, graph, rng), np.ones(size, bool)
+        graphs = np.array([[graph.order, np.argsort(graph.order), np.arange(size) + 1]] * 3)
+        SEARCH.run(work, data, known, graphs, stale, np.zeros((1, 1), np.intp))  # a repair alone
+        while True:
+            dice = rng.integers(2**62, size=(kicks, 1 + _TURNS))
+            score = float(SEARCH.run(work, data, known, graphs, stale, dice) / unit)
+            order, arcs = graphs[NOW, orders.ORDER].copy(), known.parents[graphs[NOW, FAMILY]]
+            yield (graph := Graph(order, arcs, score, score - graph.score))
+            if 2 * known.facts[NO_ROOM, KEY] > len(known.facts):
+                break
+
+
+def _packed(problem: Problem, start: Graph) -> tuple[Data, float]:
+    """The kernel's form of the table, and what a score of 1 is there."""
+    (variables, rows), sizes = problem.codes.shape, problem.sizes
+    starts, words = np.append(0, np.cumsum(sizes)), -(-rows // 64)
+    packed = np.zeros((starts[-1], 8 * words), np.uint8)
+    for column, first, size in zip(problem.codes, starts, sizes.tolist()):
+        for state in range(size):
+            packed[first + state, : -(-rows // 8)] = np.packbits(column == state)
+    bits, owners = packed.view(np.int64), np.repeat(np.arange(variables), sizes - 1)
+    # A table of more than four cells a row costs more than it could gain.
+    entries = max(4 * rows, int((np.where(start.arcs, sizes, 1).prod(axis=1) * sizes).max()))
+    unit, counts = 2**60 / (variables * entries * log(entries)), np.arange(rows + 1)
+    data = Data(
+        bits=bits,
+        across=np.delete(bits, starts[1:] - 1, axis=0).T.copy(),
+        starts=starts,
+        owners=owners.astype(np.uint32),
+        n_log_n=(unit * counts * np.log(np.maximum(counts, 1))).astype(np.int64),
+        penalty=int(unit * problem.penalty),
+        words=np.zeros((3, words + orders.BLOCK), np.int64),
+        tallies=np.zeros((4, starts[-1]), np.int64),
+        table=np.zeros(entries, np.int64),
+    )
+    return data, unit
+
+
+def _families(problem: Problem, graph: Graph, rng: np.random.Generator) -> Families:
+    """A store that holds the graph's own families, numbered from 1."""
+    size = len(graph.order)
+    room = min(1000 * size, _STORE_BYTES // (5 * size))
+    facts, parents = np.zeros((room, 3), np.int64), np.zeros((room, size), bool)
+    own_keys, keys = rng.integers(2**63, size=(2, size))
+    facts[1 : size + 1] = np.column_stack(
+        [np.arange(size), own_keys, np.full(size, orders.UNSCORED)]
+    )
+    facts[NO_ROOM, KEY], parents[1 : size + 1] = size + 1, graph.arcs
+    gains, slots = np.zeros((room, size), np.float32), np.zeros(2 * room, np.intp)
+    rules = problem.required, problem.free, problem.max_parents
+    return Families(facts, parents, gains, slots, keys, np.zeros(size, np.intp), *rules)
