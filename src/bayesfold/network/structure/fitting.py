@@ -1,0 +1,115 @@
+"""Learning a graph from a table: the arguments are read and checked here."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from math import prod
+
+import numpy as np
+
+from bayesfold.arrays.frozen import Frozen
+from bayesfold.arrays.logspace import Codes
+from bayesfold.core.draws import Rng, as_generator
+from bayesfold.data.tables import TableLike, read_table
+from bayesfold.errors import (
+    InvalidInput,
+    TooLarge,
+    UnknownName,
+    WrongType,
+    nearest,
+    whole_number,
+    within_limit,
+)
+from bayesfold.learning.fit import Fit
+from bayesfold.network.building import parents_first
+from bayesfold.network.fitting import fit_network, read_states
+from bayesfold.network.structure.climbing import climb
+from bayesfold.network.structure.gaps import climb_with_gaps
+from bayesfold.network.structure.problem import Flags, Graph, Problem
+
+_MOST_COLUMNS = 2_000
+_MOST_STATES = 20_000
+_MOST_BITS = 2_000_000_000  # states by rows; the search holds them twice, in 500 MB
+_MOST_REQUIRED = 100_000  # entries in a table that required arcs make
+_EM_TOLERANCE = 1e-10
+
+
+def fit_structure(
+    table: TableLike,
+    *,
+    max_parents: int | None = None,
+    required: Iterable[tuple[str, str]] = (),
+    forbidden: Iterable[tuple[str, str]] = (),
+    rng: Rng = 0,
+) -> Fit[Mapping[str, tuple[str, ...]]]:
+    """The graph that best explains the data, as the parents that `fit_network` takes.
+
+    The score is the log-likelihood less ln(rows)/2 for each free parameter. Arcs are
+    `(parent, child)`. Rows with gaps are used, and taken to be missing at random.
+
+    >>> days = {"rain": [0, 0, 1, 1] * 9, "hose": [0, 1, 0, 1] * 9, "wet": [0, 1, 1, 1] * 9}
+    >>> fit_structure(days).model
+    {'rain': (), 'hose': (), 'wet': ('rain', 'hose')}
+    """
+    columns, source = read_table(table), as_generator(rng)
+    names, cells = list(columns), {name: column.cells for name, column in columns.items()}
+    if not names:
+        raise InvalidInput("the table has no columns")
+    within_limit("the search", len(names), "columns", _MOST_COLUMNS, "Choose among them first.")
+    most = len(names) if max_parents is None else whole_number("max_parents", max_parents)
+    needed, barred = _arcs("required", required, names), _arcs("forbidden", forbidden, names)
+    for child, parent in np.argwhere(needed & barred):
+        raise InvalidInput(f"the arc {names[parent], names[child]} is both required and forbidden")
+    shuffled = source.permutation(len(names))  # so that the columns' order favours no graph
+    first = parents_first(_parents(names, needed, shuffled))
+    states, codes = read_states(names, cells)
+    sizes = np.array([len(states[name]) for name in names])
+    _require_within_limits(names, sizes, needed, most, columns.rows)
+    free = ~(needed | barred | np.eye(len(names), dtype=bool)) & np.outer(sizes > 1, sizes > 1)
+    problem = Problem(codes, sizes, needed, free, min(most, len(names)))
+    start, gaps = Graph(np.array([names.index(name) for name in first]), needed), codes.min() < 0
+    fit = (climb_with_gaps if gaps else climb)(problem, start, source)
+    parents, score = _parents(names, fit.model.arcs, np.arange(len(names))), fit.score
+    if gaps:
+        try:
+            score = fit_network(parents, cells, smoothing=0, tolerance=_EM_TOLERANCE).score
+        except TooLarge:
+            raise TooLarge(
+                "the graph found is too dense to score with so many gaps; lower max_parents="
+            ) from None
+        score -= problem.penalty * float(np.where(fit.model.arcs, sizes, 1).prod(1) @ (sizes - 1))
+    return Fit(parents, score, fit.steps, fit.converged)
+
+
+def _parents(names: list[str], arcs: Flags, order: Codes) -> Mapping[str, tuple[str, ...]]:
+    return Frozen({names[v]: tuple(names[u] for u in np.flatnonzero(arcs[v])) for v in order})
+
+
+def _arcs(kind: str, pairs: Iterable[tuple[str, str]], names: list[str]) -> Flags:
+    """`[child, parent]`."""
+    arcs, number = np.zeros((len(names),) * 2, bool), {name: v for v, name in enumerate(names)}
+    for pair in pairs if isinstance(pairs, Iterable) else [pairs]:
+        ends = pair if isinstance(pair, (tuple, list)) else ()
+        if len(ends) != 2 or not all(isinstance(name, Hashable) for name in ends):
+            raise WrongType(f"{kind}= takes a list of (parent, child) pairs; got {pair!r:.60}")
+        for name in pair:
+            if name not in number:
+                raise UnknownName(f"{kind}= names no column {name!r}; {nearest(name, names)}")
+        arcs[number[pair[1]], number[pair[0]]] = True
+    return arcs
+
+
+def _require_within_limits(
+    names: list[str], sizes: Codes, needed: Flags, most: int, rows: int
+) -> None:
+    advice = f"Column {names[sizes.argmax()]!r} has most; merge rare values, or use fewer rows."
+    most_states = min(_MOST_STATES, _MOST_BITS // rows)
+    within_limit(f"a search of {rows:,} rows", sizes.sum(), "states in all", most_states, advice)
+    for child in np.flatnonzero(needed.any(axis=1)):
+        name, widths = names[child], sizes[needed[child]].tolist()
+        if len(widths) > most:
+            raise InvalidInput(
+                f"{name!r} has {len(widths)} required parents, and max_parents is {most}"
+            )
+        entries = prod(widths) * int(sizes[child])
+        within_limit(
+            f"the table of {name!r}", entries, "entries", _MOST_REQUIRED, "Require fewer parents."
+        )
