@@ -384,6 +384,7 @@ def test_one_row_gives_no_arcs(columns):
 
 
 MANY = {f"x{v}": [0, 1] for v in range(18)}
+HOLES = {"code": pd.Categorical([0] + [None] * 6000, range(10_000))}
 CODES = {"code": pd.Categorical(range(20_001))}
 
 
@@ -412,6 +413,7 @@ CODES = {"code": pd.Categorical(range(20_001))}
         (DAYS, {"rng": 0.5}, bf.InvalidInput, "rng"),
         ({f"x{v}": [0] for v in range(2001)}, {}, bf.TooLarge, "2,001 columns"),
         (CODES, {}, bf.TooLarge, "20,001 states.*'code'"),
+        (HOLES, {}, bf.TooLarge, "filling the gaps.*'code'"),
         (MANY, {"required": [(x, "x0") for x in list(MANY)[1:]]}, bf.TooLarge, "table of 'x0'"),
     ],
 )

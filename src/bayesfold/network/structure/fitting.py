@@ -29,6 +29,7 @@ _MOST_COLUMNS = 2_000
 _MOST_STATES = 20_000
 _MOST_BITS = 2_000_000_000  # states by rows; the search holds them twice, in 500 MB
 _MOST_REQUIRED = 100_000  # entries in a table that required arcs make
+_MOST_DRAWN = 50_000_000  # gaps by their columns' states
 _EM_TOLERANCE = 1e-10
 
 
@@ -62,9 +63,9 @@ def fit_structure(
     first = parents_first(_parents(names, needed, shuffled))
     states, codes = read_states(names, cells)
     sizes = np.array([len(states[name]) for name in names])
-    _require_within_limits(names, sizes, needed, most, columns.rows)
     free = ~(needed | barred | np.eye(len(names), dtype=bool)) & np.outer(sizes > 1, sizes > 1)
     problem = Problem(codes, sizes, needed, free, min(most, len(names)))
+    _require_within_limits(names, problem)
     start, gaps = Graph(np.array([names.index(name) for name in first]), needed), codes.min() < 0
     fit = (climb_with_gaps if gaps else climb)(problem, start, source)
     parents, score = _parents(names, fit.model.arcs, np.arange(len(names))), fit.score
@@ -97,12 +98,13 @@ def _arcs(kind: str, pairs: Iterable[tuple[str, str]], names: list[str]) -> Flag
     return arcs
 
 
-def _require_within_limits(
-    names: list[str], sizes: Codes, needed: Flags, most: int, rows: int
-) -> None:
-    advice = f"Column {names[sizes.argmax()]!r} has most; merge rare values, or use fewer rows."
-    most_states = min(_MOST_STATES, _MOST_BITS // rows)
-    within_limit(f"a search of {rows:,} rows", sizes.sum(), "states in all", most_states, advice)
+def _require_within_limits(names: list[str], problem: Problem) -> None:
+    codes, sizes, needed, _, most, _ = problem
+    advice = f"Column {names[sizes.argmax()]!r} has most states; merge some, or use fewer rows."
+    most_states = min(_MOST_STATES, _MOST_BITS // codes.shape[1])
+    within_limit("a search of these rows", sizes.sum(), "states in all", most_states, advice)
+    drawn = sum(size * np.count_nonzero(column < 0) for size, column in zip(sizes, codes))
+    within_limit("filling the gaps", drawn, "probabilities", _MOST_DRAWN, advice)
     for child in np.flatnonzero(needed.any(axis=1)):
         name, widths = names[child], sizes[needed[child]].tolist()
         if len(widths) > most:
