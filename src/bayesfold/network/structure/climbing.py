@@ -13,6 +13,7 @@ from bayesfold.network.structure.problem import Graph, Problem
 
 _SAMPLE = 6000  # with more rows than this, kicks grow dear, so most are made on a part of them
 _TURNS = 2  # arcs turned round by one kick
+_AIMED = 4  # kicks at each end of a new arc
 _TOLERANCE = 0.2  # the search ends when a round of kicks gains less than this for each variable
 _STORE_BYTES = 400_000_000
 
@@ -25,7 +26,7 @@ def climb(problem: Problem, start: Graph, rng: np.random.Generator) -> Fit[Graph
     if rows > 2 * _SAMPLE:
         some = np.sort(rng.choice(rows, max(_SAMPLE, rows // 4), replace=False))
         start = climb(problem._replace(codes=problem.codes.take(some, axis=1)), start, rng).model
-    kicks = (120 + 3 * variables) * min(1, _SAMPLE / rows) ** 1.5
+    kicks = (120 + variables) * min(1, _SAMPLE / rows) ** 1.5
     rounds = _rounds(problem, Graph(start.order, start.arcs), int(kicks) + 1, rng)
 
     def step(graph: Graph) -> Step[Graph]:
@@ -45,8 +46,12 @@ def _rounds(
         known, stale = _families(problem, graph, rng), np.ones(size, bool)
         graphs = np.array([[graph.order, np.argsort(graph.order), np.arange(size) + 1]] * 3)
         SEARCH.run(work, data, known, graphs, stale, np.zeros((1, 1), np.intp))  # a repair alone
+        # An arc that is new may have been squeezed in the wrong way round, so its ends get more.
+        new = np.argwhere(known.parents[graphs[NOW, FAMILY]] & ~(graph.arcs | graph.arcs.T))
+        aims = np.tile(np.unique(new), _AIMED)
         while True:
-            dice = rng.integers(2**62, size=(kicks, 1 + _TURNS))
+            dice = rng.integers(2**62, size=(len(aims) + kicks, 1 + _TURNS))
+            dice[: len(aims), 0], aims = aims, aims[:0]
             score = float(SEARCH.run(work, data, known, graphs, stale, dice) / unit)
             order, arcs = graphs[NOW, orders.ORDER].copy(), known.parents[graphs[NOW, FAMILY]]
             yield (graph := Graph(order, arcs, score, score - graph.score))
@@ -59,7 +64,9 @@ def _packed(problem: Problem, start: Graph) -> tuple[Data, float]:
     (variables, rows), sizes = problem.codes.shape, problem.sizes
     starts, words = np.append(0, np.cumsum(sizes)), -(-rows // 64)
     packed = np.zeros((starts[-1], 8 * words), np.uint8)
-    for column, first, size in zip(problem.codes, starts, sizes.tolist()):
+    alike = np.lexsort(problem.codes[:24].astype(np.uint8))  # so that a cell fills fewer words
+    for codes, first, size in zip(problem.codes, starts, sizes.tolist()):
+        column = codes.take(alike)
         for state in range(size):
             packed[first + state, : -(-rows // 8)] = np.packbits(column == state)
     bits, owners = packed.view(np.int64), np.repeat(np.arange(variables), sizes - 1)
