@@ -300,8 +300,8 @@ def test_mostly_empty_columns_attract_no_arcs():
 def test_a_weak_arc_to_a_mostly_empty_column_is_found():
     for rng in map(np.random.default_rng, range(8)):
         cells = rng.permutation([[0, 0]] * 120 + [[1, 1]] * 120 + [[0, 1], [1, 0]] * 80)
-        a = np.append(cells[:, 0], rng.integers(2, size=1600))
-        table = {"a": a, "b": np.append(cells[:, 1], [np.nan] * 1600)}
+        a = np.append(cells[:, 0], rng.integers(2, size=3600))
+        table = {"a": a, "b": np.append(cells[:, 1], [np.nan] * 3600)}
         assert links_of(fit_structure(table).model) == {"ab"}
 
 
