@@ -11,6 +11,7 @@ nav:
   - families.md
   - networks.md
   - network_data.md
+  - structure.md
   - learning.md
   - sequences.md
   - pictures.md

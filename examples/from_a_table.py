@@ -7,7 +7,16 @@ import polars as pl
 
 from bayesfold import Dist, bernoulli, expectation, mutual_information
 from bayesfold.learning import to_frame
-from bayesfold.network import cross, fit_network, log_prob_rows, network, query, rv, simulate
+from bayesfold.network import (
+    cross,
+    fit_network,
+    fit_structure,
+    log_prob_rows,
+    network,
+    query,
+    rv,
+    simulate,
+)
 
 UTILITY: Mapping[str, Mapping[object, float]] = {
     "repair": {True: -200, False: -200},
@@ -35,7 +44,7 @@ if __name__ == "__main__":
     records = service_records(6000)
     train, held_out = records.head(5000), records.tail(1000)
 
-    parents = {"worn": ["old"], "noisy": ["worn"], "hot": ["worn"], "grit": ["worn"]}
+    parents = fit_structure(train, required=[("old", "worn")]).model  # age comes before wear
     net = fit_network(parents, train).model
     print(net)
 

@@ -244,7 +244,7 @@ def _require_no_measurements(name: str, values: Sequence[object], cells: int) ->
         if float in kinds and kinds.count(float) + kinds.count(int) > 0.8 * len(kinds):
             raise InvalidInput(
                 f"column {name!r} holds measurements ({len(values):,} distinct numbers); cut them "
-                "into bins, as pandas.cut does, or use a categorical dtype if each is a state"
+                "into bins, as pandas.qcut does, or use a categorical dtype if each is a state"
             )
 
 

@@ -12,6 +12,7 @@ from bayesfold.network.queries import MostProbable, log_prob, most_probable, pos
 from bayesfold.network.rows import log_prob_rows, query_rows
 from bayesfold.network.separation import d_separated
 from bayesfold.network.simulation import estimate, simulate
+from bayesfold.network.structure.fitting import fit_structure
 from bayesfold.network.variables import RV
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "estimate",
     "fit_network",
     "fit_network_steps",
+    "fit_structure",
     "log_prob",
     "log_prob_rows",
     "most_probable",
