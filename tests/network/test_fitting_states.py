@@ -116,3 +116,22 @@ def test_the_sum_of_fits_is_the_fit_to_all_the_rows(options):
 def test_bad_input_names_its_cause(call, error, says):
     with pytest.raises(error, match=says):
         call()
+
+
+def test_one_label_does_not_merge_the_other_latent_states():
+    kind = bn.rv(bf.uniform(range(3)), name="kind")
+    signs = [
+        bn.rv(lambda k, i=i: bf.bernoulli(0.9 if k == i % 3 else 0.1), kind, name=f"s{i}")
+        for i in range(6)
+    ]
+    table = dict(bn.simulate(bn.network(*signs), 1500, rng=0))
+    labels, parents = table.pop("kind"), {x.name: ["kind"] for x in signs}
+    unlabelled = bn.fit_network(parents, table, states={"kind": range(3)})
+    table["kind"] = [labels[0], *[None] * 1499]
+    assert bn.fit_network(parents, table, states={"kind": range(3)}).score > unlabelled.score - 5
+
+
+def test_a_misspelt_column_is_no_latent_variable():
+    table = {"rian": [True, False], "wet": [True, False]}
+    with pytest.raises(bf.UnknownName, match="but has 'rian'"):
+        bn.fit_network({"wet": ["rain"]}, table, states={"rain": [False, True]})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from itertools import islice
 from math import prod
 
@@ -142,7 +143,12 @@ def _prepared(
             for family, rows in zip(families, start)
         ]
 
-    if (latent := codes.max(axis=1) < 0).any():
+    # A few labels tell their own states apart, but not the others.
+    unseen = [
+        len(states[name]) - np.count_nonzero(np.bincount(row + 1)[1:])
+        for name, row in zip(names, codes)
+    ]
+    if (latent := ((codes < 0).mean(axis=1) > 0.5) & (np.array(unseen) > 1)).any():
         starts: Iterable[list[Reals]] = iter(shaken, None)
         for count, steps in _ROUNDS:
             tried = [run_to_end(ascent(step, x, tolerance), steps) for x in islice(starts, count)]
@@ -224,9 +230,15 @@ def read_states(
     if not given.rows:
         raise InvalidInput("there are no rows to fit")
     found, states = by_name(names, given), dict(declared)
+    spare = list(map(str, given.keys() - by_name(given, found).keys()))
     codes = np.empty((len(names), given.rows), np.int32)
     for name, row in zip(names, codes):
         if name in declared:
+            if name not in found and (close := get_close_matches(str(name), spare, 1, 0.75)):
+                raise UnknownName(
+                    f"the table has no column {name!r}, but has {close[0]!r}; rename that, or "
+                    f"drop it if {name!r} is latent"
+                )
             x = Node(name, declared[name], (), None, None, is_view=False)
             row[:] = codes_of(found[name], x) if name in found else MISSING
             continue
