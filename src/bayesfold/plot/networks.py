@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesfold.arrays.logspace import Reals
 from bayesfold.core.dist import Dist
-from bayesfold.errors import within_limit
+from bayesfold.errors import not_a, within_limit
 from bayesfold.network.evidence import Evidence
 from bayesfold.network.facts import GIVEN, checked_list
 from bayesfold.network.networks import Network, require_network
@@ -53,7 +53,12 @@ def graph(
     ['rain', 'False', '80%', 'True', '20%']
     """
     shown = list(require_network(net)) if around is None else _blanket(require_network(net), around)
-    advice = "Draw a part, with around= or network(net[name], ...), or pass a larger limit=."
+    part = (
+        "with around= or network(net[name], ...)"
+        if around is None
+        else "with network(net[name], ...)"
+    )
+    advice = f"Draw a smaller part, {part}, or pass a larger limit=."
     within_limit("the picture", len(shown), "variables", limit, advice)
     evidence = checked_list(given, Evidence, GIVEN)
     situated(net, evidence)  # refuses evidence from another network
@@ -87,6 +92,8 @@ def graph(
 
 def _blanket(net: Network[S], centre: str | Variable) -> list[str]:
     """The names in every family that the variable belongs to."""
+    if not isinstance(centre, (str, Variable)):
+        raise not_a("one variable, or its name, as around=", centre)
     x = net.node(centre)
     near = {z for y in net.nodes if y is x or x in y.inputs for z in (y, *y.inputs)}
     return [name for name in net if net.node(name) in near]
