@@ -120,3 +120,8 @@ def test_numbers_print_in_order():
     assert d._repr_html_().index("-1.5") < d._repr_html_().index(">10<")
     assert d.support == (10, -1.5, Fraction(1, 2))
     assert repr(bf.uniform("ba")) == "weighted({'b': 0.5, 'a': 0.5})"
+
+
+def test_a_sum_past_the_floats_is_refused():
+    with pytest.raises(bf.InvalidInput, match="largest float"):
+        bf.uniform([1e308, 1.5e308]) + 1e308

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesfold.arrays.lazy import Numbers
 from bayesfold.core.weights import EPSILON
-from bayesfold.errors import WrongType
+from bayesfold.errors import InvalidInput, WrongType
 
 Addend: TypeAlias = float | Fraction
 _FLOATS = float, np.floating, np.integer
@@ -47,7 +47,10 @@ class Lattice(NamedTuple):
             return Numbers(whole if kind is int else whole / scale)
         if kind is int:
             return tuple([origin + step * unit for step in steps])
-        return tuple([(origin + step * unit) / scale for step in steps])
+        try:
+            return tuple([(origin + step * unit) / scale for step in steps])
+        except OverflowError:
+            raise InvalidInput("the sum passes the largest float; use smaller units") from None
 
 
 def in_steps(*supports: Sequence[object], last_sign: int = 1) -> tuple[Lattice, list[list[int]]]:
