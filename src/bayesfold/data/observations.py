@@ -245,7 +245,8 @@ def _as_rows(xs: object) -> Array:
 
 
 def _stacked(rows: object) -> Array:
-    if has_mask(rows) and np.ma.is_masked(rows):
+    masked = has_mask(rows) or (isinstance(rows, (list, tuple)) and any(map(has_mask, rows)))
+    if masked and np.ma.is_masked(np.ma.array(rows)):
         return np.asarray(np.ma.filled(np.ma.array(rows, float), np.nan))
     try:
         array = np.array(rows)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import fsum, inf, prod
+from math import fsum, inf, nan, prod
 from typing import Any, cast, overload
 
 import numpy as np
@@ -19,6 +19,7 @@ from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.models import laws_over
 from bayesfold.core.summaries import entropy, kl_divergence, mode
+from bayesfold.data.columns import has_mask
 from bayesfold.data.labels import abridged
 from bayesfold.data.observations import Observations, as_observations, require_shape
 from bayesfold.errors import InvalidInput, within_limit
@@ -141,7 +142,9 @@ def _flattened(given: list[ArrayLike]) -> tuple[tuple[int, ...], list[Array]]:
     flat, shapes = [], dict[tuple[int, ...], None]()
     for parameter in given:
         if type(parameter) is not float:
-            array = np.array(parameter)
+            array = np.array(
+                np.ma.array(parameter, float).filled(nan) if has_mask(parameter) else parameter
+            )
             parameter, shapes[array.shape] = array if array.ndim else array.item(), None
         flat.append(cast("Array", parameter))
     shapes.pop((), None)
