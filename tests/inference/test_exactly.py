@@ -170,6 +170,11 @@ def impure_stories():
     yield lambda draw: draw(COIN) + rng.integers(2)
     yield lambda draw: draw(COIN) + random.randrange(2)
     yield lambda draw: np.random.random()
+    flips = iter([True, True, False])
+    yield lambda draw: [
+        p := draw(bf.uniform([0.2, 0.8])),
+        *(draw.observe(bf.bernoulli(p), x) for x in flips),
+    ]
 
 
 @pytest.mark.parametrize("story", list(impure_stories()))
@@ -220,6 +225,7 @@ def either_kind(draw):
         (lambda draw: draw(bf.poisson(1)), bf.InvalidInput, "truncated"),
         (lambda draw: draw([1, 2]), bf.WrongType, "a distribution"),
         (lambda draw: draw.require(draw(DIE) > 6), bf.ImpossibleEvidence, "none of the story's 6"),
+        (lambda draw: draw.observe(DIE, [1, 7]), bf.ImpossibleEvidence, "could not give 7"),
         (lambda draw: draw.require(lambda: False), bf.WrongType, "one bool"),
         (lambda draw: draw.require([False]), bf.WrongType, "one bool"),
         (lambda draw: draw.factor(math.nan), bf.InvalidInput, "below infinity"),

@@ -32,6 +32,8 @@ def line(draw: Draw) -> Line:
     draw.observe(bf.each(bf.normal, means, 1), XS)
     draw.observe(bf.normal(level, 1), XS)
     draw.observe(bf.normal(level, 1), 3)
+    draw.observe(bf.normal(level, 1), [1, 2])
+    draw.observe(bf.each(bf.normal, means, 1), [1.0, 2.0, 3.0])
     draw.factor(means.sum())
     draw.require(means[0] > 0)
     return Line(level, assert_type(draw(bf.poisson(1)), int))

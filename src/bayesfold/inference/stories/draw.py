@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 from math import inf
 from numbers import Real
 from types import GeneratorType
-from typing import Protocol, TypeAlias, cast, overload
+from typing import Any, Protocol, TypeAlias, TypeVar, cast, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayesfold.arrays.logspace import log_product
 from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution, require_distribution
 from bayesfold.core.joints import like
+from bayesfold.data.columns import python_items
 from bayesfold.errors import InvalidDistribution, InvalidInput, TooLarge, WrongType, not_a
 from bayesfold.families.each import Each
 from bayesfold.families.mixture import Mixture
@@ -25,6 +28,9 @@ from bayesfold.typevars import T
 
 # A path may be this long, so that a story which never ends is soon refused.
 MAX_DRAWS_A_RUN = 20_000
+
+
+N = TypeVar("N", bound=np.generic)
 
 
 class Draw(Protocol):
@@ -49,7 +55,9 @@ class Draw(Protocol):
     @overload
     def observe(self, d: Distribution[T], x: T, /) -> None: ...
     @overload
-    def observe(self, d: Distribution[T], x: list[T] | _Column, /) -> None: ...
+    def observe(self, d: Distribution[T], x: Sequence[T] | _Column, /) -> None: ...
+    @overload
+    def observe(self, d: Distribution[NDArray[N]], x: Sequence[float], /) -> None: ...
     def observe(self, d: Distribution[T], x: object, /) -> None:
         """Evidence that `d` gave `x`. A list or an array of its outcomes is independent ones."""
 
@@ -70,6 +78,8 @@ class DeadEnd(BaseException):
 
 class Teller:
     """A `Draw` that keeps the weight of the evidence. A subclass chooses the values."""
+
+    unexplained: tuple[Distribution[Any], Any] | None = None
 
     def __init__(self) -> None:
         self.log_weight = 0.0
@@ -94,7 +104,18 @@ class Teller:
         self.densities += size * d.continuous
         if not log < inf:
             raise InvalidInput(f"the density of {d!r:.80} is infinite at what was observed")
+        if log == -inf:
+            self.unexplained = d, x
         self.weigh(log)
+
+    def obstacle(self) -> str:
+        """The end of a message about a run that an observation ruled out; or else nothing."""
+        if not self.unexplained:
+            return ""
+        d, x = self.unexplained
+        if is_many(d, x):
+            x = next(compress(python_items(x), d.log_probs(x) == -inf), x)
+        return f". In one, {d!r:.80} could not give {x!r:.80}."
 
     def factor(self, log_weight: float, /) -> None:
         if not isinstance(log_weight, (float, Real)) or isinstance(log_weight, bool):
@@ -119,10 +140,9 @@ class Teller:
 
 
 def is_many(d: Distribution[T], x: object) -> bool:
-    """Whether it is a list or an array of the law's outcomes, and not one vector."""
+    """Whether it is a list, a tuple or an array of the law's outcomes, and not one outcome."""
     if not (
-        type(x) is np.ndarray
-        or isinstance(x, list)
+        isinstance(x, (np.ndarray, list, tuple))
         or (hasattr(x, "__array__") and hasattr(x, "__len__"))
     ):
         return False
@@ -130,6 +150,8 @@ def is_many(d: Distribution[T], x: object) -> bool:
     if isinstance(law, (Each, Multivariate)):
         depth = x.ndim if type(x) is np.ndarray else np.ndim(x)
         return depth > (len(law.shape) if isinstance(law, Each) else 1)
+    if isinstance(x, tuple) and type(law) is Dist:
+        return False
     return isinstance(law, (Density, Dist))
 
 

@@ -80,11 +80,12 @@ class _Paths(Teller):
     ) -> None:
         super().__init__()
         self.story, self.forks, self.choose = story, forks, choose
+        self.told = 0  # how many pieces of evidence this run has met
         self.depth, self.numerator, self.denominator, self.exact = 0, 1, 1, True
 
     def run(self) -> tuple[object] | None:
         """The result, or None if the evidence rules the path out."""
-        self.depth, result = 0, None
+        self.depth, self.told, self.unexplained, result = 0, 0, None, None
         try:
             result = (as_outcome(self.story(self)),)
         except DeadEnd:
@@ -148,6 +149,7 @@ class _Paths(Teller):
         return cast("T", fork.table.outcomes[fork.taken])
 
     def observe(self, d: Distribution[T], x: object, /) -> None:
+        self.told += 1
         if self.depth < len(self.forks):
             return
         if not (isinstance(d, Dist) and d.exact):
@@ -159,9 +161,15 @@ class _Paths(Teller):
             self.numerator *= chance.numerator
             self.denominator *= chance.denominator
             self.observed += 1
-            self.require(chance.numerator > 0)
+            self.unexplained = None if chance else (d, value)
+            super().weigh(0 if chance else -inf)
+
+    def require(self, ok: bool | np.bool_, /) -> None:
+        self.told += 1
+        super().require(ok)
 
     def factor(self, log_weight: float, /) -> None:
+        self.told += 1
         self.exact = False
         super().factor(log_weight)
 
@@ -239,10 +247,14 @@ def exactly(story: Story[object], *, limit: float = 5_000_000) -> object:
 
 def _followed(story: Story[object], limit: float) -> tuple[Dist[object], int]:
     """The answer, and the number of paths."""
-    paths, tally = _Paths(story, [], lambda *_: 0), _Tally()
+    paths, tally, least = _Paths(story, [], lambda *_: 0), _Tally(), inf
     with progress("following", "path", "results") as report:
         for done in count(1):
-            if result := paths.run():
+            result = paths.run()
+            if done == 1:
+                at_first = paths.told
+            if result:
+                least = min(least, paths.told)
                 paths.require_one_kind(tally.kinds)
                 tally.add(result[0], paths)
             if not done % 256:
@@ -253,8 +265,14 @@ def _followed(story: Story[object], limit: float) -> tuple[Dist[object], int]:
                 within_limit("the story", done, "or more paths", limit, _WAY_OUT)
             if not paths.advance():
                 break
+    if least < at_first:  # as when the first path uses up an iterator of data
+        (again := _Paths(story, [], lambda *_: 0)).run()
+        if again.told != at_first:
+            raise impure("its first path met less evidence when it was run again")
     if not tally.fractions:
-        raise ImpossibleEvidence(f"the evidence holds on none of the story's {done:,} paths")
+        raise ImpossibleEvidence(
+            f"the evidence holds on none of the story's {done:,} paths{paths.obstacle()}"
+        )
     return tally.dist(), done
 
 
