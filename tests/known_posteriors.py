@@ -1,5 +1,6 @@
 """Stories with known answers: published posteriors, and hard cases that can be worked out."""
 
+import itertools
 import json
 from math import inf, log, pi, sqrt
 from typing import NamedTuple
@@ -572,3 +573,62 @@ def needle(size, width):
     mean = (ps := special.softmax(logs)) @ (centres := [-5, 5] * shrunk)
     sd = sqrt(ps @ (spreads * shrunk + (centres - mean) ** 2))
     return Case(story, [mean] * size, [sd] * size, special.logsumexp(logs))
+
+
+def flip_flop():
+    """A dose's curve fits as well with its two rates swapped. The truth is by long chains."""
+    t = np.array([0.25, 0.5, 1, 2, 3, 5, 7, 9, 12, 24])
+    levels = np.array([2.9, 4.3, 6.8, 7.3, 7.4, 5.7, 5.2, 4.1, 3.5, 0.9])
+
+    def story(draw):
+        rise, fall, volume, noise = draw(each(bf.lognormal, np.zeros(4), 3))
+        curve = 4 * rise / volume / (rise - fall) * (np.exp(-fall * t) - np.exp(-rise * t))
+        draw.observe(each(normal, curve, noise), levels)
+        return (rise > fall,)
+
+    return Case(story, [0.665], [sqrt(0.665 * 0.335)])
+
+
+def two_decays():
+    t = np.linspace(0.1, 10, 25)
+    ys = np.random.default_rng(9).normal(5 * np.exp(-2 * t) + 2 * np.exp(-0.2 * t), 0.05)
+
+    def story(draw):
+        a, first, b, second = draw(each(bf.lognormal, np.zeros(4), 2))
+        curve = a * np.exp(-first * t) + b * np.exp(-second * t)
+        draw.observe(each(normal, curve, draw(bf.exponential(1))), ys)
+        return (first > second,)
+
+    return Case(story, [0.5], [0.5])
+
+
+def signs(size):
+    """A hill in every orthant."""
+
+    def story(draw):
+        xs = draw(each(normal, np.full(size, 0.25), 1))
+        draw.observe(each(normal, xs * xs, 0.1), np.ones(size))
+        return xs
+
+    one = summed(
+        story, lambda x: log_normal(x, 0.25) + log_normal(1, x * x, 0.1), cells(-2, 2, 4000)
+    )
+    return Case(story, one.mean * size, one.sd * size, size * one.log_evidence)
+
+
+def selection(size):
+    """Which predictors belong in a regression."""
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(40, size))
+    ys = rng.normal(1.5 * X[:, 0] + 0.4 * X[:, 2])
+
+    def story(draw):
+        used = draw(each(bf.bernoulli, np.full(size, 0.5)))
+        draw.observe(each(normal, X @ (draw(each(normal, np.zeros(size), 3)) * used), 1), ys)
+        return used[1:3]
+
+    sets = np.array(list(itertools.product([0, 1], repeat=size)))
+    laws = (stats.multivariate_normal(0 * ys, np.eye(40) + 9 * (X * s) @ (X * s).T) for s in sets)
+    logs = np.array([law.logpdf(ys) for law in laws]) - size * log(2)
+    ps = special.softmax(logs) @ sets[:, 1:3]
+    return Case(story, ps, np.sqrt(ps * (1 - ps)), special.logsumexp(logs))

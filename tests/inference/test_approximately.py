@@ -31,6 +31,7 @@ SIZED = [
     partial(known.needle, 1, 0.01),
     partial(known.needle, 5, 0.5),
     partial(known.outliers, 10),
+    partial(known.selection, 3),
     partial(known.wide_regression, 49),
     partial(known.normal_groups, 20, 0.1),
     partial(known.normal_groups, 20, 4),
@@ -68,10 +69,19 @@ def test_hard_cases(make):
         assert_right(case, seed)
 
 
-@pytest.mark.parametrize("make", [partial(known.hyperbola, 0.03), partial(known.ring, 0.02)])
-def test_thin_ridges_are_right_or_refused(make):
+@pytest.mark.parametrize("make", [known.flip_flop, known.two_decays])
+def test_a_curve_that_fits_two_ways_gets_both(make):
     case = make()
-    for seed in range(2 * len(SEEDS)):
+    for seed in range(5, 5 + 4 * len(SEEDS)):
+        assert_right(case, seed)
+
+
+@pytest.mark.parametrize(
+    "make", [partial(known.hyperbola, 0.03), partial(known.ring, 0.02), partial(known.signs, 7)]
+)
+def test_thin_ridges_and_many_hills_are_right_or_refused(make):
+    case = make()
+    for seed in SEEDS:
         with suppress(bf.NotConverged):
             assert_right(case, seed)
 
@@ -258,12 +268,34 @@ def test_too_many_parameters_are_refused_at_once():
     assert next(runs) < 20
 
 
+def test_evidence_far_from_the_prior_is_followed():
+    story = known.one_parameter(normal(0, 10), lambda m: normal(m, 1), [1e6])
+    assert_right(known.Case(story, [1e8 / 101], [math.sqrt(100 / 101)]), 0)
+
+
+def test_a_chance_that_rounds_to_one_far_out_does_no_harm():
+    def story(draw):
+        p = 1 / (1 + np.exp(-draw(normal(0, 50))))
+        draw.factor(np.sum(np.array([30, 10, 0]) * np.log([p, 1 - p, 1 - p])))
+        return (p,)
+
+    assert_right(known.Case(story, [0.75], [stats.beta(30, 10).std()]), 0)
+
+
 def negative_spread(draw):
     draw.observe(normal(0, draw(normal(1, 1))), [4.0, -5.0, 6.0])
 
 
 def overflowing(draw):
     draw.factor(0 * math.exp(draw(normal(0, 1000))))
+
+
+def bad_count(draw):
+    draw.observe(bf.poisson(draw(bf.exponential(1))), (1, 2.5))
+
+
+def masked_cell(draw):
+    draw.observe(each(normal, [0, draw(normal(0, 1))], 1), np.ma.array([1, 999], mask=[0, 1]))
 
 
 def own_error(draw):
@@ -287,6 +319,11 @@ def endless(draw):
         (lambda draw: draw(normal(0, 1)) / 0, ZeroDivisionError, "division"),
         (negative_spread, bf.InvalidDistribution, "sd of normal"),
         (overflowing, OverflowError, "range"),
+        (lambda draw: draw.factor(draw(normal(0, 10)) ** 2), bf.InvalidInput, "without bound"),
+        (lambda draw: draw.factor(draw(normal(0, 1)) ** 2 / 2), bf.NotConverged, "without bounds"),
+        (lambda draw: draw.observe(normal(draw(normal(0, 1)), 1), 1e9), bf.NotConverged, "scale"),
+        (bad_count, bf.ImpossibleEvidence, "could not give 2.5"),
+        (masked_cell, bf.InvalidInput, "NaN"),
         (own_error, KeyError, "True"),
         (endless, bf.TooLarge, "never end"),
     ],

@@ -23,6 +23,23 @@ def rescaled(f: Height, x: Reals, here: float, frame: Reals) -> Reals:
     return frame * [_reach(f, x, here, step) for step in frame.T]
 
 
+def bends_along(f: Height, x: Reals, here: float, frame: Reals) -> Reals:
+    """The second difference over each step, which is 1 on a bell that the frame fits."""
+    return np.array([2 * here - f(x + step) - f(x - step) for step in frame.T])
+
+
+def curved_axes(f: Height, x: Reals, here: float, axes: Reals) -> int:
+    """How many of the axes must be held still for the rest to make a parabola."""
+
+    def is_parabola(step: Reals) -> bool:
+        before, after, farther = (f(x + k * step) for k in (-1, 1, 2))
+        return abs(farther - 3 * after + 3 * here - before) < 1e-7 * abs(before + after - 2 * here)
+
+    straight = [axis for axis in 0.37 * axes.T if is_parabola(axis)]
+    together = bool(straight) and is_parabola(np.cos(range(len(straight))) @ straight)
+    return len(axes.T) - len(straight) * together
+
+
 def ascent_from(f: Height, x: Reals, frame: Reals) -> Iterator[tuple[Reals, float, Reals]]:
     """The point, its height and the frame after each step of BFGS, within the frame's span."""
     here, fresh = f(x), True

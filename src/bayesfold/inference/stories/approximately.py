@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from itertools import count
-from math import log, sqrt
+from math import isqrt, log, sqrt
 from typing import NamedTuple, overload
 
 import numpy as np
 
-from bayesfold.arrays.logspace import Reals, log_sum, log_sum_by
+from bayesfold.arrays.logspace import Reals, log_sum_by, logs_of
 from bayesfold.core.dist import Dist, derived, merged
 from bayesfold.core.draws import Rng, as_generator
 from bayesfold.core.grids import Grid
@@ -77,7 +77,9 @@ def approximately(story: Story[object], *, rng: Rng, draws: int = 1000, limit: i
             both = []
             for target in (Target(story, on_run), Target(story, on_run)):
                 with target.watching_floats():
-                    both.append(_answer(target, job, known, attempt**2))
+                    both.append(
+                        _answer(target, job, known, attempt**2 * isqrt(max(wanted // 1000, 1)))
+                    )
             (first, some), (second, others) = both
             if not (doubt := _disagreement(first, second)):
                 return _estimate(first, second, some[0])
@@ -95,12 +97,16 @@ def _answer(
     while size < min(needed, job.limit):
         size, target.anchors = min(needed, job.limit), None
         best = target.run(max(runs, key=lambda run: run.log).scores[:size])
-        search = Search(target, size, job.rng)
-        search.explore(centred(target, best), effort, job.budget // 4)
+        search = Search(target, size, job.budget // 2, job.rng)
+        settled = search.explore(centred(target, best), effort)
         needed = search.needed
     for scores in known:
         search.consider(target.run(np.append(scores, np.zeros(size))[:size], as_scores=True))
-    return weighed_runs(search, job.wanted, job.budget), [top.run for top in search.heavy()]
+    answer, tops = weighed_runs(search, job.wanted, job.budget), [top.run for top in search.heavy()]
+    # Unless the prior's own draws reach every hill, one that was not found would go unweighed.
+    if not settled and max(top.log_weight for top in tops) > answer.log_evidence + log(100):
+        raise NotConverged(f"the search found {len(tops)} hills, and kept finding more. {ADVICE}")
+    return answer, tops
 
 
 def _require_pure(target: Target, runs: list[Telling]) -> None:
@@ -123,7 +129,7 @@ def _disagreement(a: WeightedRuns, b: WeightedRuns) -> str:
 
 def _estimate(a: WeightedRuns, b: WeightedRuns, top: Telling) -> Estimate[object]:
     worths = [effective_size(runs.logs) for runs in (a, b)]
-    logs = np.concatenate([r.logs - log_sum(r.logs) + log(w) for r, w in zip((a, b), worths)])
+    logs = logs_of(np.concatenate([a.weights * worths[0], b.weights * worths[1]]))
     keep = np.flatnonzero(logs > logs.max() - 25).tolist()
     worth, results = effective_size(logs), a.results + b.results
     d = merged([as_outcome(results[i]) for i in keep], Floats.of(np.exp(logs[keep])))

@@ -6,8 +6,7 @@ from math import hypot, inf, log, sqrt
 import numpy as np
 from toolz import concat
 
-from bayesfold.arrays.hills import ascent_from, principal_frame, rescaled
-from bayesfold.arrays.logspace import Reals
+from bayesfold.arrays.hills import ascent_from, bends_along, principal_frame, rescaled
 from bayesfold.inference.stories.starts import Top
 from bayesfold.inference.stories.tops import Search
 
@@ -28,18 +27,12 @@ def _chain(search: Search, top: Top, budget: int) -> list[Top]:
     """Step along the coordinate that bends the others most, and climb across it at each step."""
     target, run, axes = search.target, top.run, top.run.smooth_axes
     steps = rescaled(target, run.point, run.log, axes).T
-    frame = principal_frame(target, run.point, run.log, steps.T)
-    covariance = frame @ frame.T
+    covariance = top.frame @ top.frame.T
     ways = [covariance @ axis / sqrt(axis @ covariance @ axis) for axis in axes.T]
 
-    def curvatures(point: Reals) -> Reals:
-        here = target(point)
-        return np.array([2 * here - target(point + step) - target(point - step) for step in steps])
-
     # A hierarchy's own parameters are drawn first.
-    bends = [
-        np.nan_to_num(np.abs(curvatures(run.point + way) - 1), posinf=0).sum() for way in ways[:8]
-    ]
+    aside = (bends_along(target, x, target(x), steps.T) for x in run.point + ways[:8])
+    bends = [np.nan_to_num(np.abs(bend - 1), posinf=0).sum() for bend in aside]
     if max(bends) < 0.3:
         return []
     axis = int(np.argmax(bends))

@@ -10,6 +10,7 @@ from toolz import concat, unique
 
 from bayesfold.arrays.bells import Bell
 from bayesfold.arrays.indexing import chunks
+from bayesfold.arrays.logspace import Reals
 from bayesfold.arrays.special import special
 from bayesfold.errors import ImpossibleEvidence, NotConverged, within_limit
 from bayesfold.inference.stories.target import Target, Telling
@@ -29,6 +30,7 @@ class Top(NamedTuple):
     run: Telling
     bell: Bell
     log_mass: float
+    frame: Reals  # of the smooth coordinates
 
 
 def first_runs(target: Target, limit: int, rng: np.random.Generator) -> list[Telling]:
@@ -45,9 +47,10 @@ def first_runs(target: Target, limit: int, rng: np.random.Generator) -> list[Tel
         if tried >= _FIRST_RUNS and len(runs) >= 8:
             break
     if not runs:
+        way_out = ". In place of requiring a rare event, draw from a truncated law, or observe it."
         raise NeverHeld(
-            f"the evidence held in none of {tried:,} runs: it is impossible, or too rare. In place "
-            "of requiring a rare event, draw from a truncated law, or observe it."
+            f"the evidence held in none of {tried:,} runs: it is impossible, or too rare"
+            + (some[0].obstacle() or way_out)
         )
     return runs
 

@@ -22,7 +22,7 @@ from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution, require_distribution
 from bayesfold.core.draws import pick_one
-from bayesfold.errors import InvalidDistribution, InvalidInput
+from bayesfold.errors import BayesfoldError, InvalidDistribution, InvalidInput
 from bayesfold.families.each import Each
 from bayesfold.families.laws import Stack
 from bayesfold.families.mixture import Mixture
@@ -31,6 +31,11 @@ from bayesfold.inference.stories.anchors import Anchors
 from bayesfold.inference.stories.draw import MAX_DRAWS_A_RUN, DeadEnd, Story, Teller, endless
 from bayesfold.inference.stories.placing import among_counts, in_table, inside, on_line
 from bayesfold.typevars import T
+
+_EVERYWHERE = (
+    "A story must run wherever its priors reach. If a chance has rounded to 0 or 1, leave its "
+    "logarithm to draw.observe."
+)
 
 
 class Telling(Teller):
@@ -155,6 +160,8 @@ class Target:
             # A search goes where a vague prior, or none, makes a sound model overflow.
             remote = np.abs(run.scores[: run.drawn]).max(initial=0) > 6
             if not (remote or self._strained or isinstance(error, OverflowError)):
+                if self.runs > 1 and not isinstance(error, BayesfoldError):
+                    error.add_note(_EVERYWHERE)
                 raise
             run.failure, run.log_weight, run.parameters = error, -inf, run.drawn
         except RecursionError:
@@ -166,9 +173,9 @@ class Target:
         return run
 
     def watching_floats(self) -> AbstractContextManager[object]:
-        """The context for runs, in which NumPy tells of overflow and does not warn."""
+        """The context for runs, in which NumPy tells of the ends of floats and does not warn."""
 
         def strained(*_: object) -> None:
             self._strained = True
 
-        return np.errstate(all="ignore", over="call", under="call", call=strained)
+        return np.errstate(all="ignore", over="call", under="call", divide="call", call=strained)

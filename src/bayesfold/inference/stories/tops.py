@@ -2,58 +2,70 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import islice
 from math import inf
 
 import numpy as np
 
-from bayesfold.arrays.bells import Bell, Cells
-from bayesfold.arrays.hills import ascent_from, no_valley, principal_frame, rescaled
-from bayesfold.arrays.logspace import Reals
-from bayesfold.arrays.special import special
-from bayesfold.core.dist import Dist
-from bayesfold.inference.stories.placing import (
-    SMALL_TABLE,
-    cell_middles,
-    cell_shares,
-    cell_width,
-    is_small_table,
+from bayesfold.arrays.bells import Bell
+from bayesfold.arrays.hills import (
+    ascent_from,
+    bends_along,
+    curved_axes,
+    no_valley,
+    principal_frame,
+    rescaled,
 )
+from bayesfold.arrays.logspace import Reals, log_sum
+from bayesfold.errors import InvalidInput
+from bayesfold.inference.stories.choices import (
+    best_choices,
+    cells_of,
+    is_reshaped,
+    other_choices,
+    pattern,
+)
+from bayesfold.inference.stories.placing import SMALL_TABLE, cell_width, is_small_table
 from bayesfold.inference.stories.starts import Top, from_prior, promising
 from bayesfold.inference.stories.target import Target, Telling
 
-_MOST_TOPS = 40
-_NEGLIGIBLE = 15  # the log mass, below the greatest, of a top that is not worth drawing from
-_LADDER = 2.0 ** np.arange(-10, 3)
+# How far a hill's log mass may lie below the greatest: to be drawn from, and to be searched around.
+_NEGLIGIBLE, _SLIGHT = 12, 6
+_ROUNDS = 6
 
 
 class Search:
-    """The tops that have been found so far."""
+    """The tops that have been found so far. It stops once the story has run `budget` times."""
 
-    def __init__(self, target: Target, size: int, rng: np.random.Generator) -> None:
-        self.target, self.size, self.rng = target, size, rng
+    def __init__(self, target: Target, size: int, budget: int, rng: np.random.Generator) -> None:
+        self.target, self.size, self.budget, self.rng = target, size, budget, rng
         self.needed = size  # more, if another discrete choice goes on to more draws
         self.tops: list[Top] = []
-        self._branched: set[tuple[int, ...]] = set()
+        self._unbranched: list[Top] = []
 
-    def explore(self, first: Telling, effort: int, budget: int) -> None:
-        """Climb from a run, and from draws of the prior for as long as that finds new hills."""
+    def explore(self, first: Telling, effort: int) -> bool:
+        """Climb from a run, and then from draws of the prior. True once that finds no more mass."""
         self.consider(first)
+        best = self.tops[0].run
+        # A regression is a parabola in all but its noise, and needs few climbs to show one top.
+        curved = curved_axes(self.target, best.point, best.log, best.smooth_axes)
+        patience = effort * min(max(4 * curved - 2, 2), 12)
         # Among few coordinates, a close look for narrow hills is cheap.
         draws = (1024 if self.size < 3 else 192) * effort
-        for rounds in range(1, 7):
-            known, misses = self.heavy(), 0
+        for rounds in range(_ROUNDS):
+            before = len(self.tops)
             starts = from_prior(self.target, min(draws, 4096), self.size, self.rng)
-            for start in islice(promising(starts, known[0]), 18 * rounds * effort):
-                if (found := self.consider(start)) is not None:
-                    misses = 0 if found else misses + 1
-                if misses >= 2 * (effort + min(len(self.tops) - 1, 8)) or self.target.runs > budget:
-                    break
-            self._branch(budget)
-            settled = rounds > 1 and list(map(id, known)) == list(map(id, self.heavy()))
-            if settled or not self._is_rugged() or self.target.runs > budget:
-                return
-            draws = max(draws, 256 * 2**rounds)
+            self._climb_from(promising(starts, self.heavy()[0]), patience)
+            self._branch()
+            masses = np.array([top.log_mass for top in self.tops])
+            gained = np.exp(masses[before:] - log_sum(masses)).sum()
+            if self.target.runs > self.budget:
+                return bool(gained < 0.01 and not self._unbranched)
+            if (rounds and gained < 0.01) or not self._is_rugged():
+                return True
+            draws = max(draws, 512 * 2**rounds)
+        return False
 
     def consider(self, start: Telling) -> bool | None:
         """Climb, unless the run is on a known hill. True if that finds a new one that counts."""
@@ -63,30 +75,65 @@ class Search:
             if not (climbed := self._climb(start, self.tops)):
                 return False
             top, frame = climbed
-            if (start := self._chosen(top)).log < top.log + 1:
+            if (start := best_choices(self.target, top, self.rng)).log < top.log + 1:
                 break
         return not self._on_known_hill(top.point, top.log) and self._add(top, frame)
 
     def heavy(self) -> list[Top]:
         """The tops that hold any mass to speak of, heaviest first."""
-        tops = sorted(self.tops, key=lambda top: -top.log_mass)[:_MOST_TOPS]
-        return [top for top in tops if top.log_mass > tops[0].log_mass - _NEGLIGIBLE]
-
-    def hill_at(self, run: Telling, frame: Reals) -> Top:
-        """The hill around a run, given a frame for its smooth coordinates."""
-        tables = {at: law for at, (_, law) in run.choices.items() if is_small_table(law)}
-        wide = [at for at in run.choices if at not in tables]
-        steps = rescaled(self.target, run.point, run.log, axes := np.eye(self.size)[:, wide])
-        # A step is at least half as long as the stretch of scores that gives this one outcome.
-        least = [cell_width(*run.choices[at], run.point[at]) / 2 for at in wide]
-        frame = np.hstack([frame, np.maximum(steps, axes * least)])
-        bell = Bell.at(run.point, frame, tuple(self._cells(run, *pair) for pair in tables.items()))
-        return Top(run, bell, run.log - bell.log_density(run.point[None]).item())
+        tops = sorted(self.tops, key=lambda top: -top.log_mass)
+        return [top for top in tops if top.log_mass >= tops[0].log_mass - _NEGLIGIBLE]
 
     def measured(self, run: Telling) -> Top:
-        """The same, from the curvature there."""
+        """The hill around a run, from the curvature there."""
         frame = rescaled(self.target, run.point, run.log, run.smooth_axes)
         return self.hill_at(run, principal_frame(self.target, run.point, run.log, frame))
+
+    def hill_at(self, run: Telling, frame: Reals) -> Top:
+        """The same, given a frame for the smooth coordinates."""
+        target, wide, cells = self.target, [], []
+        bends = bends_along(target, run.point, run.log, frame) if run.choices else np.empty(0)
+        for at, (_, law) in run.choices.items():
+            if is_small_table(law):
+                others = other_choices(target, run, at, self.rng)
+                alike = [x for x in others if not is_reshaped(target, x, frame, bends)]
+                cells.append(cells_of(run, at, alike))
+            else:
+                wide.append(at)
+        steps = rescaled(target, run.point, run.log, axes := np.eye(self.size)[:, wide])
+        # A step is at least half as long as the stretch of scores that gives this one outcome.
+        least = [cell_width(*run.choices[at], run.point[at]) / 2 for at in wide]
+        bell = Bell.at(run.point, np.hstack([frame, np.maximum(steps, axes * least)]), tuple(cells))
+        return Top(run, bell, run.log - bell.log_density(run.point[None]).item(), frame)
+
+    def _climb_from(self, starts: Iterator[Telling], patience: int) -> None:
+        """Until so many climbs in a row find nothing, and more for each top that is known."""
+        misses = 0.0
+        for start in starts:
+            found = self.consider(start)
+            misses = 0 if found else misses + (1 / 8 if found is None else 1)
+            enough = max(patience, 2 * min(len(self.tops), 6)) + 2 * (len(self.heavy()) - 1)
+            if misses >= enough or self.target.runs > self.budget:
+                return
+
+    def _branch(self) -> None:
+        """Climb under other discrete choices too: each may be a model with a hill of its own."""
+        target = self.target
+        while self._unbranched and target.runs < self.budget:
+            self._unbranched.sort(key=lambda top: top.log_mass)
+            run, _, log_mass, frame = self._unbranched.pop()
+            if log_mass < self.heavy()[0].log_mass - _SLIGHT:
+                continue
+            bends = bends_along(target, run.point, run.log, frame)
+            for at, (_, law) in run.choices.items():
+                for other in other_choices(target, run, at, self.rng)[:SMALL_TABLE]:
+                    self.needed = max(self.needed, other.parameters * is_small_table(law))
+                    if any(pattern(top.run) == pattern(other) for top in self.tops):
+                        continue
+                    climbed = self._climb(other, [])
+                    gained = climbed and climbed[0].log > other.log + 2.5
+                    if climbed and (gained or is_reshaped(target, climbed[0], frame, bends)):
+                        self._add(*climbed)
 
     def _is_rugged(self) -> bool:
         """Whether there is a second hill. A climb that a wall stopped far down shows none."""
@@ -98,78 +145,33 @@ class Search:
         best, *others = self.heavy()
         return bool(others) or not all(top is best or at_a_wall(top) for top in self.tops)
 
-    def _cells(self, run: Telling, at: int, table: Dist[object]) -> Cells:
-        shares, logs = np.array(cell_shares(table)), np.full(len(table.outcomes), -inf)
-        for other in (run, *self._others(run, at)):
-            logs[other.choices[at][0]] = other.log + other.point[at] ** 2 / 2
-        return Cells(at, shares, shares).with_weights(shares * np.exp(logs - logs.max()))
-
     def _on_known_hill(self, point: Reals, height: float) -> bool:
         tops = sorted(self.tops, key=lambda top: np.linalg.norm(top.run.point - point))
-        return any(
-            no_valley(self.target, point, height, top.run.point, top.run.log) for top in tops[:2]
-        )
+        return any(no_valley(self.target, point, height, x.run.point, x.run.log) for x in tops[:2])
 
     def _climb(self, run: Telling, known: list[Top]) -> tuple[Telling, Reals] | None:
         """The top that the smooth coordinates lead to, and its frame; None if it is a known one."""
         ascent = islice(ascent_from(self.target, run.point, run.smooth_axes), 100 + 10 * self.size)
         for steps, (point, height, frame) in enumerate(ascent, 1):  # noqa: B007  # the last counts
-            if any(_is_within(top, point, height) for top in known) or (
-                known and not steps % 6 and self._on_known_hill(point, height)
-            ):
+            near = (top for top in known if 0 < top.run.log - height < 3 + self.size)
+            if any(_is_within(top, point, height) for top in near):
+                return None
+            if known and not steps % 6 and self._on_known_hill(point, height):
                 return None
         top = self.target.run(point)
         return top, frame if top.choices.keys() == run.choices.keys() else top.smooth_axes
 
     def _add(self, run: Telling, frame: Reals) -> bool:
         """Keep a top. True if it holds any mass to speak of."""
+        if not run.log_weight < 1e13:
+            raise InvalidInput("the evidence grows without bound; check the sign of draw.factor")
         top = self.hill_at(run, principal_frame(self.target, run.point, run.log, frame))
         self.tops.append(top)
+        if run.choices and frame.size:
+            self._unbranched.append(top)
         return any(top is other for other in self.heavy())
-
-    def _chosen(self, run: Telling) -> Telling:
-        """The run after each discrete draw in turn has been given its best outcome."""
-        for at in list(run.choices):
-            run = max([run, *self._others(run, at)], key=lambda run: run.log)
-        return run
-
-    def _others(self, run: Telling, at: int) -> list[Telling]:
-        """The runs with other outcomes of one discrete draw, nearest first."""
-        if at not in run.choices:
-            return []
-        law, z = run.choices[at][1], run.point[at]
-        if small := is_small_table(law):
-            scores = cell_middles(cell_shares(law))
-        else:
-            scores = np.concatenate([z + _LADDER, z - _LADDER, special.ndtri(self.rng.random(24))])
-        others = {run.choices[at][0]: run}
-        for score in sorted(scores, key=lambda score: abs(score - z)):
-            other = self.target.run(np.where(np.arange(self.size) == at, score, run.point))
-            self.needed = max(self.needed, other.parameters * small)
-            if other.log > -inf and at in other.choices:
-                others.setdefault(other.choices[at][0], other)
-        return list(others.values())[1:]
-
-    def _branch(self, budget: int) -> None:
-        """Climb under other discrete choices too: each may be a model with a hill of its own."""
-        while fresh := [top for top in self.heavy() if _choices(top.run) not in self._branched]:
-            run = fresh[0].run
-            self._branched.add(_choices(run))
-            for at in run.choices if len(run.choices) < self.size else ():
-                for other in self._others(run, at)[:SMALL_TABLE]:
-                    if self.target.runs > budget:
-                        return
-                    if all(_choices(top.run) != _choices(other) for top in self.tops):
-                        climbed = self._climb(other, [])
-                        if climbed and climbed[0].log > other.log + 2.5:
-                            self._add(*climbed)
 
 
 def _is_within(top: Top, point: Reals, height: float) -> bool:
     """Whether a point lies where the top's bell says that one of this height would."""
-    fall = top.run.log - height
-    return 0 < fall < 3 + len(point) and (top.bell.whitened(point) ** 2).sum() < 3 * fall + 1
-
-
-def _choices(run: Telling) -> tuple[int, ...]:
-    return tuple(choice for choice, _ in run.choices.values())
+    return bool((top.bell.whitened(point) ** 2).sum() < 3 * (top.run.log - height) + 1)

@@ -35,11 +35,7 @@ def weighed_runs(search: Search, asked: float, budget: int) -> WeightedRuns:
     """Runs that are worth so many draws, and were all made after the proposal's last change."""
     target, rng, started = search.target, search.rng, search.target.runs
     proposal = _mixture_of(search.heavy())
-    if min(np.abs(bell.root.diagonal()).min(initial=1) for bell in proposal.bells) < 1e-14:
-        raise NotConverged(
-            "the posterior is too narrow beside its prior for floats to follow; tighten the prior, "
-            "or if the model fits the data exactly, keep its noise above zero"
-        )
+    _require_within_floats(search.heavy()[0])
     history: deque[WeightedRuns] = deque(maxlen=5)
     for refits in count():
         # The more proposals have failed, the likelier that one will pass by luck.
@@ -62,13 +58,9 @@ def weighed_runs(search: Search, asked: float, budget: int) -> WeightedRuns:
             walks = max(3, (target.runs - started) // (4 * _STEPS_A_WALK))
             thin, logs = _walked(target, proposal, runs, min(walks, 150), rng)
             unseen = np.mean(logs > log_sum(runs.logs) + log(_UNSEEN * min(1, 500 / wanted) ** 0.5))
-            doubt = (
-                "" if unseen < _MOST_UNSEEN else f"{unseen:.0%} of the posterior or more was missed"
-            )
+            doubt = "" if unseen < _MOST_UNSEEN else f"{unseen:.0%} of the posterior was missed"
         if not doubt or target.runs > budget:
-            if (
-                len(runs.failures) > 0.03 * runs.tried
-            ):  # so they are not only far from the posterior
+            if len(runs.failures) > 0.03 * runs.tried:  # so they come near the posterior
                 raise runs.failures[0]
             if doubt:
                 raise NotConverged(f"after {target.runs:,} runs of the story, {doubt}. {ADVICE}")
@@ -83,6 +75,20 @@ def weighed_runs(search: Search, asked: float, budget: int) -> WeightedRuns:
                 proposal = proposal.joined(_new_bells(search, proposal, thin, logs, learned))
             proposal = _refitted(proposal, history)
     raise AssertionError
+
+
+def _require_within_floats(top: Top) -> None:
+    widths = np.abs(top.bell.root.diagonal())
+    if not (max(abs(top.run.log_prior), abs(top.run.log)) < 1e12 and widths.max(initial=1) < 1e4):
+        raise NotConverged(
+            "the evidence lies too far from the prior for floats to follow, or leaves the "
+            "posterior without bounds; check the scale of each prior, and any draw.factor"
+        )
+    if widths.min(initial=1) < 1e-14:
+        raise NotConverged(
+            "the posterior is too narrow beside its prior for floats to follow; tighten the prior, "
+            "or if the model fits the data exactly, keep its noise above zero"
+        )
 
 
 def _mixture_of(tops: list[Top]) -> Bells:

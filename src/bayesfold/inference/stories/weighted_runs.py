@@ -48,7 +48,8 @@ class WeightedRuns(NamedTuple):
 
     @property
     def weights(self) -> Reals:
-        return np.asarray(np.exp(self.logs - log_sum(self.logs)))
+        weights = np.exp(self.logs - self.logs.max())
+        return np.asarray(weights / weights.sum())
 
     @property
     def log_evidence(self) -> float:
