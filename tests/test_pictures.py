@@ -173,3 +173,13 @@ def test_labels_stay_text_in_a_notebook(value):
 
 def test_a_notebook_shows_a_million_outcomes_briefly():
     assert len(bf.grid(0, 1, 10**6)._repr_html_()) < 8000
+
+
+def test_draws_are_put_in_bins_where_their_mass_is():
+    d = bf.approximately(lambda draw: (draw(bf.normal(0, 1)), draw(bf.lognormal(0, 2))), rng=0).dist
+    xs, heights = plot.distribution(bf.marginals(d)[1]).lines[0].get_data()
+    assert xs.max() < 50
+    assert 0.9 < heights.sum() * (xs[1] - xs[0]) < 1
+    cells = plot.heatmap(d).collections[0].get_array()
+    assert cells.shape == (25, 25)
+    assert 0.9 < cells.sum() < 1

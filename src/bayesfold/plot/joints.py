@@ -11,7 +11,7 @@ from bayesfold.core.dist import Dist
 from bayesfold.core.joints import joint_axes
 from bayesfold.errors import InvalidInput
 from bayesfold.plot.canvas import PLAIN, Axes, axes, captions
-from bayesfold.plot.shapes import on_numbers
+from bayesfold.plot.shapes import BARS, bins_for, is_drawn, on_numbers
 from bayesfold.typevars import A, B
 
 _NAMED, _CELLS = 24, 400
@@ -34,7 +34,7 @@ def heatmap(j: Dist[tuple[A, B]], *, ax: Axes | None = None) -> Axes:
     if len(found := joint_axes(j)) != 2:
         raise InvalidInput(f"a heat map needs a joint of pairs, not of {j.outcomes[0]!r}")
     ax, probs = axes(ax, (6.4, 4.8)), j.weights.probs()
-    across, up = (_axis(values, at, probs) for values, at in found)
+    across, up = (_axis(values, at, probs, is_drawn(j)) for values, at in found)
     shape = len(up.edges), len(across.edges)
     sums = np.bincount(up.cells * shape[1] + across.cells, probs, shape[0] * shape[1]).reshape(
         shape
@@ -52,8 +52,13 @@ def heatmap(j: Dist[tuple[A, B]], *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _axis(values: Sequence[object], at: Codes, probs: Reals) -> _Axis:
+def _axis(values: Sequence[object], at: Codes, probs: Reals, drawn: bool) -> _Axis:
     place = np.full(len(values), min(len(values), _NAMED))
+    if drawn and on_numbers(values) and len(values) > BARS:
+        xs = as_reals(values, "an axis")[at]
+        edges = bins_for(xs, probs)
+        cells = (np.searchsorted(edges, xs, "right") - 1) % len(edges)
+        return _Axis(cells, edges, None, np.ones(len(edges) - 1))
     if on_numbers(values) and len(values) > 12:
         xs = as_reals(values, "an axis")
         order, step = np.argsort(xs), -(-len(values) // _CELLS)

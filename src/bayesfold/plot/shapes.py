@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
-from math import isfinite
+from math import inf, isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from bayesfold.arrays.lazy import Numbers, as_reals
 from bayesfold.arrays.logspace import Reals
 from bayesfold.core.density import Density
-from bayesfold.core.dist import require_finite
+from bayesfold.core.dist import Dist, require_finite
 from bayesfold.core.distribution import Distribution
 from bayesfold.data.labels import is_quantity
 from bayesfold.typevars import T
@@ -40,6 +40,19 @@ def as_table(d: Distribution[T]) -> Distribution[T]:
     return d.bulk() if isinstance(d, Density) and not d.continuous else d
 
 
+def is_drawn(d: Dist[T]) -> bool:
+    """Whether its outcomes are weighted draws."""
+    return bool(d.grid and d.grid.draws < inf)
+
+
+def bins_for(xs: Reals, probs: Reals) -> Reals:
+    """Even edges across some draws. A heavy tail is cut where it would dwarf the rest."""
+    levels = [1e-3, 0.1, 0.9, 1 - 1e-3]
+    first, low, high, last = np.quantile(xs, levels, method="inverted_cdf", weights=probs)
+    reach = high - low or inf
+    return np.histogram_bin_edges(xs, 25, (max(first, low - reach), min(last, high + reach)))
+
+
 def shape_of(d: Distribution[T]) -> Shape:
     """Bars for a few outcomes, and a curve for many."""
     if isinstance(d, Density):
@@ -57,6 +70,11 @@ def shape_of(d: Distribution[T]) -> Shape:
     xs, probs = xs[order], table.weights.probs()[order]
     if len(xs) <= BARS:
         return Shape(xs, probs, "probability", bars=True)
+    if is_drawn(table):
+        masses, edges = np.histogram(xs, bins_for(xs, probs), weights=probs)
+        return Shape(
+            edges[:-1] + np.diff(edges) / 2, masses / np.diff(edges), "density", bars=False
+        )
     whole, gaps = not (xs % 1).any(), np.diff(xs)
     # Far tails would squeeze all that can be seen into a sliver.
     low, high = np.searchsorted(np.cumsum(probs), [1e-5, 1 - 1e-5]).tolist()
