@@ -17,6 +17,8 @@ from scipy import stats
 import bayesfold as bf
 from bayesfold import approximately, each, normal
 from bayesfold.inference.stories import weighing
+from bayesfold.inference.stories.approximately import _disagreement
+from bayesfold.inference.stories.weighted_runs import WeightedRuns
 from bayesfold.learning import to_frame
 
 SEEDS = range(int(os.environ.get("BAYESFOLD_SEEDS", "1")))
@@ -92,7 +94,7 @@ def test_both_square_roots_hold_half():
 
 
 def test_a_proposal_that_cannot_learn_is_caught_by_the_walks(monkeypatch):
-    """The weights of a ring's one arc look even, and two arcs would give the same evidence."""
+    monkeypatch.setattr(WeightedRuns, "worth", math.inf)
     monkeypatch.setattr(weighing, "_HEAVIEST_TAIL", math.inf)
     monkeypatch.setattr(weighing, "_refitted", lambda proposal, _: proposal)
     monkeypatch.setattr(weighing, "_new_bells", lambda *_: [])
@@ -100,7 +102,7 @@ def test_a_proposal_that_cannot_learn_is_caught_by_the_walks(monkeypatch):
     monkeypatch.setattr("bayesfold.arrays.bells._FORMS", np.array([1 - 2e-9, 1e-9, 1e-9]))
     monkeypatch.setattr("bayesfold.arrays.bells._LEAST_BASE", 1e-9)
     monkeypatch.setattr("bayesfold.inference.stories.approximately._RUNS_A_DRAW", 20)
-    with pytest.raises(bf.NotConverged):
+    with pytest.raises(bf.NotConverged, match="of the posterior was missed"):
         approximately(known.hyperbola(0.03).story, rng=0)
 
 
@@ -282,6 +284,15 @@ def test_a_chance_that_rounds_to_one_far_out_does_no_harm():
     assert_right(known.Case(story, [0.75], [stats.beta(30, 10).std()]), 0)
 
 
+def test_the_rarest_outcome_of_a_table_is_within_reach():
+    def story(draw):
+        ill = draw(bf.bernoulli(1e-30))
+        draw.observe(bf.bernoulli(1.0 if ill else 3e-30), True)
+        return (ill,)
+
+    assert_right(known.Case(story, [0.25], [math.sqrt(3 / 16)], math.log(4e-30)), 0)
+
+
 def negative_spread(draw):
     draw.observe(normal(0, draw(normal(1, 1))), [4.0, -5.0, 6.0])
 
@@ -361,3 +372,22 @@ def test_a_prior_of_too_few_points_is_not_trusted(lines):
         sharply(bf.marginals(lines).slope)
     with pytest.raises(bf.InvalidInput, match="too coarse"):
         bf.variance(sharply(bf.grid(0, 4, 41)).dist)
+
+
+@pytest.mark.parametrize(
+    ("shift", "stretch", "lift", "says"),
+    [
+        (0, 1, 0, ""),
+        (0.4, 1, 0, "draw number 2"),
+        (0, 1.4, 0, "draw number 2"),
+        (0, 1, 0.2, "evidence"),
+    ],
+)
+def test_independent_answers_must_agree(shift, stretch, lift, says):
+    def runs(scores, log):
+        return WeightedRuns(1000, scores, scores, np.zeros(1000), np.full(1000, float(log)), [], [])
+
+    a, b = np.random.default_rng(0).normal(size=(2, 1000, 2))
+    doubt = _disagreement(runs(a, 0.0), runs(b * [1, stretch] + [0, shift], lift))
+    assert says in doubt
+    assert bool(says) == bool(doubt)
