@@ -352,3 +352,17 @@ def test_a_story_draws_from_a_posterior():
 
     truth = posterior(belief, likelihood(bf.poisson, 7))
     assert mean(bf.approximately(story, rng=0).dist) == approx(mean(truth), abs=0.15 * sd(truth))
+
+
+@pytest.mark.parametrize(("inside", "outside"), [(0.9, 0.1), (0.1, 0.9), (0, 1)])
+def test_a_narrow_band_counts_whether_it_is_higher_or_lower(inside, outside):
+    def chance(m):
+        return inside if 0.3 < m < 0.31 else outside
+
+    prior = bf.normal(0, 1)
+    truth = outside + (inside - outside) * prior.between(0.3, 0.31)
+    for seen in (chance, likelihood(lambda m: bf.bernoulli(chance(m)), True)):
+        assert log_evidence(prior, seen) == approx(math.log(truth), abs=1e-8)
+    reading = bf.posterior_predictive(lambda m: bf.normal(chance(m), 1), prior)
+    assert mean(reading) == approx(truth, rel=1e-8)
+    assert mean(bf.posterior_predictive(lambda m: bf.normal(0, 1 + chance(m)), prior)) == 0

@@ -17,6 +17,10 @@ class Opaque(BaseException):
     """The function looked at its argument. This is no `Exception`, which it might catch."""
 
 
+class Converted(Opaque):
+    """It asked for a plain float, as `math.exp` does, before it made any choice."""
+
+
 class Operation(NamedTuple):
     """A formula is a number, `...` for the unknown, or one of these."""
 
@@ -40,7 +44,10 @@ class Symbol(NDArrayOperatorsMixin):
     def _refuse(self, *_: object) -> NoReturn:
         raise Opaque
 
-    __bool__ = __float__ = __index__ = __round__ = __trunc__ = __len__ = __iter__ = _refuse
+    def __float__(self) -> NoReturn:
+        raise Converted
+
+    __bool__ = __index__ = __round__ = __trunc__ = __len__ = __iter__ = _refuse
     __array__ = __getattr__ = __getitem__ = __hash__ = _refuse
     __class__ = property(_refuse)  # so that isinstance is refused too
 

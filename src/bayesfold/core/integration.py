@@ -47,6 +47,7 @@ def integrated(
         raise InvalidInput(f"the average under {law!r:.200} does not converge")
     if (
         pieces
+        and not floor
         and values_seen == {0}
         and (law.continuous or np.ptp(breaks[np.isfinite(breaks)]) > 1e5)
     ):

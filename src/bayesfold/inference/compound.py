@@ -26,7 +26,7 @@ from bayesfold.inference.conjugate import conjugate_predictive
 from bayesfold.inference.observed import Censored, Observed
 from bayesfold.inference.predictive import averaged
 from bayesfold.inference.probing import as_hypotheses
-from bayesfold.inference.traced import example_of, laws_at_once, traced
+from bayesfold.inference.traced import branches, example_of, laws_at_once, traced
 from bayesfold.inference.updating import log_total, require_prior, solved
 from bayesfold.typevars import H, X
 
@@ -93,7 +93,7 @@ class Compound(Density[X]):
     def find_mean(self) -> float:
         if hasattr(self.some_laws[0], "dimensions"):
             raise not_a("a law on numbers (estimate this one's moments from a sample)", self)
-        return self._settled.average(lambda hs: self._laws(hs).moments(central=False))
+        return self._average(lambda hs: self._laws(hs).moments(central=False))
 
     def find_variance(self) -> float:
         def spreads(hs: Reals) -> Reals:
@@ -101,7 +101,7 @@ class Compound(Density[X]):
             return laws.moments(central=True) + (laws.moments(central=False) - centre) ** 2
 
         centre = self.find_mean()
-        return self._settled.average(spreads)
+        return self._average(spreads)
 
     def draw(self, n: int, rng: np.random.Generator) -> Sequence[X] | Array:
         hypotheses = np.asarray(sample(self.belief, max(n, 1), rng, limit=inf))
@@ -134,6 +134,10 @@ class Compound(Density[X]):
         while high < min(self.bounds[1], 1e300) and self.between(high, inf) > (1 - q) * (1 - 1e-9):
             high, step = high + step, step * 4
         return max(low, self.bounds[0]), min(high, self.bounds[1])
+
+    def _average(self, f: Callable[[Reals], Reals]) -> float:
+        pieces = 32 if branches(self.model, example_of(self.belief)) else 0
+        return self._settled.average(f, pieces, floor=1e-300)
 
     def _laws(self, points: Reals) -> Laws[X]:
         hypotheses = as_hypotheses(self.belief, points)

@@ -28,7 +28,7 @@ from bayesfold.core.density import Density
 from bayesfold.core.terms import Product, Term
 from bayesfold.families.family import Family
 from bayesfold.families.truncated import Truncated
-from bayesfold.inference.probing import hints, is_of_families, probed_where, scored
+from bayesfold.inference.probing import hints, is_tame, probed_where, scored
 from bayesfold.inference.updated import Updated
 
 # Tails down to the first come from the integral itself, and to the second from a closer one.
@@ -195,9 +195,9 @@ def landmarks(law: Density[float]) -> list[float]:
 
 
 def _sweep(found: Integral, term: Term) -> Reals:
-    """Many points across the old belief, if the term may hide a peak between the nodes."""
+    """Many points across the old belief, if the term may hide a peak or a gap between the nodes."""
     xs, log_steps, prior, earlier, latest = found.pieces.nodes
-    if found.log_total > -inf and is_of_families(term, xs.item(found.heights.argmax())):
+    if found.log_total > -inf and is_tame(term, xs.item(found.heights.argmax())):
         return np.empty(0)
     logs = np.fmax(log_steps + prior + earlier, -inf)
     masses = np.exp(logs - logs.max()) * RULE
@@ -215,19 +215,21 @@ def _sweep(found: Integral, term: Term) -> Reals:
 def _spot_checked(
     found: Integral, factors: Factors, prior: Density[float], term: Term, spots: Reals
 ) -> Integral:
-    """The integral, done again with a cut at each spot where the term is higher than it seemed."""
+    """The integral, done again with a cut at each spot where the term is not what it seemed."""
     if not len(spots):
         return found
     pieces = found.pieces
-    xs, _, logs, earlier, latest = pieces.nodes.reshape(5, -1)
+    xs, log_steps, logs, earlier, latest = pieces.nodes.reshape(5, -1)
     spots = spots[(xs[0] < spots) & (spots < xs[-1])]
     after = xs.searchsorted(spots)
     alive = np.fmax(logs[after] + earlier[after], logs[after - 1] + earlier[after - 1])
     actual = probed_where(alive, prior, term, spots)
     expected, errors = pieces.interpolated(pieces.nodes[-1], spots)
     slack = 1e-6 + 30 * errors + 1e-14 * np.abs(actual)
-    limits = np.fmin(expected + slack, np.maximum(latest[after - 1], latest[after]) + 1)
-    missed = (actual > limits) & (actual < inf)
+    low, high = np.sort([latest[after - 1], latest[after]], axis=0)
+    missed = (actual > np.fmin(expected + slack, high + 1)) & (actual < inf)
+    matters = alive + low + log_steps[after] > found.log_total - 20
+    missed |= (actual < np.fmax(expected - slack, low - 1)) & matters
     if not missed.any():
         return found
     cuts: dict[int, list[float]] = {}

@@ -1,7 +1,7 @@
 """Trying a likelihood at the points that an integral asks for, some of which are very remote."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf, nan
 
 import numpy as np
@@ -10,13 +10,14 @@ from bayesfold.arrays.lazy import Numbers
 from bayesfold.arrays.logspace import Reals, Weight
 from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist
+from bayesfold.core.distribution import Distribution
 from bayesfold.core.terms import Function, Product, Term
 from bayesfold.errors import InvalidDistribution, InvalidInput
 from bayesfold.families.each import Each
 from bayesfold.families.family import Family
 from bayesfold.families.heavy_tailed import student_t
 from bayesfold.inference.observed import Observed, UnderModel
-from bayesfold.inference.traced import Traced
+from bayesfold.inference.traced import Traced, branches
 from bayesfold.typevars import T
 
 # How a family refuses a parameter that has overflowed, or underflowed.
@@ -102,13 +103,15 @@ def hints(term: Term) -> Reals:
     )
 
 
-def is_of_families(term: Term, hypothesis: float) -> bool:
-    """Whether it comes only from models that give a family, whose formula is taken to be tame."""
-    return all(
-        isinstance(part, UnderModel)
-        and (type(part.model) is Traced or isinstance(part.model(hypothesis), (Family, Dist, Each)))
-        for part in _parts(term)
-    )
+def is_tame(term: Term, hypothesis: object) -> bool:
+    """Whether it comes only from models that give a family by a formula, with no branch."""
+
+    def is_formula(model: Callable[[object], Distribution[object]]) -> bool:
+        return type(model) is Traced or (
+            isinstance(model(hypothesis), (Family, Dist, Each)) and not branches(model, hypothesis)
+        )
+
+    return all(isinstance(part, UnderModel) and is_formula(part.model) for part in _parts(term))
 
 
 def _parts(term: Term) -> list[Term]:

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from bayesfold.arrays.logspace import FAINT, Mask, Reals
-from bayesfold.arrays.symbols import Opaque, Operation, Symbol, evaluated, formula_of
+from bayesfold.arrays.symbols import Converted, Opaque, Operation, Symbol, evaluated, formula_of
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.models import Model
 from bayesfold.families.continuous import beta, gamma, normal
@@ -77,6 +77,19 @@ def traced(model: Model[Any, X], example: object) -> Model[Any, X]:
     except (Opaque, Exception):  # a real fault comes up again when the model is given numbers
         pass
     return model
+
+
+def branches(model: Model[Any, X], example: object) -> bool:
+    """Whether it compares or rounds its argument, so that its law may jump."""
+    if isinstance(model, Traced):
+        return False
+    try:
+        model(Symbol(example))
+    except (Converted, Exception):
+        pass
+    except Opaque:
+        return True
+    return False
 
 
 def example_of(law: Distribution[H]) -> H:
