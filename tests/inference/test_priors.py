@@ -366,3 +366,18 @@ def test_a_narrow_band_counts_whether_it_is_higher_or_lower(inside, outside):
     reading = bf.posterior_predictive(lambda m: bf.normal(chance(m), 1), prior)
     assert mean(reading) == approx(truth, rel=1e-8)
     assert mean(bf.posterior_predictive(lambda m: bf.normal(0, 1 + chance(m)), prior)) == 0
+
+
+@pytest.mark.parametrize(
+    ("prior", "allowed"),
+    [
+        (bf.poisson(5000), range(0, 10**4, 7)),
+        (bf.geometric(1e-4), range(100, 10**6, 100)),
+        (bf.geometric(1e-4), range(1000, 10**6, 1000)),
+        (bf.geometric(1e-4), [5, 12_345]),
+    ],
+)
+def test_counts_that_lie_apart_are_all_found(prior, allowed):
+    belief, truth = posterior(prior, lambda n: n in allowed), bf.weighted_by(prior, allowed)
+    assert mean(belief) == approx(mean(truth), rel=1e-9)
+    assert bf.entropy(belief) == approx(bf.entropy(truth), rel=1e-8)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
@@ -17,12 +18,13 @@ from bayesfold.core.draws import sample
 from bayesfold.core.terms import Product, Term
 from bayesfold.errors import not_a, within_limit
 from bayesfold.families.mixture import Mixture
-from bayesfold.inference.probing import hints, probed_where
+from bayesfold.inference.probing import hints, is_tame, probed_where
 from bayesfold.inference.updated import Updated
 
 _FAINT = -36  # the log share below which a stretch of counts is left out
 _FIRST_LOOK, _MOST = 256, 10_000_000
 _LARGEST = 2.0**52
+_JAGGED = 8  # cliffs between one count and the next
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -53,6 +55,12 @@ class Summed(Updated[int]):
         if not self._is_light:
             return float(super().find_variance())
         return float(self._probs @ (self.table[0] - self.find_mean()) ** 2)
+
+    def find_entropy(self) -> float:
+        if not self._is_light:
+            return super().find_entropy()
+        probs = self._probs[self._probs > 0]
+        return float(probs @ -np.log(probs))
 
     def find_mode(self) -> int:
         return int(self.table[0, np.argmax(self._probs >= self._probs.max() * (1 - 1e-13))])
@@ -105,10 +113,14 @@ def summed_posterior(belief: Density[int], term: Term) -> Summed:
         return np.array([xs, logs, earlier + probed_where(logs + earlier, prior, term, xs)])
 
     if before is None:
-        table = columns(np.unique(_first_look(prior).clip(low, high)))
+        table, swept = columns(np.unique(_first_look(prior).clip(low, high))), False
     else:
         xs, logs, earlier = before.kept
-        table = np.array([xs, logs, earlier + probed_where(logs + earlier, prior, term, xs)])
+        latest = probed_where(logs + earlier, prior, term, xs)
+        table = np.array([xs, logs, earlier + latest])
+        # What the belief left out stays faint, unless the term is far lower on all that it kept.
+        kept = log_sum(np.fmax(logs + table[2], -inf)) - before.log_total
+        swept = bool(kept > np.fmax.reduce(latest) - 15)
     wanted = hints(term).round()
     while True:
         if len(new := np.setdiff1d(wanted[(low <= wanted) & (wanted <= high)], table[0])):
@@ -119,8 +131,10 @@ def summed_posterior(belief: Density[int], term: Term) -> Summed:
         log_total = float(log_sum(np.fmax(table[1] + table[2], -inf)))
         wanted = np.append(_within(table, log_total), _further(table, prior, log_total))
         wanted = wanted.clip(low, high)
-        if not len(wanted) or np.isin(wanted, table[0]).all():
-            break
+        if np.isin(wanted, table[0]).all():
+            if swept or not len(wanted := _sweep(table, prior, term, columns)):
+                break
+            swept = True
     require_faint_beside(table[0], table[1] + table[2] - log_total)
     evidence = Product(term) if before is None else Product(before.evidence, term)
     return Summed(prior, evidence, log_total, table)
@@ -141,12 +155,32 @@ def _within(table: Reals, log_total: float) -> Reals:
     xs, prior, scores = table
     heights, gaps = np.fmax(prior + scores, -inf), np.diff(xs)
     tops, hidden = hidden_peaks(heights, scores)
+    matters = np.maximum(heights[1:], heights[:-1]) > log_total + _FAINT
+    cliffs = np.count_nonzero((gaps == 1) & matters & (np.abs(np.diff(scores)) > 20))
     heights[tops] = hidden
+    if cliffs > _JAGGED:  # so a gap's ends say nothing of what lies between them
+        heights = np.maximum(heights, prior + np.fmax.reduce(scores))
     sizes = np.maximum(heights[1:], heights[:-1]) + np.log(gaps)
     searching = log_total == -inf and len(xs) < 20_000
     at = np.flatnonzero((gaps > 1) & ((sizes > log_total + _FAINT) | searching))
     steps = np.arange(1, 8)[:, None] / 8
     return np.asarray(np.ceil(xs[at] + (gaps[at] - 1) * steps).ravel())
+
+
+def _sweep(
+    table: Reals, prior: Density[int], term: Term, columns: Callable[[Reals], Reals]
+) -> Reals:
+    """Of many counts across the prior that were left out, those that belie their neighbours."""
+    xs, logs, scores = table
+    masses = np.exp(np.minimum(logs[1:], logs[:-1])) * (np.diff(xs) - 1)
+    likeliest = xs.item(np.fmax(logs + scores, -inf).argmax())
+    if masses.sum() < 1e-9 or (scores.max() > -inf and is_tame(term, int(likeliest))):
+        return np.empty(0)
+    sums = np.append(0, masses.cumsum())
+    levels = np.linspace(0, sums[-1], 2**9 if term.checks_hypotheses else 2**16)
+    spots = np.setdiff1d(np.interp(levels, sums, xs).round(), xs)
+    after = xs.searchsorted(spots)
+    return spots[columns(spots)[2] > np.maximum(scores[after - 1], scores[after]) + 1]
 
 
 def _further(table: Reals, prior: Density[int], log_total: float) -> Reals:
