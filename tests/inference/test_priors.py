@@ -381,3 +381,18 @@ def test_counts_that_lie_apart_are_all_found(prior, allowed):
     belief, truth = posterior(prior, lambda n: n in allowed), bf.weighted_by(prior, allowed)
     assert mean(belief) == approx(mean(truth), rel=1e-9)
     assert bf.entropy(belief) == approx(bf.entropy(truth), rel=1e-8)
+
+
+def test_a_tail_of_a_count_asks_the_model_for_no_vast_fleet():
+    asked = []
+
+    def tanks(n):
+        asked.append(min(n, 10**5))
+        return bf.uniform(range(1, asked[-1] + 1))
+
+    belief = posterior(bf.geometric(0.1), likelihood(tanks, 60))
+    truth = bf.weighted({n: 0.9**n / n for n in range(60, 2000)})
+    assert belief.between(60, 70) == approx(truth.between(60, 70), rel=1e-9)
+    assert belief.log_between(900, inf) == approx(truth.log_between(900, inf), abs=1e-8)
+    assert bf.quantile(belief, 1 - 1e-12) == bf.quantile(truth, 1 - 1e-12)
+    assert max(asked) < 10**4

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from math import inf
+from math import inf, log
 
 import numpy as np
 
@@ -81,6 +81,26 @@ class Summed(Updated[int]):
     def knots(self) -> tuple[Reals, Reals, Reals]:
         some = self.table[0, :: len(self._probs) // 500 + 1]
         return self.sums_between(np.union1d(some, [self.bounds[0] - 1, self.bounds[1]]))
+
+    def _around(self, q: float) -> tuple[float, float]:
+        _ = self.knots  # or the search would try counts of 1e150, which a model may have to list
+        return super()._around(q)
+
+    def _log_integrals(self, low: Reals, high: Reals, chosen: Array | None = None) -> Reals:
+        low, high = (np.array(end, float) for end in np.broadcast_arrays(low, high))
+        endless = (high == inf) & (low < inf)
+        high[endless] = list(map(self._reach, low[endless].tolist()))
+        return super()._log_integrals(low, high, chosen)
+
+    def _reach(self, start: float) -> float:
+        """A count past which nothing adds to the tail from `start`, so that no more are tried."""
+        floor, step = self.log_prob(int(start)) + _FAINT, 16
+        lift = np.fmax.reduce(self.table[2]) - self.log_total
+        while floor > -inf and abs(end := int(start) + step) < _LARGEST:
+            if max(self.log_prob(end), self.prior.log_prob(end) + lift) + log(step) < floor:
+                return end
+            step *= 2
+        return inf
 
     @cached_property
     def _probs(self) -> Reals:
