@@ -396,3 +396,11 @@ def test_a_tail_of_a_count_asks_the_model_for_no_vast_fleet():
     assert belief.log_between(900, inf) == approx(truth.log_between(900, inf), abs=1e-8)
     assert bf.quantile(belief, 1 - 1e-12) == bf.quantile(truth, 1 - 1e-12)
     assert max(asked) < 10**4
+
+
+@pytest.mark.parametrize("other", np.linspace(14, 39, 30).tolist())
+def test_the_mode_is_on_the_higher_of_two_peaks_that_nearly_tie(other):
+    def seen(m):
+        return 1.001 * math.exp(-m * m / 2) + math.exp(-((m - other) ** 2) / 2)
+
+    assert bf.mode(posterior(bf.continuous_uniform(-20, 60), seen)) == approx(0, abs=1e-6)

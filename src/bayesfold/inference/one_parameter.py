@@ -69,8 +69,16 @@ class Integrated(Updated[float]):
         for side in (0, -1):
             if logs[side] >= logs.max() - 1e-12:
                 return float(self.bounds[side])
-        near = xs[max(int(logs.argmax()) - 2, 0) : int(logs.argmax()) + 3]
-        return least_among(lambda x: -self.log_probs([x]).item(), near.tolist())
+        # No node sits on a peak's very top, so the highest node may be on a lower peak.
+        left, middle, right = logs[:-2], logs[1:-1], logs[2:]
+        tops = np.flatnonzero((left < middle) & (middle >= right) & (middle > logs.max() - 1)) + 1
+        tops = tops[np.argsort(-logs[tops])[:30]]
+
+        def depth(x: float) -> float:
+            return -self.log_probs([x]).item()
+
+        around = (xs[max(i - 2, 0) : i + 3].tolist() for i in sorted({*tops, logs.argmax()}))
+        return min((least_among(depth, near) for near in around), key=depth)
 
     @np.errstate(all="ignore")
     def find_quantile(self, q: float) -> float:
