@@ -404,3 +404,10 @@ def test_the_mode_is_on_the_higher_of_two_peaks_that_nearly_tie(other):
         return 1.001 * math.exp(-m * m / 2) + math.exp(-((m - other) ** 2) / 2)
 
     assert bf.mode(posterior(bf.continuous_uniform(-20, 60), seen)) == approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize("n", [9_990, 10_010, 25_000_000, 10**9])
+@pytest.mark.parametrize("k", [0, 84, 5000])
+def test_every_count_of_wins_is_as_likely_under_a_flat_prior(n, k):
+    found = log_evidence(bf.beta(1, 1), likelihood(partial(bf.binomial, n), k))
+    assert found == approx(-math.log(n + 1), abs=1e-10)

@@ -49,6 +49,15 @@ def log_negative_binomial(x: Floating, r: Floating, p: Floating, q: Floating) ->
     return np.asarray(log_binomial(r, x, p, q) + np.log(r / (r + x)))
 
 
+def log_beta(a: Floating, b: Floating) -> Reals:
+    """The logarithm of the beta function, without subtracting two vast log-factorials."""
+    small, large = np.minimum(a, b), np.maximum(a, b)
+    whole = small + large  # Stirling's series gives the rise of gammaln from `large` to this
+    rise = (large - 0.5) * np.log1p(small / large) + small * (np.log(whole) - 1)
+    rise += (1 / whole - 1 / large) / 12
+    return np.where(large > 1e4, special.gammaln(small) - rise, special.betaln(a, b))
+
+
 def gamma_tail(shape: Floating, x: Floating, *, upper: bool) -> Reals:
     """The regularised incomplete gamma function.
 

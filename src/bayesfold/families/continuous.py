@@ -14,6 +14,7 @@ from bayesfold.arrays.logspace import Array, Floating, Mask, Reals
 from bayesfold.arrays.special import (
     LOG_TWO_PI,
     gamma_tail,
+    log_beta,
     log_binomial,
     log_poisson,
     special,
@@ -278,7 +279,9 @@ class beta(Continuous):
 
     def log_probs(self, xs: Reals) -> Reals:
         shape = special.xlogy(self.a - 1, xs) + special.xlog1py(self.b - 1, -xs)
-        logs = shape - special.betaln(self.a, self.b)
+        if not any_of(self.a + self.b > _VAST):
+            return shape - special.betaln(self.a, self.b)
+        logs = shape - log_beta(self.a, self.b)
         if not any_of(vast := (self.a > _VAST) & (self.b > _VAST)):
             return logs
         binomial = log_binomial(self.a - 1, self.b - 1, xs, 1 - xs)
@@ -316,13 +319,13 @@ class beta(Continuous):
             return super().find_entropy()
         whole = special.digamma(self.a + self.b)
         shapes = sum((n - 1) * (special.digamma(n) - whole) for n in (self.a, self.b))
-        return float(special.betaln(self.a, self.b) - shapes)
+        return float(log_beta(self.a, self.b) - shapes)
 
     def find_divergence(self, q: Distribution[float]) -> float:
         if not isinstance(q, beta) or max(self.a, self.b, q.a, q.b) > 100 * _VAST:
             return super().find_divergence(q)
         mean_logs = special.digamma([self.a, self.b]) - special.digamma(self.a + self.b)
-        sizes = special.betaln(q.a, q.b) - special.betaln(self.a, self.b)
+        sizes = log_beta(q.a, q.b) - log_beta(self.a, self.b)
         return float(sizes + mean_logs @ [self.a - q.a, self.b - q.b])
 
     def find_log_likelihood(self, seen: Observations[float]) -> Floating:
