@@ -100,3 +100,14 @@ def test_a_belief_on_counts():
     thinned = posterior_predictive(lambda n: bf.binomial(n, 0.25), bf.poisson(20))
     assert thinned(3) == approx(bf.poisson(5)(3))
     assert bf.variance(posterior_predictive(bf.poisson, bf.poisson(20))) == approx(40)
+
+
+def test_a_posterior_on_counts_is_compared_without_searching_its_tails():
+    asked = []
+    fleet = bf.posterior(bf.geometric(0.1), lambda n: asked.append(n) or (n >= 60) / n)
+    truth = bf.weighted({n: 0.9**n / n for n in range(60, 900)})
+    asked.clear()
+    found, right = (best_of({"a": d, "b": bf.poisson(70)})("a") for d in (fleet, truth))
+    assert found == approx(right, rel=1e-10)
+    assert len(asked) < 100
+    assert mean(posterior_predictive(bf.poisson, fleet)) == approx(mean(truth), rel=1e-9)

@@ -60,7 +60,8 @@ class Compound(Density[X]):
     @cached_property
     def some_laws(self) -> Sequence[Distribution[X]]:
         """The model's, from all across the belief."""
-        tails = np.append(np.geomspace(1e-15, 0.02, 40), np.linspace(0.03, 0.5, 24))
+        rarest = 1e-15 if self.belief.continuous else 2e-7  # a sum's table reaches no further
+        tails = np.append(np.geomspace(rarest, 0.02, 40), np.linspace(0.03, 0.5, 24))
         hypotheses = unique(map(self._settled.outcome_at, np.union1d(tails, 1 - tails).tolist()))
         low, high = self.belief.bounds
         inside = (h for h in hypotheses if low + 1e-300 < h < high or not self.belief.continuous)

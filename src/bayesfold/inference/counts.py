@@ -14,7 +14,9 @@ from bayesfold.arrays.logspace import Array, Reals, log_sum
 from bayesfold.arrays.refining import hidden_peaks, require_faint_beside
 from bayesfold.arrays.sampling import draw_codes
 from bayesfold.core.density import Density
+from bayesfold.core.dist import Dist
 from bayesfold.core.draws import sample
+from bayesfold.core.normalising import from_logs
 from bayesfold.core.terms import Product, Term
 from bayesfold.errors import not_a, within_limit
 from bayesfold.families.mixture import Mixture
@@ -72,6 +74,13 @@ class Summed(Updated[int]):
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         return np.asarray(self.table[0, draw_codes(self._probs, n, rng)], np.int64)
+
+    def bulk(self, tail: float = 1e-15) -> Dist[int]:
+        if tail < 1e-15:  # the table may have left out such counts
+            return super().bulk(tail)
+        below, above = self._sums
+        kept = self.table[0, (below[1:] >= tail) & (above[:-1] >= tail)]
+        return from_logs(*self._counts(kept[0], kept[-1]))
 
     def breaks(self) -> list[float]:
         tails = np.geomspace(2e-7, 0.5, 24).tolist()
