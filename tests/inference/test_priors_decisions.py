@@ -111,3 +111,14 @@ def test_a_posterior_on_counts_is_compared_without_searching_its_tails():
     assert found == approx(right, rel=1e-10)
     assert len(asked) < 100
     assert mean(posterior_predictive(bf.poisson, fleet)) == approx(mean(truth), rel=1e-9)
+
+
+@pytest.mark.parametrize("ask", [mean, lambda d: d(1.0), lambda d: d.between(0, 1)])
+def test_a_predictive_notices_that_its_loop_has_moved_on(ask):
+    first, last = [
+        posterior_predictive(lambda m: bf.normal(math.exp(m) * x, 1), bf.normal(0, 1))  # noqa: B023
+        for x in (1, 2)
+    ]
+    assert mean(last) == approx(2 * math.exp(0.5))
+    with pytest.raises(bf.InvalidInput, match="bind the loop's variable"):
+        ask(first)

@@ -26,7 +26,8 @@ from bayesfold.inference.conjugate import conjugate_predictive
 from bayesfold.inference.observed import Censored, Observed
 from bayesfold.inference.predictive import averaged
 from bayesfold.inference.probing import as_hypotheses
-from bayesfold.inference.traced import branches, example_of, laws_at_once, traced
+from bayesfold.inference.traced import Traced, branches, example_of, laws_at_once, traced
+from bayesfold.inference.updated import require_unchanged
 from bayesfold.inference.updating import log_total, require_prior, solved
 from bayesfold.typevars import H, X
 
@@ -60,12 +61,28 @@ class Compound(Density[X]):
     @cached_property
     def some_laws(self) -> Sequence[Distribution[X]]:
         """The model's, from all across the belief."""
+        return tuple(laws_over(self.model, self._hypotheses))
+
+    @cached_property
+    def _hypotheses(self) -> list[object]:
         rarest = 1e-15 if self.belief.continuous else 2e-7  # a sum's table reaches no further
         tails = np.append(np.geomspace(rarest, 0.02, 40), np.linspace(0.03, 0.5, 24))
         hypotheses = unique(map(self._settled.outcome_at, np.union1d(tails, 1 - tails).tolist()))
         low, high = self.belief.bounds
-        inside = (h for h in hypotheses if low + 1e-300 < h < high or not self.belief.continuous)
-        return tuple(laws_over(self.model, inside))
+        return [h for h in hypotheses if low + 1e-300 < h < high or not self.belief.continuous]
+
+    def _same_model(self) -> Callable[[Any], Distribution[X]]:
+        """The model, which must not have changed, as a closure over a loop's variable does."""
+        scores = [(score, self.model(h).log_prob(x)) for h, x, score in self._witnesses]
+        require_unchanged("the model", *np.reshape(scores, (-1, 2)).T)
+        return self.model
+
+    @cached_property
+    def _witnesses(self) -> list[tuple[object, X, float]]:
+        """A few hypotheses, each with a draw from the law that it first gave, and its score."""
+        pairs = [] if type(self.model) is Traced else list(zip(self._hypotheses, self.some_laws))
+        draws = [(h, law, sample(law, 1, 0)[0]) for h, law in pairs[:: len(pairs) // 4 + 1]]
+        return [(h, x, score) for h, law, x in draws if abs(score := law.log_prob(x)) < inf]
 
     @property
     def continuous(self) -> bool:
@@ -77,14 +94,14 @@ class Compound(Density[X]):
         return min(lows) if len(lows) == 1 else -inf, max(highs) if len(highs) == 1 else inf
 
     def log_prob(self, x: X) -> float:
-        return log_total(self._settled, Observed(self.model, one_observation(x)))
+        return log_total(self._settled, Observed(self._same_model(), one_observation(x)))
 
     def log_probs(self, xs: Iterable[X]) -> Reals:
         return np.array(list(map(self.log_prob, as_observations(xs))), float)
 
     def log_masses(self, low: Reals, high: Reals) -> Reals:
-        ends = np.broadcast(low, high)
-        terms = (Censored(self.model, float(a), float(b)) if a <= b else None for a, b in ends)
+        model, ends = self._same_model(), np.broadcast(low, high)
+        terms = (Censored(model, float(a), float(b)) if a <= b else None for a, b in ends)
         logs = [log_total(self._settled, term) if term else -inf for term in terms]
         return np.minimum(logs, 0).reshape(ends.shape)
 
@@ -144,5 +161,5 @@ class Compound(Density[X]):
         hypotheses = as_hypotheses(self.belief, points)
         if not len(hypotheses):
             return Laws([])
-        at_once = laws_at_once(self.model, hypotheses)
+        at_once = laws_at_once(self._same_model(), hypotheses)
         return at_once or stacked(tuple(laws_over(self.model, hypotheses)))

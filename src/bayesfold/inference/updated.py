@@ -71,11 +71,7 @@ class Updated(Density[T], abstract=True):
         """The logarithm of the evidence, worked out afresh."""
         witnesses, before = self._witnesses
         now = probed(self.prior, self.evidence, np.append(witnesses, xs))
-        if not (np.abs(now[: len(before)] - before) <= 1e-6 + 1e-11 * np.abs(before)).all():
-            raise InvalidInput(
-                "a likelihood has changed since it was used. If it was made in a loop, bind the "
-                "loop's variable: lambda h, x=x: ..."
-            )
+        require_unchanged("a likelihood", before, now[: len(before)])
         return now[len(before) :]
 
     @cached_property
@@ -107,3 +103,12 @@ class Updated(Density[T], abstract=True):
     def __repr__(self) -> str:
         low, median, high = (f"{self.point_at(q):.7g}" for q in (0.05, 0.5, 0.95))
         return f"<posterior from {self.prior!r:.80}: median {median}, 90% from {low} to {high}>"
+
+
+def require_unchanged(what: str, before: Reals, now: Reals) -> None:
+    """Refuse a function that no longer gives the logarithms that it gave."""
+    if not (np.abs(now - before) <= 1e-6 + 1e-11 * np.abs(before)).all():
+        raise InvalidInput(
+            f"{what} has changed since it was used. If it was made in a loop, bind the "
+            "loop's variable: lambda h, x=x: ..."
+        )
