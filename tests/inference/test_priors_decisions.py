@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 from pytest import approx  # noqa: PT013
+from scipy import stats
 
 import bayesfold as bf
 from bayesfold import best_of, maximum, mean, posterior_predictive
@@ -122,3 +123,11 @@ def test_a_predictive_notices_that_its_loop_has_moved_on(ask):
     assert mean(last) == approx(2 * math.exp(0.5))
     with pytest.raises(bf.InvalidInput, match="bind the loop's variable"):
         ask(first)
+
+
+def test_an_average_under_a_predictive_takes_no_integral_for_each_point():
+    life = posterior_predictive(bf.exponential, bf.gamma(5, rate=4780))
+    covered = 4780 / 4 * (1 - (1 + 1000 / 4780) ** -4)
+    assert bf.expectation(life, lambda x: min(x, 1000)) == approx(covered, rel=1e-8)
+    xs = np.append(np.linspace(0, 9000, 3000), [-1, 1e30])
+    assert life.log_probs(xs) == approx(stats.lomax(5, scale=4780).logpdf(xs), abs=1e-8)

@@ -12,6 +12,7 @@ import numpy as np
 from toolz import concat, unique
 
 from bayesfold.arrays.logspace import Array, Reals, log_sum
+from bayesfold.arrays.pieces import Pieces
 from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
@@ -19,7 +20,7 @@ from bayesfold.core.draws import sample
 from bayesfold.core.models import laws_over
 from bayesfold.core.normalising import from_logs
 from bayesfold.core.terms import Product
-from bayesfold.data.observations import as_observations, one_observation
+from bayesfold.data.observations import as_measurements, as_observations, one_observation
 from bayesfold.errors import InvalidInput, not_a, several_densities
 from bayesfold.families.laws import Laws, stacked
 from bayesfold.inference.conjugate import conjugate_predictive
@@ -30,6 +31,8 @@ from bayesfold.inference.traced import Traced, branches, example_of, laws_at_onc
 from bayesfold.inference.updated import require_unchanged
 from bayesfold.inference.updating import log_total, require_prior, solved
 from bayesfold.typevars import H, X
+
+_MANY = 2000  # points, from which on a density is interpolated wherever that is safe
 
 
 def compounded(model: Callable[[H], Distribution[X]], belief: Distribution[H]) -> Distribution[X]:
@@ -97,7 +100,11 @@ class Compound(Density[X]):
         return log_total(self._settled, Observed(self._same_model(), one_observation(x)))
 
     def log_probs(self, xs: Iterable[X]) -> Reals:
-        return np.array(list(map(self.log_prob, as_observations(xs))), float)
+        seen = list(as_observations(xs))
+        if len(seen) < _MANY or not self.continuous or hasattr(self.some_laws[0], "dimensions"):
+            return self._each(seen)
+        with np.errstate(all="ignore"):
+            return self._pieces.recalled(self._pieces.nodes[2], as_measurements(seen), self._each)
 
     def log_masses(self, low: Reals, high: Reals) -> Reals:
         model, ends = self._same_model(), np.broadcast(low, high)
@@ -134,6 +141,18 @@ class Compound(Density[X]):
     @cached_property
     def _settled(self) -> Density[Any]:
         return solved(self.belief, Product())
+
+    def _each(self, xs: Iterable[Any]) -> Reals:
+        return np.array(list(map(self.log_prob, xs)), float)
+
+    @cached_property
+    def _pieces(self) -> Pieces:
+        """Its log density at some nodes, to stand in for an integral at every point."""
+
+        def factors(xs: Reals) -> tuple[Reals, Reals]:
+            return self._each(xs), np.zeros(len(xs))
+
+        return Pieces.across(self.bounds, self.breaks(), factors)
 
     @cached_property
     def _breaks(self) -> list[float]:
