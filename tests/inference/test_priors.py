@@ -266,6 +266,8 @@ def test_a_refusal_at_a_remote_probe_does_no_harm():
         (bf.beta(1, 1), likelihood(bf.bernoulli, 2), bf.ImpossibleEvidence, "observation 2"),
         (bf.lognormal(0, 1), likelihood(bf.poisson, -1), bf.ImpossibleEvidence, "observation -1"),
         (bf.poisson(1), likelihood(bf.poisson, -1), bf.ImpossibleEvidence, "observation -1"),
+        (bf.beta(1, 1), lambda p: (p - p * p) ** 999, bf.ImpossibleEvidence, "from_log"),
+        (bf.beta(1, 1), bf.bernoulli, bf.InvalidDistribution, r"likelihood\(model, x\)$"),
         (bf.beta(1, 1), lambda p: 1 / p, bf.InvalidInput, "infinite"),
         (bf.normal(0, 1), lambda m: math.exp(-((m - 100) ** 2)), bf.InvalidInput, "from_log"),
         (VAGUE, bf.Likelihood.from_log(lambda m: -1e12 - m * m), bf.InvalidInput, "rounding"),

@@ -22,7 +22,7 @@ from bayesfold.typevars import T
 
 # How a family refuses a parameter that has overflowed, or underflowed.
 _OUT_OF_FLOATS = re.compile(r"must be a .*, not (-?inf|0\.0|[\d.]+e-3\d\d)$")
-_REFUSED = re.compile(r" must be a |\) needs ")
+_REFUSED = re.compile(r" must be a (?!.*for a model)|\) needs ")
 _HINTS = 128  # of more data than this, a quarter as many stand for all
 
 

@@ -35,7 +35,9 @@ def updated(prior: Distribution[H], term: Term) -> Distribution[H]:
     if found.log_total == -inf:
         points = found.kept[0][np.isfinite(found.kept[1]) & ~np.isnan(found.kept[2])].tolist()
         error = impossible_evidence(term, list(map(found.as_outcome, points)))
-        raise type(error)(f"{error} that was tried")
+        plain = any(type(factor) is Watched for factor, _ in factors)
+        advice = "; if it only underflows, use Likelihood.from_log" if plain else ""
+        raise type(error)(f"{error} that was tried{advice}")
     if abs(found.log_total) > 2e9:
         raise InvalidInput(
             f"the log evidence is {found.log_total:.3g}, so rounding hides the posterior's shape; "
