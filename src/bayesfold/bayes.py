@@ -8,7 +8,7 @@ from typing import TypeAlias, cast, overload
 from returns.result import Failure, Result, Success
 
 from bayesfold.arrays.logspace import Weight, log_sum
-from bayesfold.core.density import MYPY, Belief, Density, Update
+from bayesfold.core.density import Attempt, Belief, Density, Update
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.likelihood import ONE, Likelihood, term_of
@@ -184,15 +184,11 @@ def predict(model: Model[H, X]) -> Callable[[Belief[H]], Distribution[X]]:
     return partial(posterior_predictive, model)
 
 
-if not MYPY:  # pyright would take the widest form of an `Update`
-
-    @overload
-    def attempt(step: Update[H]) -> Callable[[Dist[H]], Result[Dist[H], BayesfoldError]]: ...
-    @overload
-    def attempt(step: Callable[[A], B]) -> Callable[[A], Result[B, BayesfoldError]]: ...
-
-
-def attempt(step: Callable[[A], B]) -> Callable[[A], Result[B, BayesfoldError]]:
+@overload
+def attempt(step: Update[H]) -> Attempt[H]: ...  # type: ignore[overload-overlap]
+@overload
+def attempt(step: Callable[[A], B]) -> Callable[[A], Result[B, BayesfoldError]]: ...
+def attempt(step: Callable[[A], B]) -> object:
     """The step, with any `BayesfoldError` returned as a `Failure` and not raised.
 
     >>> from bayesfold import bernoulli, certainly

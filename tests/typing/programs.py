@@ -80,6 +80,8 @@ def right() -> None:
     assert_type(bf.beliefs(prior, maia, seen), Iterator[Dist[Attitude]])
     step = bf.attempt(bf.observe(maia, seen))
     assert_type(prior.pipe(step), Result[Dist[Attitude], bf.BayesfoldError])
+    wait = bf.attempt(bf.observe(bf.exponential, [1.5]))
+    assert_type(bf.exponential(1).pipe(wait), Result[Density[float], bf.BayesfoldError])
     assert_type(bf.product(prior, die).starmap(lambda attitude, n: n + 1), Dist[int])
     assert_type(bf.marginals(bf.joint(prior, maia)), tuple[Dist[Attitude], Dist[Action]])
     assert_type(bf.conditional(bf.joint(prior, maia))(Attitude.HAPPY), Dist[Action])

@@ -7,6 +7,7 @@ from math import exp, inf, log, log1p
 from typing import TYPE_CHECKING, Protocol, Self, TypeVar, cast, overload
 
 import numpy as np
+from returns.result import Result
 
 from bayesfold.arrays.lazy import Numbers, as_reals
 from bayesfold.arrays.logspace import Floating, Reals
@@ -19,7 +20,7 @@ from bayesfold.core.integration import integrated
 from bayesfold.core.normalising import from_logs
 from bayesfold.core.numeric import Numeric
 from bayesfold.core.shortest import fullest_start, shortest_around_peak, shortest_run
-from bayesfold.errors import InvalidDistribution, InvalidInput, not_a, within_limit
+from bayesfold.errors import BayesfoldError, InvalidDistribution, InvalidInput, not_a, within_limit
 from bayesfold.typevars import R, T
 
 MYPY = False  # mypy takes it as true
@@ -42,6 +43,8 @@ class Density(Numeric[T], abstract=True):
         def pipe(self, step: Callable[[Self], R]) -> R: ...
         @overload
         def pipe(self, step: Update[T]) -> Density[T]: ...
+        @overload
+        def pipe(self, step: Attempt[T]) -> Result[Density[T], BayesfoldError]: ...
         def pipe(self, step: Callable[[Self], object]) -> object: ...
 
     def find_mean(self) -> Floating:
@@ -222,6 +225,15 @@ else:
 
     class Update(_Step[T], Protocol[T]):
         """With none, or pyright would not work out T from where the step is used."""
+
+
+class Attempt(Protocol[T]):
+    """What `attempt` makes of an `Update`."""
+
+    @overload
+    def __call__(self, prior: Dist[T], /) -> Result[Dist[T], BayesfoldError]: ...
+    @overload
+    def __call__(self, prior: Density[T], /) -> Result[Density[T], BayesfoldError]: ...
 
 
 class Belief(Protocol[T_co]):

@@ -209,7 +209,7 @@ def _sweep(
     levels = np.linspace(0, sums[-1], 2**9 if term.checks_hypotheses else 2**16)
     spots = np.setdiff1d(np.interp(levels, sums, xs).round(), xs)
     after = xs.searchsorted(spots)
-    return spots[columns(spots)[2] > np.maximum(scores[after - 1], scores[after]) + 1]
+    return spots.compress(columns(spots)[2] > np.maximum(scores[after - 1], scores[after]) + 1)
 
 
 def _further(table: Reals, prior: Density[int], log_total: float) -> Reals:
