@@ -413,3 +413,14 @@ def test_the_mode_is_on_the_higher_of_two_peaks_that_nearly_tie(other):
 def test_every_count_of_wins_is_as_likely_under_a_flat_prior(n, k):
     found = log_evidence(bf.beta(1, 1), likelihood(partial(bf.binomial, n), k))
     assert found == approx(-math.log(n + 1), abs=1e-10)
+
+
+@pytest.mark.parametrize("place", [5.0, 37.3, 81.9])
+def test_a_narrow_bump_in_a_traced_formula_is_found(place):
+    def line(centre):
+        return bf.normal(3 * np.exp(-(((place - centre) / 0.05) ** 2)), 1)
+
+    cuts = [0, *np.linspace(place - 0.5, place + 0.5, 21).tolist(), 100]
+    truth = mpmath.fp.quad(lambda centre: line(centre)(3), cuts) / 100
+    found = log_evidence(bf.continuous_uniform(0, 100), likelihood(line, 3))
+    assert found == approx(math.log(truth), abs=1e-8)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 _LONGEST = 100  # operations
+_MONOTONE = {"add", "subtract", "multiply", "divide", "negative", "sqrt", "exp", "log", "expit"}
 
 
 class Opaque(BaseException):
@@ -68,6 +69,14 @@ def stand_in(symbol: Symbol) -> object:
     if type(symbol.example) is not tuple:
         raise Opaque
     return symbol.example
+
+
+def is_monotone(formula: object) -> bool:
+    """Whether it is sure never to turn back, but at a pole."""
+    if not isinstance(formula, Operation):
+        return True
+    unknown = [part for part in formula.operands if part is ... or isinstance(part, Operation)]
+    return formula.function.__name__ in _MONOTONE and len(unknown) == 1 and is_monotone(unknown[0])
 
 
 def evaluated(formula: object, x: object) -> object:

@@ -20,7 +20,7 @@ from bayesfold.core.normalising import from_logs
 from bayesfold.core.terms import Product, Term
 from bayesfold.errors import not_a, within_limit
 from bayesfold.families.mixture import Mixture
-from bayesfold.inference.probing import hints, is_tame, probed_where
+from bayesfold.inference.probing import hints, is_cheap, is_tame, probed_where
 from bayesfold.inference.updated import Updated
 
 _FAINT = -36  # the log share below which a stretch of counts is left out
@@ -206,7 +206,7 @@ def _sweep(
     if masses.sum() < 1e-9 or (scores.max() > -inf and is_tame(term, int(likeliest))):
         return np.empty(0)
     sums = np.append(0, masses.cumsum())
-    levels = np.linspace(0, sums[-1], 2**9 if term.checks_hypotheses else 2**16)
+    levels = np.linspace(0, sums[-1], 2**16 if is_cheap(term) else 2**9)
     spots = np.setdiff1d(np.interp(levels, sums, xs).round(), xs)
     after = xs.searchsorted(spots)
     return spots.compress(columns(spots)[2] > np.maximum(scores[after - 1], scores[after]) + 1)

@@ -28,7 +28,7 @@ from bayesfold.core.density import Density
 from bayesfold.core.terms import Product, Term
 from bayesfold.families.family import Family
 from bayesfold.families.truncated import Truncated
-from bayesfold.inference.probing import hints, is_tame, probed_where, scored
+from bayesfold.inference.probing import hints, is_cheap, is_tame, probed_where, scored
 from bayesfold.inference.updated import Updated
 
 # Tails down to the first come from the integral itself, and to the second from a closer one.
@@ -214,9 +214,9 @@ def _sweep(found: Integral, term: Term) -> Reals:
     if not sharp and earlier.any():  # so that a stream does not sweep at every step
         return np.empty(0)
     sums = (masses + 0.2 * (logs > -inf) / xs.size).cumsum()
-    # A window has no slopes that lead to it. A function costs less to call than a model.
+    # A window has no slopes that lead to it.
     size = 2**14 if masses[latest == -inf].sum() > 0.5 else 2**9
-    levels = np.linspace(0, sums[-1], 8 * size if sharp and not term.checks_hypotheses else size)
+    levels = np.linspace(0, sums[-1], 8 * size if sharp and is_cheap(term) else size)
     return np.asarray(np.interp(levels, sums, xs.ravel()))
 
 

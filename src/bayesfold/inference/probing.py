@@ -104,14 +104,22 @@ def hints(term: Term) -> Reals:
 
 
 def is_tame(term: Term, hypothesis: object) -> bool:
-    """Whether it comes only from models that give a family by a formula, with no branch."""
+    """Whether it comes only from models that give a family by a plain formula, with no branch."""
 
     def is_formula(model: Callable[[object], Distribution[object]]) -> bool:
-        return type(model) is Traced or (
-            isinstance(model(hypothesis), (Family, Dist, Each)) and not branches(model, hypothesis)
+        if type(model) is Traced:
+            return model.monotone
+        return isinstance(model(hypothesis), (Family, Dist, Each)) and not branches(
+            model, hypothesis
         )
 
     return all(isinstance(part, UnderModel) and is_formula(part.model) for part in _parts(term))
+
+
+def is_cheap(term: Term) -> bool:
+    """Whether it is scored with no law made for each hypothesis."""
+    models = [part.model for part in _parts(term) if isinstance(part, UnderModel)]
+    return not term.checks_hypotheses or all(type(model) is Traced for model in models)
 
 
 def _parts(term: Term) -> list[Term]:

@@ -2,14 +2,22 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import inf
 from typing import Any, cast
 
 import numpy as np
 
 from bayesfold.arrays.logspace import FAINT, Mask, Reals
-from bayesfold.arrays.symbols import Converted, Opaque, Operation, Symbol, evaluated, formula_of
+from bayesfold.arrays.symbols import (
+    Converted,
+    Opaque,
+    Operation,
+    Symbol,
+    evaluated,
+    formula_of,
+    is_monotone,
+)
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.models import Model
 from bayesfold.families.continuous import beta, gamma, normal
@@ -29,6 +37,11 @@ class Traced:
     def parameters(self, hypothesis: object) -> Mapping[str, Any]:
         """The family's, at one hypothesis or at an array of them."""
         return {name: evaluated(formula, hypothesis) for name, formula in self.formulas}
+
+    @cached_property
+    def monotone(self) -> bool:
+        """Whether each parameter moves one way, so that no narrow bump hides in a formula."""
+        return all(is_monotone(formula) for _, formula in self.formulas)
 
     def stack(self, hypotheses: Sequence[object]) -> Stack[Any] | None:
         """Its laws at many hypotheses; None if one of them is amiss."""
