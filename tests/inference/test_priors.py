@@ -357,11 +357,13 @@ def test_a_story_draws_from_a_posterior():
 
 
 @pytest.mark.parametrize(("inside", "outside"), [(0.9, 0.1), (0.1, 0.9), (0, 1)])
-def test_a_narrow_band_counts_whether_it_is_higher_or_lower(inside, outside):
+@pytest.mark.parametrize(
+    "prior", [bf.normal(0, 1), posterior(VAGUE, likelihood(lambda m: bf.student_t(4, m, 1), 0))]
+)
+def test_a_narrow_band_counts_whether_it_is_higher_or_lower(prior, inside, outside):
     def chance(m):
         return inside if 0.3 < m < 0.31 else outside
 
-    prior = bf.normal(0, 1)
     truth = outside + (inside - outside) * prior.between(0.3, 0.31)
     for seen in (chance, likelihood(lambda m: bf.bernoulli(chance(m)), True)):
         assert log_evidence(prior, seen) == approx(math.log(truth), abs=1e-8)

@@ -211,8 +211,6 @@ def _sweep(found: Integral, term: Term) -> Reals:
     masses = np.exp(logs - logs.max()) * RULE
     masses /= masses.sum()
     sharp = masses[latest > np.fmax.reduce(latest, axis=None) - 30].sum() < 0.5
-    if not sharp and earlier.any():  # so that a stream does not sweep at every step
-        return np.empty(0)
     sums = (masses + 0.2 * (logs > -inf) / xs.size).cumsum()
     # A window has no slopes that lead to it.
     size = 2**14 if masses[latest == -inf].sum() > 0.5 else 2**9
