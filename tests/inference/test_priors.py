@@ -243,6 +243,15 @@ def test_an_overflow_where_the_belief_is_faint_does_no_harm(exp):
     assert log_evidence(VAGUE, seen) == approx(truth, abs=1e-8)
 
 
+def test_infinity_over_infinity_is_an_overflow_and_the_root_of_a_negative_is_not():
+    seen = likelihoods(lambda z: bf.bernoulli(np.exp(z) / (1 + np.exp(z))), [True, False])
+    truth = mpmath.fp.quad(lambda z: VAGUE(z) / (2 + 2 * math.cosh(z)), [-50, -5, 0, 5, 50])
+    assert log_evidence(VAGUE, seen) == approx(math.log(truth), abs=1e-8)
+    assert posterior(VAGUE, seen)(1000) == 0
+    with pytest.raises(bf.InvalidDistribution, match="reaches"):
+        posterior(bf.normal(5, 1), likelihood(lambda v: bf.normal(0, np.sqrt(v)), 3))
+
+
 def test_a_refusal_at_a_remote_probe_does_no_harm():
     assert mean(posterior(bf.normal(0.5, 0.01), likelihood(bf.bernoulli, True))) == approx(0.5002)
 

@@ -10,6 +10,8 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from bayesfold.arrays.logspace import Mask, Reals
+
 _LONGEST = 100  # operations
 _MONOTONE = {"add", "subtract", "multiply", "divide", "negative", "sqrt", "exp", "log", "expit"}
 
@@ -84,3 +86,13 @@ def evaluated(formula: object, x: object) -> object:
     if isinstance(formula, Operation):
         return formula.function(*[evaluated(part, x) for part in formula.operands], dtype=float)
     return x if formula is ... else formula
+
+
+def meets_infinity(formula: object, xs: Reals) -> Mask:
+    """Where the formula, or any step on the way to it, is infinite."""
+    if not isinstance(formula, Operation):
+        return False
+    infinite: Mask = np.isinf(np.asarray(evaluated(formula, xs)))
+    for part in formula.operands:
+        infinite = infinite | meets_infinity(part, xs)
+    return infinite

@@ -17,6 +17,7 @@ from bayesfold.arrays.symbols import (
     evaluated,
     formula_of,
     is_monotone,
+    meets_infinity,
 )
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.models import Model
@@ -59,6 +60,8 @@ class Traced:
                     self.family.domains[name].ends[0],
                 )
                 lost = lost | np.isinf(values) | ((values >= 0) & (values < min(least, FAINT)))
+                if (undefined := np.isnan(values)).any():  # as exp(x) / (1 + exp(x)) comes to be
+                    lost = lost | (undefined & meets_infinity(formula, xs))
         return lost
 
     def __call__(self, hypothesis: object, /) -> Distribution[Any]:

@@ -16,7 +16,7 @@ from bayesfold.core.density import Density
 from bayesfold.core.terms import Product
 from bayesfold.data.observations import as_measurements
 from bayesfold.errors import InvalidInput
-from bayesfold.inference.probing import probed
+from bayesfold.inference.probing import probed_where
 from bayesfold.typevars import T
 
 
@@ -70,7 +70,8 @@ class Updated(Density[T], abstract=True):
     def rescored(self, xs: Reals) -> Reals:
         """The logarithm of the evidence, worked out afresh."""
         witnesses, before = self._witnesses
-        now = probed(self.prior, self.evidence, np.append(witnesses, xs))
+        points = np.append(witnesses, xs)
+        now = probed_where(np.zeros(len(points)), self.prior, self.evidence, points)
         require_unchanged("a likelihood", before, now[: len(before)])
         return now[len(before) :]
 
