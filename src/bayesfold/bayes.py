@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
 from itertools import accumulate, islice
+from math import inf
 from typing import TypeAlias, cast, overload
 
 from returns.result import Failure, Result, Success
 
 from bayesfold.arrays.logspace import Weight, log_sum
 from bayesfold.core.density import Attempt, Belief, Density, Update
-from bayesfold.core.dist import Dist
+from bayesfold.core.dist import Dist, is_drawn
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.likelihood import ONE, Likelihood, term_of
 from bayesfold.core.likelihood import Hypothesis as H
@@ -113,7 +114,10 @@ def log_evidence(prior: Distribution[H], lik: Evidence[H]) -> float:
     if not isinstance(prior, Dist):
         return log_total(prior, term_of(lik))
     scores = term_of(lik).scores(prior.outcomes, False)
-    return float(log_sum(prior.weights.logs() + in_logs(scores)))
+    total = float(log_sum(prior.weights.logs() + in_logs(scores)))
+    if is_drawn(prior) and total > -inf:
+        prior.weighed(scores)  # which refuses evidence that too few of the draws can speak for
+    return total
 
 
 @overload

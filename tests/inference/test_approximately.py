@@ -175,6 +175,7 @@ def test_continuous_draws_have_no_mode_or_entropy(lines, ask):
         lines,
         slope,
         slope + 1,
+        bf.maximum(slope, slope),
         slope.map(math.exp),
         slope.bind(bf.certainly),
         slope.given(lambda x: x > 2.5),
@@ -193,8 +194,9 @@ def test_draws_in_bins_have_both(lines):
 
 
 def test_evidence_that_leaves_few_draws_is_refused(lines):
-    with pytest.raises(bf.NotConverged, match="in the story"):
-        bf.posterior(bf.marginals(lines).slope, normal(2, 1e-4))
+    for ask in (bf.posterior, bf.log_evidence):
+        with pytest.raises(bf.NotConverged, match="in the story"):
+            ask(bf.marginals(lines).slope, normal(2, 1e-4))
 
 
 class rayleigh(bf.Continuous):

@@ -480,9 +480,9 @@ def derived(d: Dist[U], source: Dist[T]) -> Dist[U]:
 
 def require_counted(d: Dist[T], question: str, *, likeliest: bool = False) -> Dist[T]:
     """The argument. If it was sampled, its outcomes, or its likeliest, must have come up often."""
-    if not require_finite(d).grid or (draws := cast("Grid", d.grid).draws) == inf:
+    if not is_drawn(require_finite(d)):
         return d
-    probs = d.weights.probs()
+    probs, draws = d.weights.probs(), cast("Grid", d.grid).draws
     # No one draw can hold more than the root of 1 / draws.
     if probs.max() ** 2 * draws > 1.2 and (likeliest or probs[probs * draws < 3].sum() < 0.03):
         return d
@@ -517,3 +517,8 @@ def require_event(event: object) -> None:
     """Refuse a value or a distribution where a yes-or-no function is due."""
     if not callable(event) or isinstance(event, Distribution):
         raise WrongType(f"an event is a function from an outcome to a bool, not {event!r:.80}")
+
+
+def is_drawn(d: Dist[T]) -> bool:
+    """Whether its outcomes are weighted draws."""
+    return bool(d.grid and d.grid.draws < inf)

@@ -7,11 +7,11 @@ import numpy as np
 
 from bayesfold.arrays.lazy import as_reals, subset
 from bayesfold.arrays.logspace import Codes, Reals
-from bayesfold.core.dist import Dist
+from bayesfold.core.dist import Dist, is_drawn
 from bayesfold.core.joints import joint_axes
 from bayesfold.errors import InvalidInput
 from bayesfold.plot.canvas import PLAIN, Axes, axes, captions
-from bayesfold.plot.shapes import BARS, bins_for, is_drawn, on_numbers
+from bayesfold.plot.shapes import BARS, bins_for, on_numbers
 from bayesfold.typevars import A, B
 
 _NAMED, _CELLS = 24, 400

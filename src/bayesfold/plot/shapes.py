@@ -10,7 +10,7 @@ import numpy as np
 from bayesfold.arrays.lazy import Numbers, as_reals
 from bayesfold.arrays.logspace import Reals
 from bayesfold.core.density import Density
-from bayesfold.core.dist import Dist, require_finite
+from bayesfold.core.dist import is_drawn, require_finite
 from bayesfold.core.distribution import Distribution
 from bayesfold.data.labels import is_quantity
 from bayesfold.typevars import T
@@ -38,11 +38,6 @@ def on_numbers(outcomes: Iterable[object]) -> bool:
 def as_table(d: Distribution[T]) -> Distribution[T]:
     """A discrete density as the table of its bulk. Anything else is unchanged."""
     return d.bulk() if isinstance(d, Density) and not d.continuous else d
-
-
-def is_drawn(d: Dist[T]) -> bool:
-    """Whether its outcomes are weighted draws."""
-    return bool(d.grid and d.grid.draws < inf)
 
 
 def bins_for(xs: Reals, probs: Reals) -> Reals:

@@ -1,6 +1,7 @@
 """The largest of independent draws, from cumulative sums and never from their product."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from math import inf, lcm
 from typing import NamedTuple, overload
 
@@ -11,7 +12,7 @@ from bayesfold.arrays.indexing import chunks
 from bayesfold.arrays.logspace import Reals
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.core.density import Density, tabulated
-from bayesfold.core.dist import Dist, require_resolved
+from bayesfold.core.dist import Dist, derived, require_resolved
 from bayesfold.core.distribution import Distribution, require_distribution
 from bayesfold.core.intervals import Ordered, in_ascending_order
 from bayesfold.core.models import require_one_kind
@@ -76,7 +77,7 @@ def maximum(
     values, p = _align(dists)
     (at, other_at), (below, other_below) = p.at, p.below
     at = p.plus(p.times(at, p.plus(other_below, other_at)), p.times(below, other_at))
-    return p.dist(values, at)
+    return reduce(derived, [d for d in dists if isinstance(d, Dist)], p.dist(values, at))
 
 
 def best_of(dists: Mapping[K, Distribution[Ordered]]) -> Dist[K]:
