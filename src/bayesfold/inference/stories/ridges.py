@@ -30,8 +30,7 @@ def _chain(search: Search, top: Top, budget: int) -> list[Top]:
     covariance = top.frame @ top.frame.T
     ways = [covariance @ axis / sqrt(axis @ covariance @ axis) for axis in axes.T]
 
-    # A hierarchy's own parameters are drawn first.
-    aside = (bends_along(target, x, target(x), steps.T) for x in run.point + ways[:8])
+    aside = (bends_along(target, x, target(x), steps.T) for x in run.point + ways)
     bends = [np.nan_to_num(np.abs(bend - 1), posinf=0).sum() for bend in aside]
     if max(bends) < 0.3:
         return []

@@ -1,7 +1,7 @@
 """Runs from the prior, and which of them to climb from."""
 
 from collections.abc import Iterator
-from itertools import chain, repeat
+from itertools import chain, combinations_with_replacement, repeat
 from math import inf
 from typing import NamedTuple, cast
 
@@ -79,3 +79,14 @@ def promising(runs: list[Telling], top: Top) -> Iterator[Telling]:
     surprising = np.argsort(falls / ((top.bell.whitened(points) ** 2).sum(axis=1) / 2 + 1))
     turns = zip(chain(peaks, repeat(0)), surprising.tolist(), range(len(runs)))
     return (runs[i] for i in unique(concat(turns)))
+
+
+def mirrored(target: Target, top: Telling, rng: np.random.Generator) -> list[Telling]:
+    """Runs with two scores swapped or one negated, least alike first. Hills often have twins."""
+    pairs = list(combinations_with_replacement(range(len(top.point)), 2))
+    runs = []
+    for i, j in rng.permutation(pairs)[:64].tolist():
+        scores = top.scores.copy()
+        scores[[i, j]] = -scores[i] if i == j else scores[[j, i]]
+        runs.append(target.run(scores, as_scores=True))
+    return sorted(runs, key=lambda run: run.log)

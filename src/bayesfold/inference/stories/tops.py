@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from math import inf
 
 import numpy as np
+from toolz import interleave
 
 from bayesfold.arrays.bells import Bell
 from bayesfold.arrays.hills import (
@@ -27,7 +28,7 @@ from bayesfold.inference.stories.choices import (
     pattern,
 )
 from bayesfold.inference.stories.placing import SMALL_TABLE, cell_width, is_small_table
-from bayesfold.inference.stories.starts import Top, from_prior, promising
+from bayesfold.inference.stories.starts import Top, from_prior, mirrored, promising
 from bayesfold.inference.stories.target import Target, Telling
 
 # How far a hill's log mass may lie below the greatest: to be drawn from, and to be searched around.
@@ -50,12 +51,16 @@ class Search:
         best = self.tops[0].run
         # A regression is a parabola in all but its noise, and needs few climbs to show one top.
         curved = curved_axes(self.target, best.point, best.log, best.smooth_axes)
-        patience = effort * min(max(4 * curved - 2, 2), 12)
+        patience = effort * min(max(2 * curved, 2), 8)
         # Among few coordinates, a close look for narrow hills is cheap.
         draws = (1024 if self.size < 3 else 192) * effort
         for rounds in range(_ROUNDS):
             before = len(self.tops)
             starts = from_prior(self.target, min(draws, 4096), self.size, self.rng)
+            if curved > 1 and not rounds:
+                self._climb_all(
+                    interleave([mirrored(self.target, best, self.rng), starts[4::8]]), effort
+                )
             self._climb_from(promising(starts, self.heavy()[0]), patience)
             self._branch()
             masses = np.array([top.log_mass for top in self.tops])
@@ -67,12 +72,12 @@ class Search:
             draws = max(draws, 512 * 2**rounds)
         return False
 
-    def consider(self, start: Telling) -> bool | None:
+    def consider(self, start: Telling, *, shortcuts: bool = True) -> bool | None:
         """Climb, unless the run is on a known hill. True if that finds a new one that counts."""
-        if start.log == -inf or self._on_known_hill(start.point, start.log):
+        if start.log == -inf or (shortcuts and self._on_known_hill(start.point, start.log)):
             return None
         for _ in range(8):
-            if not (climbed := self._climb(start, self.tops)):
+            if not (climbed := self._climb(start, self.tops, shortcuts)):
                 return False
             top, frame = climbed
             if (start := best_choices(self.target, top, self.rng)).log < top.log + 1:
@@ -106,6 +111,13 @@ class Search:
         bell = Bell.at(run.point, np.hstack([frame, np.maximum(steps, axes * least)]), tuple(cells))
         return Top(run, bell, run.log - bell.log_density(run.point[None]).item(), frame)
 
+    def _climb_all(self, starts: Iterable[Telling], effort: int) -> None:
+        """From a few, to the very top: a straight way up to one hill may leave another's slope."""
+        budget = self.target.runs + 3000 * effort
+        for start in islice((run for run in starts if run.log > -inf), 7 * effort):
+            if self.target.runs < budget:
+                self.consider(start, shortcuts=False)
+
     def _climb_from(self, starts: Iterator[Telling], patience: int) -> None:
         """Until so many climbs in a row find nothing, and more for each top that is known."""
         misses = 0.0
@@ -130,7 +142,7 @@ class Search:
                     self.needed = max(self.needed, other.parameters * is_small_table(law))
                     if any(pattern(top.run) == pattern(other) for top in self.tops):
                         continue
-                    climbed = self._climb(other, [])
+                    climbed = self._climb(other, [], False)
                     gained = climbed and climbed[0].log > other.log + 2.5
                     if climbed and (gained or is_reshaped(target, climbed[0], frame, bends)):
                         self._add(*climbed)
@@ -149,14 +161,16 @@ class Search:
         tops = sorted(self.tops, key=lambda top: np.linalg.norm(top.run.point - point))
         return any(no_valley(self.target, point, height, x.run.point, x.run.log) for x in tops[:2])
 
-    def _climb(self, run: Telling, known: list[Top]) -> tuple[Telling, Reals] | None:
+    def _climb(
+        self, run: Telling, known: list[Top], shortcuts: bool
+    ) -> tuple[Telling, Reals] | None:
         """The top that the smooth coordinates lead to, and its frame; None if it is a known one."""
         ascent = islice(ascent_from(self.target, run.point, run.smooth_axes), 100 + 10 * self.size)
         for steps, (point, height, frame) in enumerate(ascent, 1):  # noqa: B007  # the last counts
             near = (top for top in known if 0 < top.run.log - height < 3 + self.size)
             if any(_is_within(top, point, height) for top in near):
                 return None
-            if known and not steps % 6 and self._on_known_hill(point, height):
+            if shortcuts and not steps % 6 and self._on_known_hill(point, height):
                 return None
         top = self.target.run(point)
         return top, frame if top.choices.keys() == run.choices.keys() else top.smooth_axes
