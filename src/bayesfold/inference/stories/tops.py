@@ -34,6 +34,7 @@ from bayesfold.inference.stories.target import Target, Telling
 # How far a hill's log mass may lie below the greatest: to be drawn from, and to be searched around.
 _NEGLIGIBLE, _SLIGHT = 12, 6
 _ROUNDS = 6
+_TOO_LOW = -1e15  # from where rounding hides the way up
 
 
 class Search:
@@ -114,7 +115,7 @@ class Search:
     def _climb_all(self, starts: Iterable[Telling], effort: int) -> None:
         """From a few, to the very top: a straight way up to one hill may leave another's slope."""
         budget = self.target.runs + 3000 * effort
-        for start in islice((run for run in starts if run.log > -inf), 7 * effort):
+        for start in islice((run for run in starts if run.log > _TOO_LOW), 7 * effort):
             if self.target.runs < budget:
                 self.consider(start, shortcuts=False)
 
