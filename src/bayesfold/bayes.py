@@ -10,8 +10,9 @@ from returns.result import Failure, Result, Success
 
 from bayesfold.arrays.logspace import Weight, log_sum
 from bayesfold.core.density import Attempt, Belief, Density, Update
-from bayesfold.core.dist import Dist, is_drawn
+from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
+from bayesfold.core.drawn import is_drawn
 from bayesfold.core.likelihood import ONE, Likelihood, term_of
 from bayesfold.core.likelihood import Hypothesis as H
 from bayesfold.core.models import Model

@@ -45,7 +45,6 @@ from bayesfold.errors import (
     ImpossibleEvidence,
     InvalidDistribution,
     InvalidInput,
-    NotConverged,
     WrongType,
     not_a,
     within_limit,
@@ -58,7 +57,6 @@ T_co = TypeVar("T_co", covariant=True)
 
 _CERTAIN = Exact([1])
 MAX_BOUND = 5_000_000
-_FEWEST_DRAWS = 20
 
 
 class Over(Protocol[T_co]):
@@ -160,7 +158,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
             return self
         grid = self.grid
         if grid and grid.draws < inf:
-            grid = _thinned(grid, float(self.weights.probs()[keep].sum()))
+            grid = grid.thinned(float(self.weights.probs()[keep].sum()))
         return Dist(subset(self.outcomes, keep), self.weights.take(keep), grid)
 
     def weighed(self, scores: Scores, evidence: LastEvidence | None = None) -> Dist[T]:
@@ -169,7 +167,7 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         grid = self.grid and Grid(self.grid.axes, evidence, self.grid.flaw, self.grid.draws)
         if grid and grid.draws < inf:
             before, logs = self.weights.logs(), np.asarray(in_logs(scores))
-            grid = _thinned(grid, exp(2 * log_sum(before + logs) - log_sum(before + 2 * logs)))
+            grid = grid.thinned(exp(2 * log_sum(before + logs) - log_sum(before + 2 * logs)))
         return Dist(outcomes, weights, grid)
 
     # Arithmetic on independent draws
@@ -478,30 +476,6 @@ def derived(d: Dist[U], source: Dist[T]) -> Dist[U]:
     return Dist(d.outcomes, d.weights, Grid((), None, flaw, draws)) if flaw or draws < inf else d
 
 
-def require_counted(d: Dist[T], question: str, *, likeliest: bool = False) -> Dist[T]:
-    """The argument. If it was sampled, its outcomes, or its likeliest, must have come up often."""
-    if not is_drawn(require_finite(d)):
-        return d
-    probs, draws = d.weights.probs(), cast("Grid", d.grid).draws
-    # No one draw can hold more than the root of 1 / draws.
-    if probs.max() ** 2 * draws > 1.2 and (likeliest or probs[probs * draws < 3].sum() < 0.03):
-        return d
-    raise InvalidInput(
-        f"{question} cannot be told from draws that seldom repeat, as continuous ones never do. "
-        "Ask for the mean or a quantile, or put the draws in bins with map."
-    )
-
-
-def _thinned(grid: Grid, share: float) -> Grid:
-    """What is left of the draws, when new evidence leaves only this share of their worth."""
-    if (draws := grid.draws * share) < _FEWEST_DRAWS:
-        raise NotConverged(
-            f"this evidence leaves about {draws:.0f} of the draws; tell it in the story, or ask "
-            "for more draws"
-        )
-    return grid._replace(draws=draws)
-
-
 def require_resolved(d: Dist[T], question: str) -> Dist[T]:
     """The argument, whose grid, if it lies on one, must be able to show its spread."""
     if flaw := grid_flaw(d):
@@ -517,8 +491,3 @@ def require_event(event: object) -> None:
     """Refuse a value or a distribution where a yes-or-no function is due."""
     if not callable(event) or isinstance(event, Distribution):
         raise WrongType(f"an event is a function from an outcome to a bool, not {event!r:.80}")
-
-
-def is_drawn(d: Dist[T]) -> bool:
-    """Whether its outcomes are weighted draws."""
-    return bool(d.grid and d.grid.draws < inf)

@@ -12,6 +12,7 @@ from bayesfold.arrays.lazy import columns_of
 from bayesfold.arrays.logspace import Array, Reals
 from bayesfold.core.weights import Weights
 from bayesfold.data.labels import label
+from bayesfold.errors import NotConverged
 
 # The most belief that one point may hold: a bell a point and a half wide. An end may hold more.
 _MOST, _MOST_AT_AN_END = 0.27, 0.5
@@ -19,6 +20,7 @@ _MOST, _MOST_AT_AN_END = 0.27, 0.5
 # belief seems to lie beyond. For a bell, both mean 1.8 deviations.
 _AT_THE_EDGE, _BEYOND = 0.2, 0.045
 _FAR_LIKELIER = 3  # in logarithms
+_FEWEST_DRAWS = 20
 TOO_COARSE = "too coarse"  # how every such flaw begins
 
 
@@ -52,6 +54,15 @@ class Grid(NamedTuple):
         if self.evidence is None or not self.axes:
             return self
         return self._settled(_marginals(self.axes, outcomes, weights), outcomes[weights.argmax()])
+
+    def thinned(self, share: float) -> Grid:
+        """What is left of the draws, when new evidence leaves only this share of their worth."""
+        if (draws := self.draws * share) < _FEWEST_DRAWS:
+            raise NotConverged(
+                f"this evidence leaves about {draws:.0f} of the draws; tell it in the story, or "
+                "ask for more draws"
+            )
+        return self._replace(draws=draws)
 
     def find_flaw(self, outcomes: Sequence[object], weights: Weights) -> str:
         """Why the grid cannot show the belief's spread; nothing, if it can."""

@@ -14,7 +14,8 @@ from bayesfold.arrays.lazy import Crossed, axes_of, compact, subset
 from bayesfold.arrays.logspace import Codes
 from bayesfold.core.build import MAX_OUTCOMES, certainly
 from bayesfold.core.density import Density
-from bayesfold.core.dist import Dist, Over, branches, derived, require_counted, require_finite
+from bayesfold.core.dist import Dist, Over, branches, derived, require_finite
+from bayesfold.core.drawn import require_counted
 from bayesfold.core.grids import Grid
 from bayesfold.core.models import Table
 from bayesfold.data.columns import encode

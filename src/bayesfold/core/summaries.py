@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from bayesfold.arrays.lazy import Numbers, as_items, as_reals, to_array
 from bayesfold.arrays.logspace import WIDE, Floating, Reals
 from bayesfold.core.density import Density
-from bayesfold.core.dist import Dist, require_counted, require_finite, require_resolved
+from bayesfold.core.dist import Dist, require_finite, require_resolved
 from bayesfold.core.distribution import Distribution, require_distribution, summarised
+from bayesfold.core.drawn import require_counted
 from bayesfold.core.joints import joint_axes, like, marginals
 from bayesfold.core.rounding import without_rounding
 from bayesfold.core.weights import Weights

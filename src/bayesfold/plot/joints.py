@@ -7,7 +7,8 @@ import numpy as np
 
 from bayesfold.arrays.lazy import as_reals, subset
 from bayesfold.arrays.logspace import Codes, Reals
-from bayesfold.core.dist import Dist, is_drawn
+from bayesfold.core.dist import Dist
+from bayesfold.core.drawn import is_drawn
 from bayesfold.core.joints import joint_axes
 from bayesfold.errors import InvalidInput
 from bayesfold.plot.canvas import PLAIN, Axes, axes, captions

@@ -10,8 +10,9 @@ import numpy as np
 from bayesfold.arrays.lazy import Numbers, as_reals
 from bayesfold.arrays.logspace import Reals
 from bayesfold.core.density import Density
-from bayesfold.core.dist import is_drawn, require_finite
+from bayesfold.core.dist import require_finite
 from bayesfold.core.distribution import Distribution
+from bayesfold.core.drawn import is_drawn
 from bayesfold.data.labels import is_quantity
 from bayesfold.typevars import T
 

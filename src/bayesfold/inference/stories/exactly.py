@@ -4,180 +4,29 @@ from __future__ import annotations
 
 import pickle
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from itertools import count
 from math import inf, log, prod
 from statistics import median_low
 from types import FunctionType
-from typing import NamedTuple, cast, overload
+from typing import overload
 
 import numpy as np
 
-from bayesfold.arrays.lazy import Numbers
 from bayesfold.arrays.logspace import Reals, log_of, log_plus
-from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist, derived, require_comparable
-from bayesfold.core.distribution import Distribution, require_distribution
 from bayesfold.core.normalising import from_logs
 from bayesfold.core.weights import Exact, whole_ratios
-from bayesfold.data.columns import python_items
-from bayesfold.errors import (
-    ImpossibleEvidence,
-    InvalidInput,
-    WrongType,
-    checked_limit,
-    within_limit,
-)
-from bayesfold.families.each import Each
-from bayesfold.families.family import Family
-from bayesfold.inference.stories.draw import (
-    MAX_DRAWS_A_RUN,
-    DeadEnd,
-    Story,
-    Teller,
-    alike,
-    as_outcome,
-    endless,
-    impure,
-    is_many,
-    require_story,
-)
+from bayesfold.errors import ImpossibleEvidence, WrongType, checked_limit, within_limit
+from bayesfold.inference.stories.draw import Story, alike, impure, require_story
+from bayesfold.inference.stories.paths import Fork, Paths, same_items
 from bayesfold.progress import progress
 from bayesfold.typevars import T
 
 _WAY_OUT = "Solve a part with exactly and draw from the result, use approximately, or raise limit=."
-
-
-class _Weight(NamedTuple):
-    """That of a path so far: a fraction, times a float by its logarithm. And what it has seen."""
-
-    numerator: int
-    denominator: int
-    log: float
-    exact: bool
-    observed: int
-    densities: int
-
-
-@dataclass(slots=True)
-class _Fork:
-    """A draw on the present path."""
-
-    law: object
-    table: Dist[object]
-    before: _Weight
-    taken: int = 0
-
-
-class _Paths(Teller):
-    """Runs a story down its forks, and takes the first outcome of each draw past them."""
-
-    def __init__(
-        self, story: Story[object], forks: list[_Fork], choose: Callable[[list[_Fork], int], int]
-    ) -> None:
-        super().__init__()
-        self.story, self.forks, self.choose = story, forks, choose
-        self.told = 0  # how many pieces of evidence this run has met
-        self.depth, self.numerator, self.denominator, self.exact = 0, 1, 1, True
-
-    def run(self) -> tuple[object] | None:
-        """The result, or None if the evidence rules the path out."""
-        self.depth, self.told, self.unexplained, result = 0, 0, None, None
-        try:
-            result = (as_outcome(self.story(self)),)
-        except DeadEnd:
-            pass
-        except RecursionError:
-            if self.depth < 100:
-                raise
-            raise endless() from None
-        if self.depth < len(self.forks):
-            raise impure("after the same draws, it went on in one run and stopped in another")
-        return result if self.log_weight > -inf else None
-
-    def advance(self) -> bool:
-        """Turn to the next path, if there is one."""
-        forks = self.forks
-        while forks and forks[-1].taken + 1 == len(forks[-1].table.outcomes):
-            forks.pop()
-        if forks:
-            forks[-1].taken += 1
-        return bool(forks)
-
-    def __call__(self, d: Distribution[T], /) -> T:
-        if type(d) is Each:
-            return cast("T", np.array(list(map(self, d.laws))).reshape(d.shape))
-        forks, depth = self.forks, self.depth
-        self.depth += 1
-        if depth < len(forks):
-            fork = forks[depth]
-            if d is not fork.law:
-                _require_same(d, fork)
-            if self.depth < len(forks):
-                return cast("T", fork.table.outcomes[fork.taken])
-            # From here on the path is new. What was weighed on the way is known already.
-            (
-                self.numerator,
-                self.denominator,
-                self.log_weight,
-                self.exact,
-                self.observed,
-                self.densities,
-            ) = fork.before
-        elif depth == MAX_DRAWS_A_RUN:
-            raise endless()
-        else:
-            table = _table_of(d)
-            before = _Weight(
-                self.numerator,
-                self.denominator,
-                self.log_weight,
-                self.exact,
-                self.observed,
-                self.densities,
-            )
-            forks.append(fork := _Fork(d, table, before, self.choose(forks, len(table.outcomes))))
-        if (weights := fork.table.weights).exact:
-            self.numerator *= weights.counts[fork.taken]
-            self.denominator *= weights.total
-        else:
-            self.log_weight += weights.log(fork.taken)
-            self.exact = False
-        return cast("T", fork.table.outcomes[fork.taken])
-
-    def observe(self, d: Distribution[T], x: object, /) -> None:
-        self.told += 1
-        if self.depth < len(self.forks):
-            return
-        if not (isinstance(d, Dist) and d.exact):
-            self.exact = False
-            super().observe(d, x)
-            return
-        for value in python_items(cast("list[T]", x if is_many(d, x) else [x])):
-            chance = d.fraction(value)
-            self.numerator *= chance.numerator
-            self.denominator *= chance.denominator
-            self.observed += 1
-            self.unexplained = None if chance else (d, value)
-            super().weigh(0 if chance else -inf)
-
-    def require(self, ok: bool | np.bool_, /) -> None:
-        self.told += 1
-        super().require(ok)
-
-    def factor(self, log_weight: float, /) -> None:
-        self.told += 1
-        self.exact = False
-        super().factor(log_weight)
-
-    def weigh(self, log: float) -> None:
-        if self.depth >= len(self.forks):
-            super().weigh(log)
-        elif log == -inf:
-            raise DeadEnd
 
 
 class _Tally:
@@ -189,7 +38,7 @@ class _Tally:
         self.kinds: dict[int, int] = {}
         self.on_grids: dict[int, tuple[Dist[object], Reals]] = {}
 
-    def add(self, result: object, path: _Paths) -> None:
+    def add(self, result: object, path: Paths) -> None:
         try:
             by_total = self.fractions.setdefault(result, {})
         except TypeError as error:
@@ -204,7 +53,7 @@ class _Tally:
                 if depth not in self.on_grids:
                     self.on_grids[depth] = table, np.full(len(table.outcomes), -inf)
                 first, logs = self.on_grids[depth]
-                if first is table or _same_items(first.outcomes, table.outcomes):
+                if first is table or same_items(first.outcomes, table.outcomes):
                     logs[fork.taken] = log_plus(logs[fork.taken], weight)
 
     def dist(self) -> Dist[object]:
@@ -247,7 +96,7 @@ def exactly(story: Story[object], *, limit: float = 5_000_000) -> object:
 
 def _followed(story: Story[object], limit: float) -> tuple[Dist[object], int]:
     """The answer, and the number of paths."""
-    paths, tally, least = _Paths(story, [], lambda *_: 0), _Tally(), inf
+    paths, tally, least = Paths(story, [], lambda *_: 0), _Tally(), inf
     with progress("following", "path", "results") as report:
         for done in count(1):
             result = paths.run()
@@ -266,7 +115,7 @@ def _followed(story: Story[object], limit: float) -> tuple[Dist[object], int]:
             if not paths.advance():
                 break
     if least < at_first:  # as when the first path uses up an iterator of data
-        (again := _Paths(story, [], lambda *_: 0)).run()
+        (again := Paths(story, [], lambda *_: 0)).run()
         if again.told != at_first:
             raise impure("its first path met less evidence when it was run again")
     if not tally.fractions:
@@ -288,13 +137,13 @@ def _other_generators(story: Story[object]) -> bytes:
     return pickle.dumps([random.getstate(), np.random.get_state(), own])
 
 
-def _refuse_early(story: Story[object], forks: list[_Fork], limit: float) -> None:
+def _refuse_early(story: Story[object], forks: list[Fork], limit: float) -> None:
     """Where the present path hints at too many, try some others before spending minutes."""
     if prod(len(fork.table.outcomes) for fork in forks) <= limit:
         return
 
-    def width(start: list[_Fork], choose: Callable[[list[_Fork], int], int]) -> int:
-        (probe := _Paths(story, start, choose)).run()
+    def width(start: list[Fork], choose: Callable[[list[Fork], int], int]) -> int:
+        (probe := Paths(story, start, choose)).run()
         return prod(len(fork.table.outcomes) for fork in probe.forks)
 
     # Going on as the path began finds a loop without end, of up to six draws a turn.
@@ -307,38 +156,3 @@ def _refuse_early(story: Story[object], forks: list[_Fork], limit: float) -> Non
     rng = random.Random(0)
     typical = median_low(width([], lambda _, n: rng.randrange(n)) for _ in range(31))
     within_limit("the story", typical, "paths or so", limit, _WAY_OUT)
-
-
-def _table_of(d: Distribution[T]) -> Dist[object]:
-    if isinstance(d, Dist):
-        return cast("Dist[object]", d)
-    if isinstance(d, Density) and not d.continuous and d.bounds[1] - d.bounds[0] < inf:
-        return cast("Dist[object]", d.bulk(0))
-    raise InvalidInput(
-        f"exactly needs a finite table for every draw, which {require_distribution(d)!r:.80} is "
-        "not; use approximately, or make it finite with on_grid or truncated"
-    )
-
-
-def _require_same(d: Distribution[T], fork: _Fork) -> None:
-    """Refuse a draw that is not the one which was made here before."""
-    law = fork.law
-    if type(d) is Dist and type(law) is Dist:
-        same = _same_items(d.outcomes, law.outcomes) and _same_items(_stored(d), _stored(law))
-        fork.table = cast("Dist[object]", d)  # whose outcomes may be this run's own objects
-    elif isinstance(d, Family) and isinstance(law, type(d)):
-        same = d.parameters == law.parameters
-    else:
-        same = alike(d, law)
-    if not same:
-        raise impure(f"after the same draws, it drew from {law!r:.60} and then from {d!r:.60}")
-
-
-def _stored(d: Dist[T]) -> Sequence[float] | Reals:
-    return d.weights.counts if d.weights.exact else d.weights.plain
-
-
-def _same_items(a: Sequence[object] | Reals, b: Sequence[object] | Reals) -> bool:
-    if isinstance(a, (Numbers, np.ndarray)):
-        return np.array_equal(np.asarray(a), np.asarray(b))
-    return a == b or (len(a) == len(b) and all(map(alike, a, b)))
