@@ -53,8 +53,8 @@ class Search:
         # A regression is a parabola in all but its noise, and needs few climbs to show one top.
         curved = curved_axes(self.target, best.point, best.log, best.smooth_axes)
         patience = effort * min(max(2 * curved, 2), 8)
-        # Among few coordinates, a close look for narrow hills is cheap.
-        draws = (1024 if self.size < 3 else 192) * effort
+        # Where climbs are short, there is time for a close look for narrow hills.
+        draws = (2048 if not curved else 1024 if self.size < 3 else 192) * effort
         for rounds in range(_ROUNDS):
             before = len(self.tops)
             starts = from_prior(self.target, min(draws, 4096), self.size, self.rng)
