@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from math import exp, inf
-from typing import NamedTuple, overload
+from typing import overload
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class Truncated(Density[T]):
     def __post_init__(self) -> None:
         # A story builds its priors anew on every run.
         known = isinstance(self.law, Family) and self.law.built_in
-        measure = _recently_measured if known else _measured
+        measure = _recently_measured if known else _Parts
         vars(self)["_parts"] = measure(self.law, self.low, self.high)
         if self._parts.inside == -inf:
             raise ImpossibleEvidence(f"{self.law!r} has no mass from {self.low} to {self.high}")
@@ -83,7 +83,7 @@ class Truncated(Density[T]):
         return kept[:n]
 
     def find_at_score(self, z: Floating) -> Floating | None:
-        _, below, inside, above = self._parts
+        (below, above), inside = self._parts.outside, self._parts.inside
         if below < -0.7 and (lower := log_plus(below, inside + float(special.log_ndtr(z)))) < -0.7:
             return self.law.find_at_score(float(special.ndtri_exp(lower)))
         upper = log_plus(above, inside + float(special.log_ndtr(-z)))
@@ -146,20 +146,21 @@ def _cut(d: Distribution[T], low: float, high: float) -> Distribution[T]:
     return Truncated(require_density(d), low, high)
 
 
-class _Parts(NamedTuple):
-    """What an interval makes of a law: new bounds, and the log mass below it, in it and above."""
+class _Parts:
+    """What an interval makes of a law: new bounds, and the log mass within it."""
 
-    bounds: tuple[float, float]
-    below: float
-    inside: float
-    above: float
+    def __init__(self, law: Density[T], low: float, high: float) -> None:
+        first, last = max(low, law.bounds[0]), min(high, law.bounds[1])
+        whole = not law.continuous
+        self.bounds = (float(np.ceil(first)), float(np.floor(last))) if whole else (first, last)
+        self.inside = law.log_between(low, high)
+        self._log_tail, self._ends = law.log_tail, (low, high)
+
+    @cached_property
+    def outside(self) -> tuple[float, float]:
+        """The log mass below it and above it, which only a story asks for."""
+        low, high = map(np.asarray, self._ends)
+        return float(self._log_tail(low, False)), float(self._log_tail(high, True))
 
 
-def _measured(law: Density[T], low: float, high: float) -> _Parts:
-    first, last = max(low, law.bounds[0]), min(high, law.bounds[1])
-    bounds = (first, last) if law.continuous else (float(np.ceil(first)), float(np.floor(last)))
-    below, above = law.log_tail(np.asarray(low), False), law.log_tail(np.asarray(high), True)
-    return _Parts(bounds, float(below), law.log_between(low, high), float(above))
-
-
-_recently_measured = lru_cache(64, typed=True)(_measured)
+_recently_measured = lru_cache(64, typed=True)(_Parts)
