@@ -196,3 +196,8 @@ def endless() -> TooLarge:
         f"a run of the story makes over {MAX_DRAWS_A_RUN:,} draws, or recurses too deeply, so it "
         "may never end. Bound its loop, or see until for a process that runs till it stops."
     )
+
+
+def too_deep(error: RecursionError, draws: int) -> Exception:
+    """The error for a run that overflowed the stack: the story's own, unless it kept drawing."""
+    return error if draws < 100 else endless()

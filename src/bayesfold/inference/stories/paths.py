@@ -28,6 +28,7 @@ from bayesfold.inference.stories.draw import (
     endless,
     impure,
     is_many,
+    too_deep,
 )
 from bayesfold.typevars import T
 
@@ -71,10 +72,8 @@ class Paths(Teller):
             result = (as_outcome(self.story(self)),)
         except DeadEnd:
             pass
-        except RecursionError:
-            if self.depth < 100:
-                raise
-            raise endless() from None
+        except RecursionError as error:
+            raise too_deep(error, self.depth) from None
         if self.depth < len(self.forks):
             raise impure("after the same draws, it went on in one run and stopped in another")
         return result if self.log_weight > -inf else None

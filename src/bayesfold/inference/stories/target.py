@@ -28,7 +28,14 @@ from bayesfold.families.laws import Stack
 from bayesfold.families.mixture import Mixture
 from bayesfold.families.multivariate import Multivariate
 from bayesfold.inference.stories.anchors import Anchors
-from bayesfold.inference.stories.draw import MAX_DRAWS_A_RUN, DeadEnd, Story, Teller, endless
+from bayesfold.inference.stories.draw import (
+    MAX_DRAWS_A_RUN,
+    DeadEnd,
+    Story,
+    Teller,
+    endless,
+    too_deep,
+)
 from bayesfold.inference.stories.placing import among_counts, in_table, inside, on_line
 from bayesfold.typevars import T
 
@@ -164,10 +171,8 @@ class Target:
                     error.add_note(_EVERYWHERE)
                 raise
             run.failure, run.log_weight, run.parameters = error, -inf, run.drawn
-        except RecursionError:
-            if run.drawn < 100:
-                raise
-            raise endless() from None
+        except RecursionError as error:
+            raise too_deep(error, run.drawn) from None
         squares = float(run.scores.dot(run.scores))
         run.log_prior -= (squares + len(point) * LOG_TWO_PI) / 2 if squares < inf else inf
         return run
