@@ -26,7 +26,7 @@ from bayesfold.inference.predictive import averaged
 from bayesfold.inference.updating import log_total, require_prior, updated
 from bayesfold.typevars import A, B, X
 
-Evidence: TypeAlias = Likelihood[A] | Callable[[A], Weight]
+LikelihoodLike: TypeAlias = Likelihood[A] | Callable[[A], Weight]
 
 
 def likelihood(model: Model[H, X], x: X) -> Likelihood[H]:
@@ -77,12 +77,12 @@ def unnormalized_posterior(
 
 
 @overload
-def posterior(prior: Dist[H], lik: Evidence[H]) -> Dist[H]: ...
+def posterior(prior: Dist[H], lik: LikelihoodLike[H]) -> Dist[H]: ...
 @overload
-def posterior(prior: Density[H], lik: Evidence[H]) -> Density[H]: ...
+def posterior(prior: Density[H], lik: LikelihoodLike[H]) -> Density[H]: ...
 @overload
-def posterior(prior: Distribution[H], lik: Evidence[H]) -> Distribution[H]: ...
-def posterior(prior: Distribution[H], lik: Evidence[H]) -> Distribution[H]:
+def posterior(prior: Distribution[H], lik: LikelihoodLike[H]) -> Distribution[H]: ...
+def posterior(prior: Distribution[H], lik: LikelihoodLike[H]) -> Distribution[H]:
     """Bayes' rule: prior times likelihood, divided by its sum or its integral.
 
     >>> from bayesfold import uniform
@@ -105,7 +105,7 @@ def posterior(prior: Distribution[H], lik: Evidence[H]) -> Distribution[H]:
         raise impossible_evidence(term, hypotheses) from None
 
 
-def log_evidence(prior: Distribution[H], lik: Evidence[H]) -> float:
+def log_evidence(prior: Distribution[H], lik: LikelihoodLike[H]) -> float:
     """The logarithm of the sum that `posterior` divides by: how likely the data were at all.
 
     >>> from bayesfold import bernoulli, uniform
@@ -190,7 +190,7 @@ def predict(model: Model[H, X]) -> Callable[[Belief[H]], Distribution[X]]:
 
 
 @overload
-def attempt(step: Update[H]) -> Attempt[H]: ...  # type: ignore[overload-overlap]
+def attempt(step: Update[H]) -> Attempt[H]: ...  # type: ignore[overload-overlap]  # it is callable
 @overload
 def attempt(step: Callable[[A], B]) -> Callable[[A], Result[B, BayesfoldError]]: ...
 def attempt(step: Callable[[A], B]) -> object:
