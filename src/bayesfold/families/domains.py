@@ -48,9 +48,8 @@ class Domain:
     def holds(self, x: Reals) -> bool:
         """Whether every number is allowed."""
         least, most = self.ends
-        inside = (
-            least <= x.item(x.argmin()) and x.item(x.argmax()) <= most
-        )  # thrice as quick as min
+        # argmin is thrice as quick as min on short arrays.
+        inside = least <= x.item(x.argmin()) and x.item(x.argmax()) <= most
         return bool(inside and not (self.whole and any_of(np.floor(x) != x)))
 
     def read(self, value: object, name: str) -> object:

@@ -24,10 +24,8 @@ class Source:
 
         Group 2, if there is one, is text to leave alone. A later one is a property, after one mark.
         """
-        try:
-            text, _ = webencodings.decode(
-                raw, "utf-8", "surrogateescape"
-            )  # only names need be valid
+        try:  # an odd byte matters only in a name
+            text, _ = webencodings.decode(raw, "utf-8", "surrogateescape")
         except UnicodeDecodeError as error:
             raise FormatError(f"it is no text: {error}") from None
         if _QUOTED in text:
