@@ -13,7 +13,9 @@ nav:
   - network_data.md
   - structure.md
   - learning.md
+  - naive_bayes.md
   - sequences.md
+  - hidden.md
   - pictures.md
   - types.md
   - limits.md

@@ -6,7 +6,7 @@ import warnings
 
 from harness import report, wanted
 
-SUITES = ["core", "grids", "priors", "stories", "networks", "structure", "learning", "sequences"]
+SUITES = "core grids priors stories networks structure learning sequences hidden".split()
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # the peers' own
