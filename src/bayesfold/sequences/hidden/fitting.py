@@ -9,7 +9,6 @@ import numpy as np
 from bayesfold.arrays.logspace import exps_of, logs_of
 from bayesfold.core.models import Table
 from bayesfold.core.normalising import from_logs
-from bayesfold.data.sequences import end_to_end
 from bayesfold.errors import InvalidInput
 from bayesfold.learning.fit import (
     MAX_STEPS,
@@ -22,7 +21,7 @@ from bayesfold.learning.fit import (
 )
 from bayesfold.learning.refitting import Refitter, twins
 from bayesfold.learning.smoothing import smoothed_rows
-from bayesfold.sequences.hidden.gaps import timeline
+from bayesfold.sequences.hidden.gaps import timelines
 from bayesfold.sequences.hidden.model import HiddenMarkov, require_hidden_markov
 from bayesfold.sequences.hidden.trellis import MAX_CELLS, Numbered, Trellis
 from bayesfold.typevars import S, X
@@ -71,9 +70,8 @@ def fit_hidden_markov_steps(
 def _fits(
     hmm: HiddenMarkov[S, X], sequences: Iterable[Iterable[X | None]], tolerance: float, limit: float
 ) -> Iterator[Fit[Numbered[X]]]:
-    xs, bounds = end_to_end(sequences)
-    data, bounds = timeline(xs, require_hidden_markov(hmm).arrays.laws), np.unique(bounds)
-    refit = Refitter(data)
+    data, bounds = timelines(sequences, require_hidden_markov(hmm).arrays.laws)
+    refit, bounds = Refitter(data), np.unique(bounds)
     if not len(data):
         raise InvalidInput("there are no observations to fit")
 

@@ -14,6 +14,7 @@ from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.data.matching import NULL_WORDS, is_missing, require_true_gap
 from bayesfold.data.observations import Observations, in_order
+from bayesfold.data.sequences import end_to_end
 from bayesfold.errors import BayesfoldError, InvalidInput, WrongType
 from bayesfold.typevars import X
 
@@ -58,6 +59,14 @@ def timeline(
         present = ~gaps[seen.codes]
         rest = Coded(seen.values, seen.codes[present])
     return Timeline(in_order(rest, continuous=continuous), present)
+
+
+def timelines(
+    sequences: Iterable[Iterable[X | None]], laws: Sequence[Distribution[X]]
+) -> tuple[Timeline[X], Codes]:
+    """Many sequences end to end; and where each starts, and then where the last one stops."""
+    xs, bounds = end_to_end(sequences)
+    return timeline(xs, laws), bounds
 
 
 def is_gap(x: object, laws: Collection[Distribution[X]], neighbours: Sequence[X] = ()) -> bool:
