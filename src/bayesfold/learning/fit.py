@@ -1,9 +1,9 @@
 """The one loop that runs every iterative fit, and the record that it returns."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import count, islice
-from math import inf
+from math import inf, log
 from typing import Generic, NamedTuple, TypeVar
 
 from bayesfold.arrays.logspace import Reals
@@ -32,10 +32,29 @@ class Fit(Generic[M_co]):
     score: float
     steps: int
     converged: bool
+    # What `bic` adds to -2 times the score. None where the score is no log-likelihood.
+    complexity: float | None = field(default=None, repr=False)
+
+    @property
+    def bic(self) -> float:
+        """-2 ln(likelihood) + parameters times ln(observations). Lower is better.
+
+        >>> from bayesfold import poisson
+        >>> from bayesfold.learning import maximum_likelihood
+        >>> round(maximum_likelihood(poisson, [2, 4], 1.0).bic, 3)
+        7.252
+        """
+        if self.complexity is None:
+            raise InvalidInput("this score is no likelihood of data, so the fit has no BIC")
+        return self.complexity - 2 * self.score
 
     def with_model(self, model: M) -> "Fit[M]":
         """The same fit, with the model in another form."""
-        return Fit(model, self.score, self.steps, self.converged)
+        return Fit(model, self.score, self.steps, self.converged, self.complexity)
+
+    def with_sizes(self, parameters: int, observations: float) -> "Fit[M_co]":
+        """The same fit, knowing what `bic` needs."""
+        return replace(self, complexity=parameters * log(observations))
 
     def _repr_html_(self) -> str:
         facts = [(self.score, self.steps, self.converged)]

@@ -112,7 +112,9 @@ def _prepared(
 
     def build(fit: Fit[list[Reals]], kept: Counts | None = None) -> Fit[Network[object]]:
         factors = dict(zip(names, map(Factor, fit.model)))
-        return fit.with_model(Network(assembled(parents, states, factors), kept))
+        free = sum(rows.size - len(rows) for rows in fit.model)
+        net: Network[object] = Network(assembled(parents, states, factors), kept)
+        return fit.with_model(net).with_sizes(free, codes.shape[1])
 
     gaps = codes.min(axis=0) < 0
     if not gaps.any():

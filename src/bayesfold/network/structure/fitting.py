@@ -77,7 +77,7 @@ def fit_structure(
                 "the graph found is too dense to score with so many gaps; lower max_parents="
             ) from None
         score -= problem.penalty * float(np.where(fit.model.arcs, sizes, 1).prod(1) @ (sizes - 1))
-    return Fit(parents, score, fit.steps, fit.converged)
+    return Fit(parents, score, fit.steps, fit.converged, complexity=0.0)  # it is in the score
 
 
 def _parents(names: list[str], arcs: Flags, order: Codes) -> Mapping[str, tuple[str, ...]]:
