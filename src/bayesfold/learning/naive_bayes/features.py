@@ -14,7 +14,7 @@ from math import exp
 from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
-from toolz import concat
+from toolz import concat, frequencies
 
 from bayesfold.arrays.codes import positions_by_code
 from bayesfold.arrays.indexing import chunks
@@ -186,6 +186,12 @@ class Words(_Counted):
         (text,) = _texts(self.name, [cell])
         places = [self.index.get(word, -1) for word in words_in(text)]
         return list(self.logs.take(places, axis=1).sum(axis=1).tolist())
+
+    def word_logs(self, cell: object) -> dict[str, list[float]]:
+        """What each known word adds to `cell_logs`, however often it occurs."""
+        (text,) = _texts(self.name, [cell])
+        known = frequencies(word for word in words_in(text) if word in self.index)
+        return {word: (n * self.logs[:, self.index[word]]).tolist() for word, n in known.items()}
 
     def add_logs(self, column: Column, total: Reals) -> None:
         texts = list(map(words_in, _texts(self.name, python_items(column.cells))))

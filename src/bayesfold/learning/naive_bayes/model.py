@@ -31,6 +31,7 @@ from bayesfold.errors import (
     nearest,
     within_limit,
 )
+from bayesfold.learning.naive_bayes.explanation import Explanation
 from bayesfold.learning.naive_bayes.features import (
     Categories,
     Feature,
@@ -47,27 +48,6 @@ L = TypeVar("L")
 V = TypeVar("V")
 
 _NO_NUMBERS = np.empty((0, 0))
-
-
-@dataclass(frozen=True)
-class Explanation(Generic[L]):
-    """Why a row favours `label` over `against`: the log odds are `prior` plus all the `weights`.
-
-    >>> from bayesfold.learning import fit_naive_bayes
-    >>> why = fit_naive_bayes({"sky": ["sun", "rain"]}, ["out", "in"]).explain({"sky": "sun"})
-    >>> why.label, why.against, why.prior, round(why.weights["sky"], 9)
-    ('out', 'in', 0.0, 1.0)
-    """
-
-    label: L
-    against: L
-    prior: float
-    weights: Mapping[str, float]  # by feature, strongest first
-
-    def _repr_html_(self) -> str:
-        rows = [(name, f"{w:+.3g}") for name, w in [("(prior)", self.prior), *self.weights.items()]]
-        caption = f"for {label(self.label)} against {label(self.against)}"
-        return html_table(["feature", "weight of evidence"], rows, caption=caption)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,7 +98,7 @@ class NaiveBayes(Generic[L]):
 
     def __call__(self, row: Mapping[K, object]) -> Dist[L]:
         """The posterior over the labels."""
-        counted, normals = self._row_logs(row)
+        counted, normals = self._row_logs(self._cells(row))
         terms = [
             self._log_prior,
             *counted.values(),
@@ -167,7 +147,7 @@ class NaiveBayes(Generic[L]):
         against: L | None = None,
         base: float = 2,
     ) -> Explanation[L]:
-        """Each feature's weight of evidence in bits; by default, best label against next best.
+        """The evidence in each feature and word, in bits; by default, best label against next best.
 
         >>> from bayesfold.learning import fit_naive_bayes
         >>> model = fit_naive_bayes({"sky": ["sun", "rain"]}, ["out", "in"])
@@ -187,11 +167,19 @@ class NaiveBayes(Generic[L]):
         def weight(logs: Sequence[float]) -> float:
             return 0.0 if logs[i] == logs[j] else (logs[i] - logs[j]) / nats_per_unit(base)
 
-        counted, normals = self._row_logs(row)
+        def strongest(parts: Mapping[str, list[float]]) -> Mapping[str, float]:
+            weights = [(name, weight(logs)) for name, logs in parts.items()]
+            return Frozen(sorted(weights, key=lambda pair: -abs(pair[1])))
+
+        cells = self._cells(row)
+        counted, normals = self._row_logs(cells)
         counted |= zip(self._numeric, normals.T.tolist())
-        weights = [(name, weight(logs)) for name, logs in counted.items()]
-        strongest = Frozen(sorted(weights, key=lambda pair: -abs(pair[1])))
-        return Explanation(first, second, weight(self._log_prior), strongest)
+        words = Frozen(
+            (name, strongest(feature.word_logs(cells[name])))
+            for name, feature in self._counted.items()
+            if isinstance(feature, Words) and name in cells
+        )
+        return Explanation(first, second, weight(self._log_prior), strongest(counted), words)
 
     def __add__(self, other: NaiveBayes[L]) -> NaiveBayes[L]:
         if not isinstance(other, NaiveBayes):
@@ -290,14 +278,17 @@ class NaiveBayes(Generic[L]):
             _require_no_renamed(self._names, tuple(given))
         return found
 
-    def _row_logs(self, given: Mapping[K, object]) -> tuple[dict[str, list[float]], Reals]:
-        """Each label's log-likelihood: by name for what is counted, and as columns for numbers."""
+    def _cells(self, given: Mapping[K, object]) -> Mapping[str, object]:
+        """A row, under the features' own names."""
         row = cast("Mapping[str, object]", given)
         if not isinstance(row, Mapping):
             if not hasattr(row, "to_dict") or hasattr(row, "columns"):
                 raise WrongType("a row maps features to values; for a table, use predict_rows")
             row = row.to_dict()
-        cells = row if self._names <= row.keys() else self._matched(row)
+        return row if self._names <= row.keys() else self._matched(row)
+
+    def _row_logs(self, cells: Mapping[str, object]) -> tuple[dict[str, list[float]], Reals]:
+        """Each label's log-likelihood: by name for what is counted, and as columns for numbers."""
         logs = {
             name: f.cell_logs(cells[name]) for name, f in self._counted.items() if name in cells
         }
