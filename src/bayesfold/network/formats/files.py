@@ -65,10 +65,16 @@ def write_network(net: Network[S], path: str | os.PathLike[str]) -> None:
     <RV rain: False, True>
     """
     file = as_path(path)
-    write, zipped = _format(file, _WRITERS)
-    content = write(spelled(require_network(net)))
+    write, _ = _format(file, _WRITERS)
+    write_whole(file, write(spelled(require_network(net))))
+
+
+def write_whole(file: Path, content: bytes) -> None:
+    """Replace the file, or else leave it as it was. It is gzipped if its name says so."""
+    if file.suffix.lower() == ".gz":
+        content = gzip.compress(content, compresslevel=6, mtime=0)
     try:
-        _replace(file.resolve(), gzip.compress(content, mtime=0) if zipped else content)
+        _replace(file.resolve(), content)
     except OSError as error:
         if error.filename is None:
             raise
