@@ -181,5 +181,5 @@ def test_draws_are_put_in_bins_where_their_mass_is():
     assert xs.max() < 50
     assert 0.9 < heights.sum() * (xs[1] - xs[0]) < 1
     cells = plot.heatmap(d).collections[0].get_array()
-    assert cells.shape == (25, 25)
+    assert 15 < min(cells.shape) <= max(cells.shape) <= 81
     assert 0.9 < cells.sum() < 1

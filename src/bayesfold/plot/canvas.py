@@ -4,15 +4,19 @@ from collections.abc import Iterable, Sequence
 from typing import TypedDict
 
 from bayesfold.data.labels import label, shortened
+from bayesfold.errors import UnknownName, nearest
 
 try:
     import fast_sugiyama  # noqa: F401  # so that its absence gets the same message
+    from matplotlib import colormaps
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+    from matplotlib.colors import to_hex
+    from matplotlib.figure import Figure
 except ImportError as error:
     raise ImportError('pictures need the plot extra: pip install ".[plot]"') from error
 
-__all__ = ["PLAIN", "Artist", "Axes", "axes", "captions", "legend"]
+__all__ = ["PLAIN", "Artist", "Axes", "Figure", "axes", "captions", "chosen", "legend", "palette"]
 
 
 class _Plain(TypedDict):
@@ -38,13 +42,32 @@ def captions(outcomes: Iterable[object], width: int = 28) -> list[str]:
     return [shortened(label(x), width) for x in outcomes]
 
 
+def chosen(names: Iterable[str], known: Sequence[str]) -> list[str]:
+    """The names, each of which must be known."""
+    listed = [names] if isinstance(names, str) else list(map(str, names))
+    for name in listed:
+        if name not in known:
+            raise UnknownName(f"nothing to draw is named {name!r}; {nearest(name, known)}")
+    return listed
+
+
+def palette(size: int) -> list[str]:
+    """So many colours, no two alike."""
+    if size <= 10:
+        return [f"C{i}" for i in range(size)]
+    return [to_hex(colormaps["turbo"]((i + 0.5) / size)) for i in range(size)]
+
+
 def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], title: str = "") -> None:
     """A legend beside the picture, where it covers nothing, if the figure will make room for it."""
     handles, texts = [handle for handle, _ in entries], ["."] * len(entries)
+    columns = 1 + len(entries) // 15
     if (figure := ax.get_figure(root=True)) and figure.get_layout_engine():
-        box = ax.legend(handles, texts, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        box = ax.legend(
+            handles, texts, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, ncols=columns
+        )
     else:
-        box = ax.legend(handles, texts, loc="best")
+        box = ax.legend(handles, texts, loc="best", ncols=columns)
     box.set_title(title)
     for text, (_, words) in zip(box.get_texts(), entries):  # set later, or "_x" would be dropped
         text.set(text=words, **PLAIN)

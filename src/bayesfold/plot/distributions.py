@@ -1,37 +1,76 @@
-"""One distribution, a prior beside its posterior, and a mixture over its data."""
+"""Distributions, alone or together, and a prior beside its posterior."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 import numpy as np
 from toolz import concat, unique
 
-from bayesfold.arrays.lazy import Numbers, subset
-from bayesfold.core.build import empirical
+from bayesfold.arrays.lazy import subset
+from bayesfold.arrays.logspace import Reals
+from bayesfold.core.density import Belief, Density
 from bayesfold.core.dist import Dist, grid_flaw, require_finite
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.intervals import credible_interval
-from bayesfold.data.columns import sequence_of
-from bayesfold.data.observations import as_measurements
-from bayesfold.errors import not_a
-from bayesfold.families.histogram import histogram
-from bayesfold.families.mixture import Mixture
-from bayesfold.plot.canvas import PLAIN, Artist, Axes, axes, captions, legend
-from bayesfold.plot.shapes import Shape, as_table, on_numbers, shape_of
-from bayesfold.typevars import C, T
+from bayesfold.errors import InvalidInput, WrongType, within_limit
+from bayesfold.plot.canvas import PLAIN, Artist, Axes, axes, captions, legend, palette
+from bayesfold.plot.shapes import (
+    OnLine,
+    Shape,
+    View,
+    as_drawable,
+    cumulative_shape,
+    mass_outside,
+    on_line,
+    on_numbers,
+    shape_of,
+    view_of,
+)
+from bayesfold.typevars import A, T
 
-_ROWS = 25
-_GREY = "0.72"
+GREY = "0.72"
+_ROWS, _NAMED = 25, 28
+_DASHES = [(4, 2), (1, 1.5), (6, 2, 1, 2), (2, 3)]  # so that a line shows what lies under it
 
 
-def distribution(d: Distribution[T], *, ax: Axes | None = None) -> Axes:
-    """Bars or a curve, as suits the outcomes. Of very many categories, the likeliest are shown.
+def distribution(
+    d: Belief[object] | Mapping[A, Belief[object]],
+    *,
+    cumulative: bool = False,
+    xlim: View | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Bars or a curve, as suits the outcomes; or several, from a mapping of their names.
 
-    >>> from bayesfold import normal
-    >>> distribution(normal(0, 1)).get_ylabel()
-    'density'
+    It zooms to where the mass is, or to `xlim`. Of very many categories, the likeliest are shown.
+
+    >>> from bayesfold import beta, normal
+    >>> distribution(normal(0, 1), cumulative=True).get_ylabel()
+    'cumulative probability'
+    >>> ax = distribution({"A": beta(8, 3), "B": beta(5, 6)})
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['A', 'B']
     """
-    return _drawn([as_table(d)], [None], ax)[0]
+    names, given = (captions(d), list(d.values())) if isinstance(d, Mapping) else ([""], [d])
+    if not given:
+        raise InvalidInput("there are no distributions to draw")
+    within_limit("the picture", len(given), "distributions", _NAMED, "Draw a few at a time.")
+    laws = [as_drawable(cast("Distribution[object]", law)) for law in given]
+    colours = palette(len(laws)) if isinstance(d, Mapping) else [None]
+    if not any(map(has_categories, laws)):
+        lines = list(map(on_line, laws))
+        view = _checked(xlim) if xlim else _across(list(map(view_of, lines)))
+        ax, marks = _on_numbers(lines, view, colours, ax, cumulative=cumulative)
+        names = [_noted(name, line, view) for name, line in zip(names, lines)]
+        if xlim:
+            ax.set_xlim(view)
+    elif cumulative or xlim:
+        raise WrongType("cumulative= and xlim= need outcomes that are numbers; map them to some")
+    else:
+        ax, marks = on_categories(laws, colours, ax)
+    if any(names):
+        legend(ax, list(zip(marks, names)))
+    return ax
 
 
 def update(
@@ -39,14 +78,25 @@ def update(
 ) -> Axes:
     """The prior beside the posterior, with a central credible interval where one can be given.
 
+    A posterior that would be a sliver fills the picture, and most of the prior is left out.
+
     >>> from bayesfold import beta
     >>> [text.get_text() for text in update(beta(1, 1), beta(7, 5)).get_legend().get_texts()]
     ['prior', 'posterior', '90%: 0.35 to 0.8']
     """
-    after = as_table(posterior)
-    ax, marks = _drawn([as_table(prior), after], [_GREY, "C0"], ax)
-    entries = list(zip(marks, ["prior", "posterior"]))
-    if not isinstance(after, Dist) or (on_numbers(after.outcomes) and not grid_flaw(after)):
+    laws, names = [as_drawable(prior), as_drawable(posterior)], ["prior", "posterior"]
+    if any(map(has_categories, laws)):
+        ax, marks = on_categories(laws, [GREY, "C0"], ax)
+        legend(ax, list(zip(marks, names)))
+        return ax
+    before, after = map(on_line, laws)
+    low, high = view_of(after)
+    view = _across([view_of(before), (low, high)])
+    if 0 < 8 * (high - low) < view[1] - view[0]:
+        view = max(1.5 * low - high / 2, view[0]), min(1.5 * high - low / 2, view[1])
+    ax, marks = _on_numbers([before, after], view, [GREY, "C0"], ax, dashed=False)
+    entries = [(m, _noted(name, law, view)) for m, name, law in zip(marks, names, [before, after])]
+    if not (isinstance(laws[1], Dist) and grid_flaw(laws[1])):
         low, high = map(float, credible_interval(cast("Distribution[float]", posterior), mass))
         digits = next((n for n in range(3, 16) if f"{low:.{n - 1}g}" != f"{high:.{n - 1}g}"), 6)
         band = ax.axvspan(low, high, color="C0", alpha=0.12, zorder=0)
@@ -57,88 +107,115 @@ def update(
     return ax
 
 
-def mixture_fit(model: Mixture[T, C], data: Iterable[T], *, ax: Axes | None = None) -> Axes:
-    """A mixture and its weighted components, over the histogram of its data.
-
-    >>> from bayesfold import mixture, poisson
-    >>> len(mixture_fit(mixture([(1, poisson(1)), (1, poisson(9))]), [0, 1, 8, 11]).lines)
-    3
-    """
-    if not isinstance(model, Mixture):
-        raise not_a("a mixture of densities, or a fitted one", model)
-    seen, table = sequence_of(data), as_table(model)
-    if isinstance(table, Dist) and not on_numbers(table.outcomes):
-        ax, marks = _drawn([empirical(seen), table], [_GREY, "C0"], ax)
-        legend(ax, list(zip(marks, ["data", "mixture"])))
-        return ax
-    ax, xs, continuous = axes(ax, (7.4, 4)), as_measurements(seen), model.continuous
-    bins = int(np.clip(3 * len(xs) ** (1 / 3), 8, 100))
-    if continuous or not len(xs):
-        fitted = histogram(xs, bins)
-        points = np.linspace(fitted.edges[0], fitted.edges[-1], 500)
-    else:  # whole counts need whole bins
-        width = np.ceil((np.ptp(xs) + 1) / max(bins, 50))
-        fitted = histogram(xs, np.arange(xs.min() - 0.5, xs.max() + width, width))
-        points = np.unique(np.linspace(xs.min(), xs.max(), 500).round())
-    heights = np.asarray(fitted.counts) / len(xs) / np.diff(fitted.edges)
-    entries: list[tuple[Artist, str]] = [
-        (ax.stairs(heights, fitted.edges, fill=True, color="0.85"), "data")
-    ]
-    for i, (weight, law) in enumerate(zip(model.weights, model.laws[:8])):
-        (line,) = ax.plot(points, weight * np.exp(law.log_probs(Numbers(points))), f"C{i}--")
-        entries.append((line, f"component {i} ({weight:.0%})"))
-    (line,) = ax.plot(points, np.exp(model.log_probs(Numbers(points))), color="black")
-    ax.set_ylabel("density" if continuous else "probability")
-    legend(ax, [*entries, (line, "mixture")])
-    return ax
+def has_categories(d: Distribution[T]) -> bool:
+    """Whether it is a table whose outcomes do not belong on a number line."""
+    return isinstance(d, Dist) and not on_numbers(d.outcomes)
 
 
-def _drawn(
-    laws: list[Distribution[T]], colours: list[str | None], ax: Axes | None
-) -> tuple[Axes, list[Artist]]:
-    if any(isinstance(d, Dist) and not on_numbers(d.outcomes) for d in laws):
-        return _categories(list(map(require_finite, laws)), colours, ax)
-    ax, shapes = axes(ax), [shape_of(d) for d in laws]
-    gaps = np.diff(np.unique(np.concatenate([s.xs if s.bars else s.xs[:0] for s in shapes])))
-    width = 0.8 * (gaps.min() if len(gaps) else 1) / len(shapes)
-    offsets = width * (np.arange(len(shapes)) - (len(shapes) - 1) / 2)
-    marks = [_on_line(ax, *each, width) for each in zip(shapes, colours, offsets.tolist())]
-    if all(shape.bars and not (shape.xs % 1).any() for shape in shapes):
-        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    ax.set(ylabel=shapes[-1].meaning, ylim=(0, None))
-    return ax, marks
-
-
-def _on_line(ax: Axes, shape: Shape, colour: str | None, offset: float, width: float) -> Artist:
-    if shape.bars:
-        bar = ax.bar(shape.xs + offset, shape.heights, width, color=colour)
-        for patch in bar:  # an outline keeps the thinnest bar in sight
-            patch.set(edgecolor=patch.get_facecolor(), linewidth=0.8)
-        return cast("Artist", bar[0])
-    (line,) = ax.plot(shape.xs, shape.heights, color=colour)
-    ax.fill_between(shape.xs, shape.heights, color=line.get_color(), alpha=0.2, linewidth=0)
-    return line
-
-
-def _categories(
-    dists: list[Dist[T]], colours: list[str | None], ax: Axes | None
+def on_categories(
+    laws: Sequence[Distribution[T]], colours: Sequence[str | None], ax: Axes | None
 ) -> tuple[Axes, list[Artist]]:
     """Bars that lie on their sides, so that long labels never collide."""
-    size = max(len(d.outcomes) for d in dists)
-    shown = list(unique(concat(d.outcomes for d in dists))) if size <= _ROWS else []
-    if not shown or len(shown) > _ROWS:
-        top = np.argsort(-dists[-1].weights.probs(), kind="stable")[:_ROWS]
-        shown = list(subset(dists[-1].outcomes, top))
-    ax = axes(ax, (6.4, 1.2 + 0.26 * len(shown)))
+    dists = list(map(require_finite, laws))
+    tops = [np.sort(np.argsort(-d.weights.probs(), kind="stable")[:_ROWS]) for d in dists]
+    shown = list(unique(concat(subset(d.outcomes, top) for d, top in zip(dists, tops))))
+    # Calling a Dist would refuse another's outcome as a misspelling of its own.
+    tables = [dict(d.items()) for d in dists]
+    probs = np.array([[table.get(x, 0) for x in shown] for table in tables])
+    if (size := len(set(concat(tables)))) > _ROWS:
+        top = np.argsort(-probs.max(axis=0), kind="stable")[:_ROWS]
+        shown, probs = [shown[i] for i in top], probs[:, top]
+    ax = axes(ax, (6.4, 1.2 + max(0.26 * len(shown), 0.24 * min(len(dists), 14))))
     rows, height = np.arange(len(shown)), 0.8 / len(dists)
-    marks = [
-        ax.barh(rows - 0.4 + (i + 0.5) * height, list(map(d, shown)), height, color=colour)[0]
-        for i, (d, colour) in enumerate(zip(dists, colours))
+    marks: list[Artist] = [
+        ax.barh(rows - 0.4 + (i + 0.5) * height, probs[i], height, color=colour)[0]
+        for i, colour in enumerate(colours)
     ]
     ax.set_yticks(rows, captions(shown), **PLAIN)
     note = f" (the {len(shown)} likeliest of {size:,})" if size > len(shown) else ""
     ax.set(xlabel="probability" + note, ylim=(len(shown) - 0.4, -0.6))
     return ax, marks
+
+
+def _on_numbers(
+    laws: Sequence[OnLine],
+    view: View,
+    colours: Sequence[str | None],
+    ax: Axes | None,
+    *,
+    cumulative: bool = False,
+    dashed: bool = True,
+) -> tuple[Axes, list[Artist]]:
+    ax = axes(ax, (7.4, 4) if laws[1:] else (6.4, 4))
+    shapes = [(cumulative_shape if cumulative else shape_of)(law, view) for law in laws]
+    densities = not cumulative and not all(shape.step for shape in shapes)
+    if densities:  # probabilities beside a density must share its scale
+        shapes = [s._replace(heights=s.heights / (s.step or 1)) for s in shapes]
+    bars = [i for i, shape in enumerate(shapes) if shape.bars]
+    gaps = np.diff(np.unique(list(concat(shapes[i].xs for i in bars))))
+    width = 0.8 * (gaps.min() if len(gaps) else 1) / max(len(bars), 1)
+    marks = []
+    for i, (shape, colour) in enumerate(zip(shapes, colours)):
+        if shape.bars:
+            offset = width * (bars.index(i) - (len(bars) - 1) / 2)
+            marks.append(_bars(ax, shape.xs + offset, shape, width, colour))
+            continue
+        style = "steps-post" if cumulative and shape.step else "default"
+        (line,) = ax.plot(shape.xs, shape.heights, color=colour, drawstyle=style)
+        if dashed and any(not earlier.bars for earlier in shapes[:i]):
+            line.set_dashes(_DASHES[(i - 1) % len(_DASHES)])
+        if not cumulative:
+            faint = 0.2 if len(laws) < 4 else 0.06
+            ax.fill_between(shape.xs, shape.heights, color=line.get_color(), alpha=faint, lw=0)
+        marks.append(line)
+    if all(shape.step and not (shape.xs % 1).any() for shape in shapes):
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    ax.locator_params(axis="x", nbins=6)
+    if cumulative:
+        ax.set(ylabel="cumulative probability", ylim=(-0.02, 1.02))
+    else:
+        top = max(map(_top, laws, shapes))
+        if len(ax.lines) + len(ax.containers) > len(laws):  # it holds an earlier picture
+            top = max(top, ax.get_ylim()[1] / 1.05)
+        ax.set(ylabel="density" if densities else "probability", ylim=(0, 1.05 * top or 1))
+    return ax, marks
+
+
+def _bars(ax: Axes, places: Reals, shape: Shape, width: float, colour: str | None) -> Artist:
+    bars = ax.bar(places, shape.heights, width, color=colour)
+    for patch in bars:  # an outline keeps the thinnest bar in sight
+        patch.set(edgecolor=patch.get_facecolor(), linewidth=0.8)
+    return cast("Artist", bars[0])
+
+
+def _top(law: OnLine, shape: Shape) -> float:
+    """The greatest height worth showing. A pole would flatten all the rest."""
+    xs, heights = shape.xs, shape.heights
+    top = float(heights.max(initial=0))
+    if isinstance(law, Density) and top and top in heights[[0, -1]]:
+        low, high = view_of(law)
+        inner = heights[np.minimum(xs - xs[0], xs[-1] - xs) >= (high - low) / 200]
+        if law.continuous and 0 < 3 * inner.max(initial=0) < top:
+            return float(1.5 * inner.max())
+    return top
+
+
+def _across(views: Sequence[View]) -> View:
+    return min(low for low, _ in views), max(high for _, high in views)
+
+
+def _checked(xlim: View) -> View:
+    if np.shape(xlim) != (2,) or not on_numbers(xlim) or xlim[0] >= xlim[1]:
+        raise InvalidInput(f"xlim must be two finite numbers, the lower first, not {xlim!r:.60}")
+    return xlim
+
+
+def _noted(name: str, law: OnLine, view: View) -> str:
+    """The name, with the share that is out of view if that is 1% or more."""
+    if (share := mass_outside(law, view)) < 0.01:
+        return name
+    note = f"{share:.0%} out of view" if share < 0.99 else "over 99% out of view"
+    return f"{name}\n({note})" if name else note
 
 
 def _figure(x: float, digits: int) -> str:

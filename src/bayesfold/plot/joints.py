@@ -1,28 +1,38 @@
-"""A joint of pairs as a heat map."""
+"""A joint of pairs as a heat map, and any joint's places alone and in pairs."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from bayesfold.arrays.lazy import as_reals, subset
+from bayesfold.arrays.lazy import as_reals, axes_of, subset
 from bayesfold.arrays.logspace import Codes, Reals
-from bayesfold.core.dist import Dist
-from bayesfold.core.drawn import is_drawn
+from bayesfold.core.dist import Dist, derived, require_finite
 from bayesfold.core.joints import joint_axes
-from bayesfold.errors import InvalidInput
-from bayesfold.plot.canvas import PLAIN, Axes, axes, captions
-from bayesfold.plot.shapes import BARS, bins_for, on_numbers
-from bayesfold.typevars import A, B
+from bayesfold.data.columns import encode
+from bayesfold.errors import InvalidInput, within_limit
+from bayesfold.plot.canvas import PLAIN, Axes, Figure, axes, captions, chosen
+from bayesfold.plot.distributions import distribution
+from bayesfold.plot.shapes import cell_edges, is_grid, on_numbers, points_of, view_of
+from bayesfold.typevars import A, B, T
 
-_NAMED, _CELLS = 24, 400
+_NAMED, _CELLS, _PAIRED, _ALONE = 24, 400, 8, 60
+
+
+class _Place(NamedTuple):
+    """One part of a joint's outcomes."""
+
+    name: str
+    marginal: Dist[object]
+    at: Codes  # which of the marginal's outcomes each of the joint's has
 
 
 class _Axis(NamedTuple):
     cells: Codes  # each outcome's place along it; past the last edge if it is left out
     edges: Reals
     names: list[str] | None
-    widths: Reals  # how many values each cell holds
+    widths: Reals  # how many of a grid's values each cell holds
 
 
 def heatmap(j: Dist[tuple[A, B]], *, ax: Axes | None = None) -> Axes:
@@ -34,46 +44,139 @@ def heatmap(j: Dist[tuple[A, B]], *, ax: Axes | None = None) -> Axes:
     """
     if len(found := joint_axes(j)) != 2:
         raise InvalidInput(f"a heat map needs a joint of pairs, not of {j.outcomes[0]!r}")
-    ax, probs = axes(ax, (6.4, 4.8)), j.weights.probs()
-    across, up = (_axis(values, at, probs, is_drawn(j)) for values, at in found)
+    ax = axes(ax, (6.4, 4.8))
+    across, up = (_axis(_place("", *place, j)) for place in found)
+    _shade(ax, across, up, j.weights.probs())
+    ax.figure.colorbar(ax.collections[-1], ax=ax, label="probability")
+    for axis, name in zip([ax.xaxis, ax.yaxis], getattr(j.outcomes[0], "_fields", ())):
+        axis.set_label_text(name)
+    return ax
+
+
+def parameters(
+    j: Dist[T],
+    names: Iterable[str] | None = None,
+    *,
+    pairs: bool = True,
+    figure: Figure | None = None,
+) -> Figure:
+    """Each part of a joint's outcomes alone, and below those each pair; or only the named parts.
+
+    The outcomes are tuples, named tuples or dataclasses, such as a story returns. A plain tuple's
+    parts are named "[0]", "[1]" and so on, or "effects[0]" within a part called `effects`.
+
+    >>> from bayesfold import approximately, normal
+    >>> found = approximately(lambda draw: (draw(normal(0, 1)), draw(normal(5, 2))), rng=0)
+    >>> [(ax.get_xlabel(), ax.get_ylabel()) for ax in parameters(found.dist).axes]
+    [('[0]', ''), ('[0]', '[1]'), ('[1]', '')]
+    """
+    found = {place.name: place for place in _places("", require_finite(j).outcomes, None, j)}
+    places = [found[name] for name in chosen(found if names is None else names, list(found))]
+    if not places:
+        raise InvalidInput("there are no parameters to draw")
+    advice = "Name a few of them" + (", or pass pairs=False." if pairs else ".")
+    within_limit("the picture", len(places), "parameters", _PAIRED if pairs else _ALONE, advice)
+    columns = len(places) if pairs else max(min(len(places), 4), round(len(places) ** 0.5))
+    rows = columns if pairs else -(-len(places) // columns)
+    if figure is None:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure(figsize=(1 + 2.2 * columns, 0.5 + 1.9 * rows), layout="constrained")
+    grid = figure.add_gridspec(rows, columns)
+    scales = list(map(_axis, places)) if pairs else []
+    for row, place in enumerate(places):
+        for column, across in enumerate(scales[:row]):
+            ax = figure.add_subplot(grid[row, column])
+            _shade(ax, across, scales[row], j.weights.probs())
+            _label(ax, places[column].name, place.name)
+        ax = figure.add_subplot(grid[row, row] if pairs else grid[row])
+        _alone(ax, place)
+        if pairs and on_numbers(place.marginal.outcomes) and not scales[row].names:
+            ax.set_xlim(scales[row].edges[0], scales[row].edges[-1])
+    return figure
+
+
+def _places(name: str, values: Sequence[object], at: Codes | None, j: Dist[T]) -> Iterator[_Place]:
+    """The values as one place; or, if each has the same parts, the places of those."""
+    keys = list(_parts(values[0]))
+    if at is None and axes_of(values):  # a product has its places already
+        columns = joint_axes(cast("Dist[tuple[object, ...]]", j))
+    else:
+        rows = list(map(_parts, values)) if keys else []
+        alike = all(list(row) == keys for row in rows)
+        columns = [encode([row[key] for row in rows]) for key in keys if alike]
+    if not columns:
+        yield _place(name, values, np.arange(len(values)) if at is None else at, j)
+    for key, (column, codes) in zip(keys, columns):
+        inner = f"{name}[{key}]" if type(key) is int else f"{name}.{key}" if name else str(key)
+        yield from _places(inner, column, codes if at is None else codes[at], j)
+
+
+def _parts(x: object) -> Mapping[object, object]:
+    if isinstance(x, tuple):
+        return dict(zip(getattr(x, "_fields", range(len(x))), x))
+    if isinstance(x, Mapping):
+        return x
+    return {field.name: getattr(x, field.name) for field in fields(x)} if is_dataclass(x) else {}
+
+
+def _place(name: str, values: Sequence[object], at: Codes, j: Dist[T]) -> _Place:
+    return _Place(name, derived(Dist(values, j.weights.merge(at, len(values))), j), at)
+
+
+def _alone(ax: Axes, place: _Place) -> None:
+    distribution(place.marginal, ax=ax)
+    ax.spines[["top", "right"]].set_visible(False)
+    if on_numbers(place.marginal.outcomes):
+        ax.set_yticks([])
+        ax.spines["left"].set_visible(False)
+        _label(ax, place.name, "")
+    else:
+        _label(ax, "probability", place.name)
+    if note := ax.get_legend():
+        ax.set_title(note.get_texts()[0].get_text(), loc="right", size="small", color="0.4")
+        note.remove()
+
+
+def _label(ax: Axes, across: str, up: str) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    ax.set_xlabel(captions([across])[0], **PLAIN)
+    ax.set_ylabel(captions([up])[0], **PLAIN)
+    ax.tick_params(labelsize="small")
+    for axis in (ax.xaxis, ax.yaxis):
+        if isinstance(locator := axis.get_major_locator(), MaxNLocator):
+            locator.set_params(nbins=4)
+
+
+def _shade(ax: Axes, across: _Axis, up: _Axis, probs: Reals) -> None:
     shape = len(up.edges), len(across.edges)
-    sums = np.bincount(up.cells * shape[1] + across.cells, probs, shape[0] * shape[1]).reshape(
-        shape
-    )
-    heights = sums[:-1, :-1] / np.outer(up.widths, across.widths)
-    mesh = ax.pcolormesh(across.edges, up.edges, heights, cmap="Blues", vmin=0, rasterized=True)
-    ax.figure.colorbar(mesh, ax=ax, label="probability")
+    sums = np.bincount(up.cells * shape[1] + across.cells, probs, shape[0] * shape[1])
+    heights = sums.reshape(shape)[:-1, :-1] / np.outer(up.widths, across.widths)
+    ax.pcolormesh(across.edges, up.edges, heights, cmap="Blues", vmin=0, rasterized=True)
     if across.names:
-        crowded = len(across.names) * (max(map(len, across.names)) + 2) > 45
+        room = 11 * ax.get_window_extent().width / ax.figure.dpi  # in letters
+        crowded = len(across.names) * (max(map(len, across.names)) + 1) > room
         ax.set_xticks(range(len(across.names)), across.names, rotation=90 * crowded, **PLAIN)
     else:
         ax.locator_params(axis="x", nbins=6)
     if up.names:
         ax.set_yticks(range(len(up.names)), up.names, **PLAIN)
-    return ax
 
 
-def _axis(values: Sequence[object], at: Codes, probs: Reals, drawn: bool) -> _Axis:
-    place = np.full(len(values), min(len(values), _NAMED))
-    if drawn and on_numbers(values) and len(values) > BARS:
-        xs = as_reals(values, "an axis")[at]
-        edges = bins_for(xs, probs)
-        cells = (np.searchsorted(edges, xs, "right") - 1) % len(edges)
-        return _Axis(cells, edges, None, np.ones(len(edges) - 1))
+def _axis(place: _Place) -> _Axis:
+    values = place.marginal.outcomes
     if on_numbers(values) and len(values) > 12:
-        xs = as_reals(values, "an axis")
-        order, step = np.argsort(xs), -(-len(values) // _CELLS)
-        place[order], xs = np.arange(len(xs)) // step, xs[order]
-        edges = np.concatenate(
-            [[1.5 * xs[0] - xs[1] / 2], (xs[:-1] + xs[1:]) / 2, [1.5 * xs[-1] - xs[-2] / 2]]
-        )
-        return _Axis(
-            place[at], np.append(edges[:-1:step], edges[-1]), None, np.bincount(place).astype(float)
-        )
+        law = points_of(place.marginal)
+        edges = cell_edges(law, view_of(law), _CELLS)
+        cells = (np.searchsorted(edges, as_reals(values, "an axis"), "right") - 1) % len(edges)
+        widths = np.bincount(cells)[: len(edges) - 1] if is_grid(law) else np.ones(len(edges) - 1)
+        return _Axis(cells[place.at], edges, None, widths.astype(float))
     if on_numbers(values):
         shown = np.argsort(as_reals(values, "an axis"))
     else:
-        shown = np.sort(np.argsort(-np.bincount(at, probs), kind="stable")[:_NAMED])
-    place[shown] = np.arange(len(shown))
+        shown = np.sort(np.argsort(-place.marginal.weights.probs(), kind="stable")[:_NAMED])
+    cells = np.full(len(values), len(shown))
+    cells[shown] = np.arange(len(shown))
     edges = np.arange(-0.5, len(shown), dtype=float)
-    return _Axis(place[at], edges, captions(subset(values, shown), 18), np.ones(len(shown)))
+    return _Axis(cells[place.at], edges, captions(subset(values, shown), 18), np.ones(len(shown)))

@@ -1,23 +1,36 @@
-"""A distribution on numbers as a few thousand points at most, however many outcomes it has."""
+"""A distribution on numbers as a few thousand points at most, placed where its mass is."""
 
 from collections.abc import Iterable
 from itertools import pairwise
 from math import inf, isfinite
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from bayesfold.arrays.lazy import Numbers, as_reals
 from bayesfold.arrays.logspace import Reals
 from bayesfold.core.density import Density
-from bayesfold.core.dist import require_finite
-from bayesfold.core.distribution import Distribution
-from bayesfold.core.drawn import is_drawn
+from bayesfold.core.dist import Dist, require_finite
+from bayesfold.core.distribution import Distribution, summarised
 from bayesfold.data.labels import is_quantity
+from bayesfold.families.mixture import Mixture
 from bayesfold.typevars import T
 
-BARS = 60
-_POINTS = 2000
+BARS, POINTS = 60, 2000
+_TAILS = np.array([5e-4, 0.005, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4])
+_LEVELS = np.concatenate([_TAILS, [0.5], 1 - _TAILS[::-1]])
+
+
+class Points(NamedTuple):
+    """A table of ascending numbers."""
+
+    xs: Reals
+    probs: Reals
+    draws: float  # what they are worth if they were sampled, and else infinity
+
+
+OnLine: TypeAlias = Density[float] | Points
+View: TypeAlias = tuple[float, float]
 
 
 class Shape(NamedTuple):
@@ -25,67 +38,154 @@ class Shape(NamedTuple):
 
     xs: Reals
     heights: Reals
-    meaning: str  # "probability" or "density"
-    bars: bool
+    step: float  # the room that each probability has; 0 if the heights are densities
+    bars: bool = False
 
 
 def on_numbers(outcomes: Iterable[object]) -> bool:
     """Whether these outcomes belong on a number line."""
     if isinstance(outcomes, Numbers):
-        return True
+        return outcomes.array.ndim == 1 and outcomes.array.dtype != bool
     return all(is_quantity(x) and isfinite(x) for x in outcomes)
 
 
-def as_table(d: Distribution[T]) -> Distribution[T]:
-    """A discrete density as the table of its bulk. Anything else is unchanged."""
-    return d.bulk() if isinstance(d, Density) and not d.continuous else d
+def as_drawable(d: Distribution[T]) -> Dist[T] | Density[T]:
+    """The law in the form that is quickest to draw."""
+    law = summarised(d)
+    if isinstance(law, Mixture) and law.holds_tables:
+        return law.bulk()
+    return law if isinstance(law, Density) else require_finite(law)
 
 
-def bins_for(xs: Reals, probs: Reals) -> Reals:
-    """Even edges across some draws. A heavy tail is cut where it would dwarf the rest."""
-    levels = [1e-3, 0.1, 0.9, 1 - 1e-3]
-    first, low, high, last = np.quantile(xs, levels, method="inverted_cdf", weights=probs)
-    reach = high - low or inf
-    return np.histogram_bin_edges(xs, 25, (max(first, low - reach), min(last, high + reach)))
+def on_line(d: Dist[T] | Density[T]) -> OnLine:
+    """A law on numbers, ready to be measured."""
+    return cast("Density[float]", d) if isinstance(d, Density) else points_of(d)
 
 
-def shape_of(d: Distribution[T]) -> Shape:
-    """Bars for a few outcomes, and a curve for many."""
-    if isinstance(d, Density):
-        # Points crowd where the mass is, and a heavy tail is cut where it would dwarf the rest.
-        marks = np.array(
-            [d.point_at(q) for q in [5e-4, *np.linspace(0.02, 0.98, 9).tolist(), 1 - 5e-4]]
-        )
-        reach = (marks[-2] - marks[1]) / 2
-        marks = np.clip(marks, marks[1] - reach, marks[-2] + reach)
-        xs = np.unique([np.linspace(a, b, 60) for a, b in pairwise(marks)])
-        return Shape(xs, np.exp(d.log_probs(Numbers(xs))), "density", bars=False)
-    table = require_finite(d)
-    xs = as_reals(table.outcomes, "a curve")
+def points_of(d: Dist[T]) -> Points:
+    """A table of numbers, in order."""
+    xs, probs = as_reals(d.outcomes, "a curve"), d.weights.probs()
     order = np.argsort(xs, kind="stable")
-    xs, probs = xs[order], table.weights.probs()[order]
-    if len(xs) <= BARS:
-        return Shape(xs, probs, "probability", bars=True)
-    if is_drawn(table):
-        masses, edges = np.histogram(xs, bins_for(xs, probs), weights=probs)
-        return Shape(
-            edges[:-1] + np.diff(edges) / 2, masses / np.diff(edges), "density", bars=False
+    return Points(xs[order], probs[order], d.grid.draws if d.grid else inf)
+
+
+def view_of(law: OnLine) -> View:
+    """Where the mass is. A tail is cut where it has under a hundredth of the usual density."""
+    if isinstance(law, Points) and len(law.xs) <= BARS:
+        return law.xs[0], law.xs[-1]
+    marks, densities, usual = _slices(law)
+    kept = np.flatnonzero((densities > usual / 100) | (np.diff(_LEVELS) > 0.06))
+    low, high = marks[kept[0]], marks[kept[-1] + 1]
+    margin = max((high - low) / 20, 2 * _least_gap(law))
+    first, last = law.xs[[0, -1]] if isinstance(law, Points) else law.bounds
+    return max(low - margin, first), min(high + margin, last)
+
+
+def shape_of(law: OnLine, view: View) -> Shape:
+    """Bars for a few outcomes, and a curve for many."""
+    if isinstance(law, Density):
+        xs = _places(law, view)
+        bars = not law.continuous and len(xs) <= BARS
+        return Shape(xs, np.exp(law.log_probs(Numbers(xs))), _least_gap(law), bars)
+    if len(law.xs) <= BARS:
+        return Shape(law.xs, law.probs, _least_gap(law), bars=True)
+    edges = cell_edges(law, view, POINTS)
+    xs, widths = edges[:-1] + np.diff(edges) / 2, np.diff(edges)
+    masses = np.histogram(law.xs, edges, weights=law.probs)[0]
+    if (unit := _unit(law)) and len(xs) and (widths == unit).all():
+        return Shape(xs, masses, unit, bars=len(xs) <= BARS)
+    return Shape(xs, masses / widths, 0)
+
+
+def cumulative_shape(law: OnLine, view: View) -> Shape:
+    """P(X <= x) across the view. Unless its step is 0, it is level from each point to the next."""
+    margin = _least_gap(law) / 2  # so that the first and last steps show
+    xs = np.unique([view[0] - margin, *_places(law, view), view[1] + margin])
+    return Shape(xs, _up_to(law, xs), _least_gap(law))
+
+
+def mass_outside(law: OnLine, view: View) -> float:
+    """The probability that a picture of this view leaves out."""
+    below, within = _up_to(law, np.array([np.nextafter(view[0], -inf), view[1]]))
+    return float(1 - within + below)
+
+
+def cell_edges(law: Points, view: View, most: int) -> Reals:
+    """Cells across the view: a grid's own, merged if they are too many, or else even bins."""
+    xs, unit = law.xs, _unit(law)
+    if is_grid(law):
+        edges = np.concatenate(
+            [[1.5 * xs[0] - xs[1] / 2], (xs[:-1] + xs[1:]) / 2, [1.5 * xs[-1] - xs[-2] / 2]]
         )
-    whole, gaps = not (xs % 1).any(), np.diff(xs)
-    # Far tails would squeeze all that can be seen into a sliver.
-    low, high = np.searchsorted(np.cumsum(probs), [1e-5, 1 - 1e-5]).tolist()
-    part = slice(max(low - 1, 0), high + 2)
-    if whole and np.ptp(xs[part]) <= _POINTS:
-        steps = (xs[part] - xs[part][0]).astype(int)
-        unit = max(int(np.gcd.reduce(steps)), 1)
-        heights = np.asarray(np.bincount(steps // unit, probs[part]), float)
-        points = xs[part][0] + unit * np.arange(len(heights))
-        return Shape(points, heights, "probability", bars=len(points) <= BARS)
-    if gaps.min() > 0 and np.abs(np.diff(np.log(gaps))).max() < 0.5:  # a grid, even or not
-        edges = np.concatenate([[xs[0] - gaps[0] / 2], xs[:-1] + gaps / 2, [xs[-1] + gaps[-1] / 2]])
-        cuts = np.unique(np.linspace(part.start, min(part.stop, len(xs)), _POINTS).astype(int))
-        edges, masses = edges[cuts], np.add.reduceat(probs[: cuts[-1]], cuts[:-1])
+        start, stop = np.searchsorted(xs, view[0]), np.searchsorted(xs, view[1], "right")
+        # The cells merge in equal numbers, and more finely where the law's own mass is.
+        near, far = np.searchsorted(xs, view_of(law)).clip(start, stop)
+        spans = [(start, stop), (near, far)] if 2 * (far - near) < stop - start else [(start, stop)]
+        cuts = [np.arange(a, b, max(np.ceil((b - a) * len(spans) / most), 1)) for a, b in spans]
+        return np.asarray(edges[np.unique(np.concatenate([*cuts, [stop]])).astype(int)])
+    low, high = np.clip(view, xs[0], xs[-1])
+    # Each bin of usual height holds enough points to be steady.
+    size = law.draws if law.draws < inf else len(xs)
+    width = max(1.3 / size ** (1 / 3) / _slices(law)[2], 5 * (high - low) / most)
+    if not unit:
+        return np.linspace(low, high, int(np.ceil((high - low) / width)) + 1)
+    exact = law.draws == inf and high - low < most * unit
+    width, low = unit * (1 if exact else np.ceil(width / unit)), xs[np.searchsorted(xs, low)]
+    return np.arange(low - unit / 2, high + width - unit / 4, width)
+
+
+def _slices(law: OnLine) -> tuple[Reals, Reals, float]:
+    """Some quantiles, the density between each and the next, and the usual such density."""
+    if isinstance(law, Points):
+        marks = law.xs[np.searchsorted(np.cumsum(law.probs), _LEVELS)]
     else:
-        bins = int(np.clip(2 * len(xs) ** (1 / 3), 10, 200))
-        masses, edges = np.histogram(xs[part], bins, weights=probs[part])
-    return Shape(edges[:-1] + np.diff(edges) / 2, masses / np.diff(edges), "density", bars=False)
+        marks = np.array([law.point_at(q) for q in _LEVELS.tolist()])
+    # A pole or a single heavy outcome must not set the scale.
+    least = max(_least_gap(law), (marks[-4] - marks[3]) / 1000, 1e-300)
+    densities = np.diff(_LEVELS) / np.maximum(np.diff(marks), least)
+    return marks, densities, float(np.median(densities[4:-4]))
+
+
+def _places(law: OnLine, view: View) -> Reals:
+    """Points of the view at which to ask the law. They crowd where its mass is."""
+    if isinstance(law, Points):
+        levels = np.linspace(0, law.probs.sum(), POINTS // 2, endpoint=False)
+        at = np.append(
+            np.searchsorted(np.cumsum(law.probs), levels),
+            np.searchsorted(law.xs, np.linspace(*view, POINTS // 2)),
+        )
+        xs = law.xs if len(law.xs) <= POINTS else law.xs.take(np.unique(at), mode="clip")
+        return np.asarray(xs[(view[0] <= xs) & (xs <= view[1])])
+    low, high = np.clip(view, *law.bounds)
+    marks = np.unique(np.clip([low, *law.breaks(), high], low, high))
+    between = [np.linspace(a, b, 2 + 600 // len(marks)) for a, b in pairwise(marks)]
+    xs = np.concatenate([np.linspace(low, high, 400), *between])
+    if not law.continuous:
+        return np.unique(xs.round())
+    return np.unique(xs[(law.bounds[0] < xs) & (xs < law.bounds[1])])  # a bound may be a pole
+
+
+def _up_to(law: OnLine, xs: Reals) -> Reals:
+    if isinstance(law, Points):
+        return np.append(0, np.cumsum(law.probs))[np.searchsorted(law.xs, xs, "right")]
+    return np.exp(law.log_tail(xs, False))
+
+
+def _least_gap(law: OnLine) -> float:
+    if isinstance(law, Density):
+        return float(not law.continuous)
+    return float(np.diff(law.xs).min()) if len(law.xs) > 1 else 1
+
+
+def _unit(law: Points) -> float:
+    """The step that whole outcomes share; 0 if they are not whole."""
+    if (law.xs % 1).any() or np.abs(law.xs).max() > 2**52:
+        return 0
+    return float(np.gcd.reduce(np.diff(law.xs).astype(int)))
+
+
+def is_grid(law: Points) -> bool:
+    """Whether its points were laid out, evenly or not, and not drawn or scattered."""
+    if law.draws < inf or _least_gap(law) == 0:
+        return False
+    return bool(np.abs(np.diff(np.log(np.diff(law.xs)))).max() < 0.5)
