@@ -182,7 +182,7 @@ def test_regression_by_each():
         (lambda: bf.dirichlet([1, 1])((0.5, math.nan)), "NaN"),
         (lambda: bf.dirichlet([1, 1])(("0.5", "0.5")), "needs numbers"),
         (lambda: bf.dirichlet([1, 1]).between(0, 1), "law on numbers"),
-        (lambda: bf.likelihoods(bf.dirichlet, [[0.5, 0.5], [1.0]]), "different lengths"),
+        (lambda: bf.likelihoods(bf.dirichlet, [[0.5, 0.5], [1.0]])((1, 1)), "different lengths"),
         (lambda: bf.each(bf.normal, [0, 1], [1, -1]), "sd of normal .* not -1"),
         (lambda: bf.each(bf.normal, [0, 1], [1, 1, 1]), "do not broadcast"),
         (lambda: bf.each(bf.normal, 0, 1), "needs an array"),

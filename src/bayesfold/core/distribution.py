@@ -112,6 +112,19 @@ class Distribution(Immutable, Generic[T]):
     def __bool__(self) -> NoReturn:
         raise WrongType("a distribution is neither true nor false; ask for a probability: d(True)")
 
+    # What a law on vectors adds
+
+    # The columns of the table that it was fitted to, by which it reads any other table.
+    column_names: tuple[str, ...] = ()
+
+    def for_columns(self, names: tuple[str, ...]) -> Self:
+        """The same law, remembering its `column_names` if its outcomes are vectors."""
+        if len(names) != getattr(self, "dimensions", None):
+            return self
+        law = object.__new__(type(self))
+        law.__dict__.update(vars(self), column_names=names)
+        return law
+
     # What a law on numbers adds
 
     @_attribute

@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
+from difflib import get_close_matches
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import TypeVar
 
@@ -19,7 +20,7 @@ from bayesfold.arrays.lazy import Locator, locator
 from bayesfold.arrays.logspace import Codes
 from bayesfold.data.columns import encode
 from bayesfold.data.labels import label
-from bayesfold.errors import InvalidInput, UnknownName
+from bayesfold.errors import InvalidInput, UnknownName, nearest
 from bayesfold.typevars import K, T
 
 V = TypeVar("V")
@@ -129,6 +130,28 @@ def by_name(wanted: Collection[K], given: Mapping[K, V]) -> dict[K, V]:
                     raise InvalidInput(f"the names {[*spare, *absent[key]]} are too alike to match")
                 found[absent[key][0]] = given[spare[0]]
     return found
+
+
+def features_among(features: Collection[str], row: Mapping[str, V]) -> dict[str, V]:
+    """`by_name`, for a row that may leave features out, but not through a slip."""
+    found = by_name(features, row)
+    if row and not found:
+        key = next(iter(row))
+        raise UnknownName(f"no key is a feature; for {key!r} {nearest(key, features)}")
+    if len(found) < min(len(row), len(features)):
+        _require_no_renamed(frozenset(features), tuple(row))
+    return found
+
+
+@lru_cache(maxsize=64)  # row after row has the same keys
+def _require_no_renamed(features: frozenset[str], keys: tuple[str, ...]) -> None:
+    """Refuse a spare key that resembles an absent feature, as "sky_x" does "sky"."""
+    found = by_name(features, dict(zip(keys, keys)))
+    spare = list(map(str, set(keys) - set(found.values())))
+    for name in features - found.keys():
+        marked = re.compile(rf"^{re.escape(str(name))}[\W_]|[\W_]{re.escape(str(name))}$", re.I)
+        for key in [*filter(marked.search, spare), *get_close_matches(str(name), spare, 1, 0.8)]:
+            raise UnknownName(f"the feature {name!r} is absent; rename {key!r}, or drop it")
 
 
 def is_missing(cell: object) -> bool:

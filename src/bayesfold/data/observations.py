@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -13,15 +13,29 @@ from typing import cast
 import numpy as np
 
 from bayesfold.arrays.codes import own_codes
+from bayesfold.arrays.frozen import Frozen
 from bayesfold.arrays.indexing import any_of, chunks
 from bayesfold.arrays.lazy import Lazy, Numbers, as_reals, compact, concatenated, subset, to_array
 from bayesfold.arrays.logspace import Array, Codes, Reals
 from bayesfold.arrays.moments import Moments
-from bayesfold.data.columns import data_items, encode, has_mask, numeric_array, sequence_of
+from bayesfold.data.columns import (
+    data_items,
+    encode,
+    has_mask,
+    numeric_array,
+    python_items,
+    sequence_of,
+)
+from bayesfold.data.labels import abridged
+from bayesfold.data.rows import Row, Rows, is_table, read_rows
 from bayesfold.errors import InvalidInput, WrongType
 from bayesfold.typevars import R, T
 
 _BATCH = 1 << 16
+
+
+class _Ragged(InvalidInput):
+    """Rows that make no array. They may be sequences."""
 
 
 class Observations(Lazy[T]):
@@ -32,6 +46,7 @@ class Observations(Lazy[T]):
     (3.0, 2.0, 2.0, 18.0)
     """
 
+    columns: tuple[str, ...] = ()  # what the places of a vector were called, in a table for a fit
     _parts: tuple[int, list[tuple[slice, Observations[T]]]] = 0, []
 
     def __init__(
@@ -114,6 +129,8 @@ class Observations(Lazy[T]):
     def numbers(self) -> Reals:
         """The values as floats, none of them NaN."""
         values = self.values
+        if isinstance(values, Rows) and len(values.cells) > 1:
+            raise WrongType(f"a law on numbers takes one column, not {values!r}")
         few = len(values) <= 2 and all(type(x) in (bool, int, float) for x in values)
         return _without_gaps(
             np.array(values, float) if few else as_reals(values, "a law on numbers")
@@ -122,10 +139,32 @@ class Observations(Lazy[T]):
     @cached_property
     def rows(self) -> Reals:
         """The values as the rows of an array of floats, none of them NaN."""
+        if isinstance(self.values, Rows) or (len(self) and isinstance(self.values[0], Mapping)):
+            return self.rows_by_name(())
         array = self.values.array if isinstance(self.values, Numbers) else _stacked(self.values)
         if array.dtype.kind not in "biuf":
             array = as_reals(array.ravel().tolist(), "a law on vectors").reshape(array.shape)
         return _without_gaps(np.asarray(array, float))
+
+    def rows_by_name(self, names: tuple[str, ...]) -> Reals:
+        """`rows`; but of a table, these columns in this order."""
+        if self.table is None:
+            return self.rows
+        if names not in self._kept:
+            matrix = self.table.matrix(names)
+            for column, row in np.argwhere(np.isnan(matrix.T))[:1]:
+                name = (names or tuple(self.table.cells))[column]
+                raise InvalidInput(
+                    f"column {name!r} has a missing value in row {row}; drop such rows first, or "
+                    "use a record, which takes gaps"
+                )
+            self._kept[names] = matrix
+        return cast("Reals", self._kept[names])
+
+    @cached_property
+    def table(self) -> Rows[T] | None:
+        """The values, if their cells have names."""
+        return read_rows(self.values) if is_table(self.values) else None
 
     @cached_property
     def ends(self) -> tuple[float, float]:
@@ -161,16 +200,36 @@ class Observations(Lazy[T]):
 
 
 def one_observation(x: T) -> Observations[T]:
-    """A single value. A list or an array is copied, so that its owner cannot change it."""
-    if type(x).__hash__ is None and (isinstance(x, list) or hasattr(x, "__array__")):
-        return Observations([cast("T", _stacked([x])[0])], (1,))
-    return Observations((x,), (1,))
+    """A single value. Whatever its owner could change is copied."""
+    return Observations((x if type(x).__hash__ is not None else cast("T", _frozen(x)),), (1,))
+
+
+def _frozen(x: object) -> object:
+    if hasattr(type(x), "columns"):
+        return read_rows(x)
+    if isinstance(x, Mapping):
+        return Frozen({name: _frozen(cell) for name, cell in x.items()})
+    if not (isinstance(x, list) or getattr(x, "ndim", 0) > 0 or hasattr(x, "to_list")):
+        return x
+    items = cast("Sequence[object]", x)
+    if getattr(index := getattr(x, "index", ()), "inferred_type", "") == "string":  # a pandas row
+        return Row.of(tuple(index), python_items(items))
+    with suppress(_Ragged):
+        if (array := _stacked([x])[0]).dtype.kind in "biuf":
+            return array
+    return _in_tuples(python_items(items))
+
+
+def _in_tuples(items: Iterable[object]) -> tuple[object, ...]:
+    return tuple(x if type(x).__hash__ is not None else _frozen(x) for x in items)
 
 
 def batches(xs: Iterable[T]) -> Iterator[Observations[T]]:
     """The data, read once, a batch at a time. Within a batch, equal values are counted."""
     xs = _with_rows(xs)
-    if isinstance(xs, Numbers) and xs.array.ndim > 1:
+    if isinstance(xs, Rows):
+        yield from (Observations(xs[cut]) for cut in chunks(len(xs), _BATCH))
+    elif isinstance(xs, Numbers) and xs.array.ndim > 1:
         yield from (Observations(Numbers(xs.array[cut].copy())) for cut in chunks(len(xs), _BATCH))
     elif (array := numeric_array(xs)) is not None:
         for cut in chunks(len(array), _BATCH):
@@ -181,15 +240,36 @@ def batches(xs: Iterable[T]) -> Iterator[Observations[T]]:
         while items := list(islice(stream, _BATCH)):
             try:
                 counts = Counter(items)
-            except TypeError:  # vectors, as lists or arrays
-                yield from batches(Numbers(_as_rows(items)))
+            except TypeError:  # rows or sequences, as lists, arrays or mappings
+                rows = _with_rows(items)
+                if isinstance(rows, Lazy):
+                    yield from batches(rows)
+                else:
+                    yield Observations(cast("Sequence[T]", _in_tuples(rows)))
             else:
                 yield Observations(tuple(counts), tuple(counts.values()))
 
 
-def in_order(xs: Iterable[T], *, continuous: bool, copy: bool = True) -> Observations[T]:
-    """The data with their order, for a fit. Without `copy`, an array may be read in place."""
-    xs = _with_rows(xs)
+def in_order(
+    xs: Iterable[T], *, continuous: bool, copy: bool = True, columns: tuple[str, ...] = ()
+) -> Observations[T]:
+    """The data with their order, for a fit. Without `copy`, an array may be read in place.
+
+    Of a table, it takes the `columns` that are named, or else all.
+    """
+    xs = _with_rows(tuple(xs) if isinstance(xs, Iterator) else xs)
+    if isinstance(xs, Rows):
+        cells = [column.cells for column in xs.columns_named(columns)]
+        rows = (
+            cells[0]
+            if len(cells) == 1
+            else Numbers(xs.matrix(columns))
+            if continuous
+            else zip(*cells)
+        )
+        seen = in_order(cast("Iterable[T]", rows), continuous=continuous, copy=False)
+        seen.columns = columns or tuple(name for name in xs.cells if isinstance(name, str))
+        return seen
     if continuous:
         values = sequence_of(xs)
         array = values.array if isinstance(values, Numbers) else to_array(values)
@@ -203,7 +283,9 @@ def in_order(xs: Iterable[T], *, continuous: bool, copy: bool = True) -> Observa
 
 def together(parts: Sequence[tuple[Observations[T], float]]) -> Observations[T]:
     """All the parts as one, each seen so many times."""
-    if sum(len(seen.values) for seen, _ in parts) < 64 * len(parts):
+    # Rows of tables whose columns stand in other orders may be equal, and still differ.
+    few = sum(len(seen.values) for seen, _ in parts) < 64 * len(parts)
+    if few and not any(isinstance(seen.values[0], Row) for seen, _ in parts if len(seen)):
         counts: dict[T, float] = defaultdict(int)
         with suppress(TypeError):  # arrays cannot be counted
             for seen, times in parts:
@@ -216,7 +298,10 @@ def together(parts: Sequence[tuple[Observations[T], float]]) -> Observations[T]:
 
 def as_observations(xs: Iterable[T]) -> Observations[T]:
     """The values, each seen once, unless they are `Observations` already. Do not keep them."""
-    return xs if type(xs) is Observations else Observations(sequence_of(_with_rows(xs)))
+    if isinstance(xs, Observations):
+        return xs
+    xs = _with_rows(xs)
+    return Observations(xs if isinstance(xs, Rows) else sequence_of(xs))
 
 
 def as_measurements(xs: Iterable[T]) -> Reals:
@@ -228,11 +313,20 @@ def as_measurements(xs: Iterable[T]) -> Reals:
 
 def _with_rows(xs: Iterable[T]) -> Iterable[T]:
     """A table, a deep array or a list of lists as its rows. Anything else is unchanged."""
-    if isinstance(xs, (list, tuple)):
-        nested = len(xs) > 0 and (isinstance(xs[0], list) or getattr(xs[0], "ndim", 0) > 0)
-    else:
-        nested = len(getattr(xs, "shape", ())) > 1
-    return Numbers(_as_rows(xs)) if nested else xs
+    if is_table(xs):
+        return read_rows(xs)
+    if not isinstance(xs, (list, tuple)):
+        if len(shape := getattr(xs, "shape", ())) < 2:
+            return xs
+        return Numbers(_stacked(xs)[:, 0] if shape[1:] == (1,) else _stacked(xs))
+    if not (xs and (isinstance(xs[0], list) or getattr(xs[0], "ndim", 0) > 0)):
+        return xs
+    if not is_table(xs[0]):
+        try:
+            return Numbers(_as_rows(xs))
+        except _Ragged:
+            pass
+    return cast("Iterable[T]", [_in_tuples(x) if isinstance(x, list) else _frozen(x) for x in xs])
 
 
 def _as_rows(xs: object) -> Array:
@@ -251,7 +345,7 @@ def _stacked(rows: object) -> Array:
     try:
         array = np.array(rows)
     except ValueError:
-        raise InvalidInput("the observations are rows of different lengths") from None
+        raise _Ragged("the observations are rows of different lengths") from None
     return np.array(rows, object) if array.dtype.kind in "US" else array  # 1 must not become "1"
 
 
@@ -261,9 +355,14 @@ def _without_gaps(numbers: Reals) -> Reals:
     return numbers
 
 
-def require_shape(seen: Observations[T], shape: tuple[int, ...], law: object) -> Reals:
+def require_shape(
+    seen: Observations[T], shape: tuple[int, ...], law: object, columns: tuple[str, ...]
+) -> Reals:
     """The observations as rows, each of which must have the shape of the law's outcomes."""
-    if len(seen) and seen.rows.shape[1:] != shape:
-        wanted, given = (" by ".join(map(str, s)) or "1" for s in (shape, seen.rows.shape[1:]))
+    rows = seen.rows_by_name(columns) if columns else seen.rows
+    if len(seen) and (rows.shape[1:] or (1,)) != shape:
+        wanted, given = (" by ".join(map(str, s)) or "1" for s in (shape, rows.shape[1:]))
+        names = seen.columns or (tuple(seen.table.cells) if seen.table else ())
+        given += f": {abridged(names, 12)}" if names else ""
         raise InvalidInput(f"an outcome of {law!r:.80} is {wanted} numbers, not {given}")
-    return seen.rows.reshape(-1, *shape)
+    return rows.reshape(-1, *shape)

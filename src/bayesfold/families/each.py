@@ -58,7 +58,8 @@ class Each(Distribution[T]):
         return len(self.laws)
 
     def log_probs(self, xs: Iterable[T]) -> Reals:
-        rows = require_shape(as_observations(xs), self.shape, self).reshape(-1, len(self.laws))
+        rows = require_shape(as_observations(xs), self.shape, self, self.column_names)
+        rows = rows.reshape(-1, len(self.laws))
         with np.errstate(invalid="ignore"):  # zero beats an infinite density
             return np.asarray(np.fmax(self._laws.log_probs_in_turn(rows).sum(axis=1), -inf))
 

@@ -41,7 +41,7 @@ class Multivariate(Family[T], abstract=True):
 
     @np.errstate(all="ignore")
     def log_probs(self, xs: Reals) -> Reals:
-        rows = require_shape(as_observations(xs), (self.dimensions,), self)
+        rows = require_shape(as_observations(xs), (self.dimensions,), self, self.column_names)
         return np.fmax(self.formula(rows), -inf)  # NaN comes only from infinities
 
     def log_prob(self, x: T) -> float:
@@ -52,6 +52,9 @@ class Multivariate(Family[T], abstract=True):
 
     def log_masses(self, low: Reals, high: Reals) -> Reals:
         return Distribution.log_masses(self, low, high)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return self.unchecked, ({**self.parameters, "column_names": self.column_names},)
 
 
 class multivariate_normal(Multivariate[Point]):

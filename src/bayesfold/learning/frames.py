@@ -18,6 +18,7 @@ from bayesfold.core.models import Table
 from bayesfold.core.rows import DistRows
 from bayesfold.core.summaries import to_numpy
 from bayesfold.data.labels import label
+from bayesfold.data.rows import is_table, read_rows
 from bayesfold.errors import InvalidInput, WrongType, not_a
 
 F = TypeVar("F")
@@ -68,6 +69,8 @@ def _columns(result: object) -> Mapping[str, Sequence[object]]:
             )
         ]
         return dict(zip(["variable", "outcome", "probability"], zip(*rows)))
+    if isinstance(result, Sequence) and is_table(result):
+        return read_rows(result).cells
     if isinstance(result, Sequence) and result and is_dataclass(result[0]):
         records = list(result)
         return {

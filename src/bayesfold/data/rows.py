@@ -1,0 +1,117 @@
+"""A table as observations: one for each row, whose cells keep their names."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from math import nan
+from typing import cast
+
+import numpy as np
+
+from bayesfold.arrays.frozen import Frozen
+from bayesfold.arrays.lazy import Coded, Lazy, Numbers, subset
+from bayesfold.arrays.logspace import Codes, Reals
+from bayesfold.data.columns import numeric_array
+from bayesfold.data.labels import abridged
+from bayesfold.data.matching import ABSENT, by_name, features_among
+from bayesfold.data.tables import Column, TableLike, read_table
+from bayesfold.errors import UnknownName, nearest
+from bayesfold.typevars import T
+
+
+class Row(tuple[object, ...]):
+    """A row of a data frame: a tuple, which remembers what its cells are called."""
+
+    names: tuple[str, ...]
+
+    @staticmethod
+    def of(names: tuple[str, ...], cells: Iterable[object]) -> Row:
+        row = Row(cells)
+        row.names = names
+        return row
+
+
+class Rows(Lazy[T]):
+    """Named columns, read by row."""
+
+    __slots__ = ("cells", "keyed", "size")
+
+    def __init__(self, cells: Mapping[str, Sequence[object]], size: int, *, keyed: bool) -> None:
+        """`keyed` rows are mappings, and may leave names out. Others are tuples, or lone cells."""
+        self.cells, self.size, self.keyed = Frozen(cells), size, keyed
+
+    def __len__(self) -> int:
+        return self.size
+
+    def at(self, positions: Codes) -> Iterable[T]:
+        names, columns = tuple(self.cells), [subset(c, positions) for c in self.cells.values()]
+        lines = zip(*columns) if names else [()] * len(positions)
+        if self.keyed:
+            pairs = ((p for p in zip(names, line) if p[1] is not ABSENT) for line in lines)
+            return cast("Iterable[T]", map(Frozen, pairs))
+        rows = columns[0] if len(names) == 1 else (Row.of(names, line) for line in lines)
+        return cast("Iterable[T]", rows)
+
+    def take(self, positions: Codes | slice) -> Sequence[T]:
+        size = len(range(self.size)[positions] if isinstance(positions, slice) else positions)
+        taken = {n: cast("Lazy[object]", c).take(positions) for n, c in self.cells.items()}
+        return Rows(taken, size, keyed=self.keyed)
+
+    def columns_named(self, names: Collection[str]) -> list[Column]:
+        """These columns, wherever they stand; all of them, if no name is given."""
+        found = (features_among if self.keyed else by_name)(names or self.cells, self.cells)
+        for name in () if self.keyed else (name for name in names if name not in found):
+            raise UnknownName(f"the table has no column {name!r}; {nearest(name, self.cells)}")
+        absent = Numbers[object](np.broadcast_to(nan, self.size))
+        return [Column(name, found.get(name, absent)) for name in names or self.cells]
+
+    def matrix(self, names: Collection[str] = ()) -> Reals:
+        """[row, column]: those columns as floats, with NaN where missing."""
+        columns = [column.numbers() for column in self.columns_named(names)]
+        return np.array(columns, float).reshape(len(columns), self.size).T
+
+    def to_array(self) -> Reals:
+        return self.matrix()[:, 0] if len(self.cells) == 1 else self.matrix()
+
+    def __repr__(self) -> str:
+        return f"<{self.size:,} rows of {abridged(list(self.cells), 10)}>"
+
+
+def is_table(xs: object) -> bool:
+    """Whether it is a data frame, a mapping of columns, or a sequence of rows with named cells."""
+    if isinstance(xs, (list, tuple, Coded)):
+        return len(xs) > 0 and isinstance(xs[0], (Mapping, Row))
+    if isinstance(xs, Mapping):
+        return len(xs) > 0 and all(map(_is_column, xs.values()))
+    return isinstance(xs, Rows) or hasattr(type(xs), "columns")
+
+
+def read_rows(table: object) -> Rows[T]:
+    """The rows of a table, in a copy that its owner cannot change."""
+    if isinstance(table, Rows):
+        return table
+    if isinstance(table, Coded):
+        return cast("Rows[T]", read_rows(table.symbols).take(np.asarray(table.codes, np.intp)))
+    keyed = False
+    if isinstance(table, Sequence):
+        keyed, table = not isinstance(table[0], Row), list(map(_keyed, table))
+    columns = read_table(cast("TableLike", table))
+    return Rows({name: _copied(c) for name, c in columns.items()}, columns.rows, keyed=keyed)
+
+
+def _is_column(cells: object) -> bool:
+    return hasattr(cells, "__len__") and not isinstance(cells, (str, bytes, Mapping))
+
+
+def _keyed(row: object) -> object:
+    return dict(zip(row.names, row)) if isinstance(row, Row) else {} if row is None else row
+
+
+def _copied(column: Column) -> Sequence[object]:
+    cells = column.cells
+    if isinstance(cells, list) and set(map(type, cells)) == {float}:
+        return Numbers(np.array(cells))
+    if (array := numeric_array(cells, gaps=True)) is not None:
+        return Numbers(array.copy())
+    symbols, codes = column.coded()
+    return Coded(symbols, codes.copy())
