@@ -61,6 +61,7 @@ from bayesfold.families.histogram import Histogram, histogram
 from bayesfold.families.mixture import Mixture, mixture
 from bayesfold.families.multivariate import dirichlet, multinomial, multivariate_normal
 from bayesfold.families.on_grid import on_grid
+from bayesfold.families.record import record
 from bayesfold.families.truncated import truncated
 from bayesfold.inference.estimate import Estimate
 from bayesfold.inference.stories.approximately import approximately
@@ -158,6 +159,7 @@ __all__ = [
     "predict",
     "product",
     "quantile",
+    "record",
     "sample",
     "star",
     "student_t",

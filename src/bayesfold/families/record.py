@@ -1,0 +1,113 @@
+"""Independent laws with names: a law on the rows of a table."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Generic, TypeAlias, TypeVar, cast
+
+import numpy as np
+
+from bayesfold.arrays.frozen import Frozen
+from bayesfold.arrays.logspace import Array, Reals
+from bayesfold.core.density import Density
+from bayesfold.core.dist import Dist
+from bayesfold.core.distribution import Distribution
+from bayesfold.core.draws import sample
+from bayesfold.core.summaries import entropy, kl_divergence, mode
+from bayesfold.data.fields import Field, FieldReader
+from bayesfold.data.observations import Observations, as_observations
+from bayesfold.data.rows import Rows
+from bayesfold.data.tables import TableLike
+from bayesfold.errors import InvalidDistribution, InvalidInput, WrongType, not_a
+from bayesfold.families.finite import bernoulli
+
+Fields: TypeAlias = Mapping[str, object]
+L_co = TypeVar("L_co", covariant=True)
+
+
+class record(Distribution[Fields], Generic[L_co]):
+    """Independent named fields. An outcome is a mapping, and a missing field says nothing.
+
+    >>> from bayesfold import poisson, weighted
+    >>> pet = record({"kind": weighted({"cat": 1, "dog": 3}), "walks": poisson(2)})
+    >>> round(pet({"kind": "dog", "walks": 0}), 4), round(pet({"kind": "dog"}), 4)
+    (0.1015, 0.75)
+    """
+
+    fields: Mapping[str, L_co]
+    laws: Mapping[str, Distribution[object]]  # the same, as the library asks them
+
+    def __init__(self, fields: Mapping[str, L_co]) -> None:
+        if not isinstance(fields, Mapping) or not fields:
+            raise WrongType(f"a record maps each name to a distribution, unlike {fields!r:.80}")
+        for name, law in fields.items():
+            if not (isinstance(name, str) and isinstance(law, Distribution)):
+                raise not_a(f"a name and a distribution for the field {name!r}", law)
+            if None in (_states(law) or ()):
+                raise InvalidDistribution(
+                    f"in a record None is a gap, so give that outcome of {name!r} another name"
+                )
+        self.__dict__["fields"] = self.__dict__["laws"] = Frozen(fields)
+
+    @property
+    def continuous(self) -> bool:
+        return any(law.continuous for law in self.laws.values())
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.laws)
+
+    def log_probs(self, xs: TableLike | Iterable[Sequence[object]] | Array) -> Reals:
+        seen = as_observations(cast("Iterable[Fields]", xs))
+        logs = np.zeros(len(seen))
+        with np.errstate(invalid="ignore"):
+            for law, field in zip(self.laws.values(), self.read(seen)):
+                if len(field.seen):
+                    logs += field.by_row(law.log_probs(field.seen))
+        return np.asarray(np.fmax(logs, -math.inf))  # zero beats an infinite density
+
+    def read(self, seen: Observations[Fields]) -> list[Field]:
+        """Each field's cells, as its law scores them. They are read once for all records alike."""
+        return list(map(seen.derived, self._readers))
+
+    def draw(self, n: int, rng: np.random.Generator) -> Sequence[Fields]:
+        return Rows({name: sample(law, n, rng) for name, law in self.laws.items()}, n, keyed=True)
+
+    def find_mode(self) -> Fields:
+        return Frozen({name: mode(law) for name, law in self.laws.items()})
+
+    def find_entropy(self) -> float:
+        return math.fsum(entropy(law, base=math.e) for law in self.laws.values())
+
+    def find_divergence(self, q: Distribution[Fields]) -> float | None:
+        if not (isinstance(q, record) and q.laws.keys() == self.laws.keys()):
+            raise InvalidInput("a record is compared only with another of the same fields")
+        return math.fsum(kl_divergence(p, q.laws[n], base=math.e) for n, p in self.laws.items())
+
+    def __eq__(self, other: object) -> bool:
+        return self.laws == other.laws if isinstance(other, record) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self.laws)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return record, (self.fields,)
+
+    def __repr__(self) -> str:
+        return f"record({self.fields!r})"
+
+    @cached_property
+    def _readers(self) -> list[FieldReader]:
+        names = tuple(self.laws)
+        return [
+            FieldReader(names, name, law.continuous, _states(law), isinstance(law, (Density, Dist)))
+            for name, law in self.laws.items()
+        ]
+
+
+def _states(law: Distribution[object]) -> frozenset[object] | None:
+    if isinstance(law, bernoulli):
+        return frozenset(law.possible())
+    return frozenset(law.outcomes) if type(law) is Dist else None
