@@ -59,7 +59,8 @@ from bayesfold.families.from_scipy import from_scipy
 from bayesfold.families.heavy_tailed import lognormal, student_t, weibull
 from bayesfold.families.histogram import Histogram, histogram
 from bayesfold.families.mixture import Mixture, mixture
-from bayesfold.families.multivariate import dirichlet, multinomial, multivariate_normal
+from bayesfold.families.multivariate import dirichlet, multinomial
+from bayesfold.families.multivariate_normal import multivariate_normal
 from bayesfold.families.on_grid import on_grid
 from bayesfold.families.record import record
 from bayesfold.families.truncated import truncated

@@ -4,27 +4,25 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property
 from math import fsum, inf
 from typing import Annotated, Self, TypeAlias, cast
 
 import numpy as np
 
 from bayesfold.arrays.logspace import Array, Floating, Mask, Reals
-from bayesfold.arrays.special import LOG_TWO_PI, log_poisson, special
+from bayesfold.arrays.special import log_poisson, special
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.models import ROUNDING
 from bayesfold.data.observations import Observations, as_observations, require_shape
 from bayesfold.errors import InvalidInput
-from bayesfold.families.continuous import beta, gamma, normal
+from bayesfold.families.continuous import beta, gamma
 from bayesfold.families.domains import Count, Domain
 from bayesfold.families.family import Family
 from bayesfold.families.finite import binomial
 from bayesfold.typevars import T
 
 Point: TypeAlias = tuple[float, ...]
-_Vector: TypeAlias = Sequence[float] | Reals
+Vector: TypeAlias = Sequence[float] | Reals
 
 
 class Multivariate(Family[T], abstract=True):
@@ -57,87 +55,6 @@ class Multivariate(Family[T], abstract=True):
         return self.unchecked, ({**self.parameters, "column_names": self.column_names},)
 
 
-class multivariate_normal(Multivariate[Point]):
-    """The bell in several dimensions.
-
-    >>> round(multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]])((0, 0)), 4)
-    0.1838
-    """
-
-    mean: Annotated[_Vector, Domain(ndim=1)]
-    covariance: Annotated[Sequence[Sequence[float]] | Reals, Domain(ndim=2)]
-    continuous = True
-
-    @property
-    def dimensions(self) -> int:
-        return len(self.mean)
-
-    def constraints(self) -> Mapping[str, Mask]:
-        if np.shape(self.covariance) != (self.dimensions, self.dimensions):
-            return {
-                f"a covariance of {self.dimensions} by {self.dimensions}, to match the mean": False
-            }
-        return {"a symmetric, positive definite covariance": bool(self._root.size)}
-
-    def log_probs(self, xs: Reals) -> Reals:
-        scaled = (xs - self.mean) @ self._whitening
-        return np.asarray(self._log_peak - np.einsum("ij,ij->i", scaled, scaled) / 2)
-
-    def draw(self, n: int, rng: np.random.Generator) -> Array:
-        return np.asarray(rng.standard_normal((n, self.dimensions)) @ self._root.T + self.mean)
-
-    def in_parts(self, draw: Callable[[Distribution[float]], float]) -> Point:
-        point, scores = [], np.zeros(self.dimensions)
-        for i, (mean, row) in enumerate(zip(self.mean, self._root)):
-            centre = mean + float(row @ scores)
-            point.append(draw(normal(centre, row.item(i))))
-            scores[i] = (point[i] - centre) / row[i]
-        return tuple(point)
-
-    def find_mean(self) -> Floating:
-        return np.array(self.mean)
-
-    def find_variance(self) -> Floating:
-        return np.diag(self.covariance).astype(float)
-
-    def find_mode(self) -> Point:
-        return tuple(self.mean)
-
-    def find_entropy(self) -> float:
-        return self.dimensions / 2 - self._log_peak
-
-    def find_divergence(self, q: Distribution[Point]) -> float | None:
-        if not (isinstance(q, multivariate_normal) and q.dimensions == self.dimensions):
-            return None
-        spread = float(((self._root.T @ q._whitening) ** 2).sum())  # noqa: SLF001  # its own kind
-        return spread / 2 - q.log_prob(tuple(self.mean)) - self.find_entropy()
-
-    def find_fit(self, seen: Observations[Point]) -> Self:
-        shares = seen.weights / seen.size
-        gaps = seen.rows - (mean := shares @ seen.rows)
-        return type(self)(mean, (gaps.T * shares) @ gaps)
-
-    @cached_property
-    def _root(self) -> Reals:
-        """The covariance's Cholesky factor; empty if it has none, or only by rounding."""
-        with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
-            sds = np.sqrt(np.diag(self.covariance))
-            correlation = self.covariance / sds / sds[:, None]
-            root = np.linalg.cholesky(correlation)
-            if np.abs(correlation - correlation.T).max() < 1e-8 and root.diagonal().min() > 3e-7:
-                return np.asarray(root * sds[:, None])
-        return np.empty(0)
-
-    @cached_property
-    def _whitening(self) -> Reals:
-        sds = np.sqrt(np.diag(self.covariance))  # taken out, since the units may differ vastly
-        return np.asarray(np.linalg.inv(self._root / sds[:, None]).T / sds[:, None])
-
-    @property
-    def _log_peak(self) -> float:
-        return float(-np.log(self._root.diagonal()).sum() - self.dimensions * LOG_TWO_PI / 2)
-
-
 class dirichlet(Multivariate[Point]):
     """Belief about shares that sum to 1, as if after `alpha - 1` counts of each kind.
 
@@ -146,7 +63,7 @@ class dirichlet(Multivariate[Point]):
     (0.25, 0.25, 0.5)
     """
 
-    alphas: Annotated[_Vector, Domain(above=0, ndim=1)]
+    alphas: Annotated[Vector, Domain(above=0, ndim=1)]
     continuous = True
 
     @property
@@ -203,7 +120,7 @@ class multinomial(Multivariate[tuple[int, ...]]):
     """
 
     n: Count
-    ps: Annotated[_Vector, Domain(at_least=0, at_most=1, ndim=1)]
+    ps: Annotated[Vector, Domain(at_least=0, at_most=1, ndim=1)]
     continuous = False
 
     @property
@@ -250,6 +167,6 @@ class multinomial(Multivariate[tuple[int, ...]]):
         return np.divide(self.ps, fsum(self.ps))
 
 
-def _share_by_share(alphas: _Vector) -> list[beta]:
+def _share_by_share(alphas: Vector) -> list[beta]:
     """The law of the first share, then of the second as a part of the rest, and so on."""
     return list(map(beta, alphas, np.cumsum(alphas[:0:-1])[::-1]))
