@@ -144,3 +144,14 @@ def test_a_job_in_a_second_thread_gives_the_same_answer(compiled, monkeypatch):
     expected = job(False)
     monkeypatch.setattr("bayesfold.arrays.kernels._LONG_JOB", 0)
     assert job(False) == expected
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_terminal_hears_of_compiling_but_not_of_loading(run, terminal):
+    listen = f"""import atexit, io, sys
+sys.stderr = screen = io.StringIO()
+screen.isatty = lambda: {terminal}
+atexit.register(lambda: print(repr(screen.getvalue())))"""
+    words = "bayesfold is compiling add, once on this machine"
+    shown = f"\r{words}\r{' ' * len(words)}\r" if terminal else ""
+    assert [run(listen), run(listen)] == [f"1001 0\n{shown!r}", "1001 1\n''"]

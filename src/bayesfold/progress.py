@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from time import monotonic
 from typing import TypeAlias
 
@@ -31,5 +31,25 @@ def progress(job: str, unit: str, note: str, total: int | None = None) -> Iterat
         yield report
 
 
+@contextmanager
+def meanwhile(words: str) -> Iterator[None]:
+    """Show the words during a wait whose end cannot be foreseen, and then rub them out."""
+    _show(words)
+    try:
+        yield
+    finally:
+        _show(" " * len(words) + "\r")
+
+
+def _show(line: str) -> None:
+    if _watched():
+        with suppress(OSError):  # the terminal has gone
+            print(f"\r{line}", end="", file=sys.stderr, flush=True)
+
+
 def _watched() -> bool:
-    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+    """Whether errors go to a notebook or a terminal."""
+    try:
+        return type(sys.stderr).__module__.startswith("ipykernel") or sys.stderr.isatty()
+    except (AttributeError, ValueError):  # there is no such stream, or it is closed
+        return False

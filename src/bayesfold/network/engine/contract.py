@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.arrays.kernels import Halt, Kernel, allocates, halted
+from bayesfold.arrays.kernels import Halt, Kernel, allocates, halted, out_of_line
 from bayesfold.arrays.logspace import Codes, Reals
 from bayesfold.network.engine.plan import (
     LEFT,
@@ -100,7 +100,8 @@ def contract(
 def _workspace(net: Structure, plan: Plan, memory: Reals, rows: int, halt: Halt) -> Workspace:
     tables, scopes, sizes = plan.tables, plan.scopes, net.sizes.copy()
     sizes[-1] = rows
-    places = np.zeros(len(tables) + 1, np.intp)
+    places = np.empty(len(tables) + 1, np.intp)
+    places[0] = 0
     for t in range(len(tables)):
         size = 1
         for i in range(tables[t, START], tables[t, STOP]):
@@ -162,6 +163,7 @@ def _trace_back(space: Workspace, states: Codes) -> None:
             more, _, a, b = _advance(axes, 0, count, 0, a, b)
 
 
+@out_of_line
 def _exchange(
     space: Workspace, t: int, net: Structure, task: Task, outside: Reals, wanted: int
 ) -> None:
@@ -198,6 +200,7 @@ def _exchange(
         more, here, there, _ = _advance(axes, middle, count, here, there, 0)
 
 
+@out_of_line
 def _multiply(space: Workspace, out: int, a: int, b: int, at: Places, arithmetic: int) -> None:
     """Fill `out` with `a` times `b`, summed over the variables that `out` lacks."""
     memory, axes, offsets, (to, x, y) = space.memory, space.axes, space.offsets, at

@@ -26,6 +26,7 @@ START, STOP, LEFT, RIGHT = range(4)
 NONE = -1
 Roles: TypeAlias = NDArray[np.uint8]
 WIDEST = 64  # no table over more variables could fit in any memory
+_HOPELESS = 2.0**WIDEST
 
 
 class Structure(NamedTuple):
@@ -74,7 +75,7 @@ def plan(
     if goal == CONDITIONAL:
         _drop_unrelated(net, roles, used)
     tables, scopes, leaves = _leaves(net, roles, used, rows)
-    order = np.empty(len(roles), np.intp)
+    order = _integers(len(roles), 0, 0)
     count = 0
     for v in range(len(roles)):
         if used[v] and roles[v] == HIDDEN and sizes[v] > 1:
@@ -82,8 +83,8 @@ def plan(
             count += 1
     order = order[:count]
     if not _sort_for_elimination(order, tables[:leaves], scopes, sizes, rule, bias):
-        return tables[:0], scopes[:0], order, math.inf, 2.0**WIDEST, 0.0
-    ranks = np.arange(count, count + len(sizes))  # the kept stay last, and the row last of all
+        return tables[:0], scopes[:0], order, math.inf, _HOPELESS, 0.0
+    ranks = _integers(len(sizes), count, 1)  # the kept stay last, and the row last of all
     for i in range(count):
         ranks[order[i]] = i
     count, work = _products(tables, scopes, leaves, ranks, count, sizes)
@@ -96,6 +97,15 @@ def plan(
             fixed += _size(scopes, start, stop, sizes)
     tables, scopes = tables[:count].copy(), scopes[: tables[count - 1, STOP]].copy()
     return tables, scopes, ranks, work, fixed, per_row
+
+
+@allocates
+def _integers(count: int, first: int, step: int) -> Codes:
+    """`np.arange`, or with no step `np.full`, each of which is slow to compile."""
+    result = np.empty(count, np.intp)
+    for i in range(count):
+        result[i] = first + i * step
+    return result
 
 
 @allocates
@@ -114,7 +124,7 @@ def _ancestral(net: Structure, roles: Roles, goal: int) -> NDArray[np.bool_]:
 @allocates
 def _drop_unrelated(net: Structure, roles: Roles, used: NDArray[np.bool_]) -> None:
     """Drop what the evidence cuts off, but for what is needed to show that it is possible."""
-    part = np.arange(len(roles))  # union-find; an observed variable stands for its own table
+    part = _integers(len(roles), 0, 1)  # union-find; an observed variable stands for its own table
     for v in range(len(roles)):
         for i in range(net.family_starts[v], net.family_starts[v + 1] - 1 if used[v] else 0):
             if roles[net.families[i]] < OBSERVED:
@@ -188,15 +198,17 @@ def _sort_for_elimination(
 ) -> bool:
     """Rearrange `order` greedily, cheapest variable first. False if the tables grow hopeless."""
     count = len(order)
-    log_sizes = np.log(sizes.astype(np.float64))
+    log_sizes = np.zeros(len(sizes))
+    for v in range(len(sizes)):
+        log_sizes[v] = math.log(sizes[v])
     room = 2 * WIDEST * len(sizes)
     links = Links(
-        np.full(len(sizes) + 1, NONE),
+        _integers(len(sizes) + 1, NONE, 0),
         np.empty(room + 2 * WIDEST * WIDEST, np.intp),
         np.empty(room + 2 * WIDEST * WIDEST, np.intp),
         np.zeros(len(sizes)),
         np.zeros(len(sizes), np.bool_),
-        np.full(len(sizes), NONE),
+        _integers(len(sizes), NONE, 0),
         np.empty(2 * WIDEST, np.intp),
     )
     links.head[-1] = 0
@@ -205,7 +217,7 @@ def _sort_for_elimination(
         if links.head[-1] > room:
             return False
     # A tournament: each node holds the cheaper of its two children, and the candidates are leaves.
-    scores, slots = np.full(len(sizes), math.inf), np.full(len(sizes), NONE)
+    scores, slots = np.zeros(len(sizes)), _integers(len(sizes), NONE, 0)
     winners = np.empty(2 * count, np.intp)
     around = np.empty(WIDEST + 1, np.intp)
     for i in range(count):
@@ -316,10 +328,10 @@ def _products(
 
     Every scope is sorted by rank, so that tables agree on the order of the axes they share.
     """
-    uses = np.zeros(len(sizes), np.intp)  # how many waiting tables mention each variable
-    buckets = np.full(hidden + 1, NONE)  # the smallest table that waits for each variable
+    uses = _integers(len(sizes), 0, 0)  # how many waiting tables mention each variable
+    buckets = _integers(hidden + 1, NONE, 0)  # the smallest table that waits for each variable
     behind = np.empty(len(tables), np.intp)  # the next table in the same bucket
-    entries = np.empty(len(tables))
+    entries = np.zeros(len(tables))
     work = 0.0
     for t in range(1, count):
         _sort_scope(scopes[tables[t, START] : tables[t, STOP]], ranks, uses)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.arrays.kernels import Halt, Kernel, allocates, halted
+from bayesfold.arrays.kernels import Halt, Kernel, halted, out_of_line
 from bayesfold.arrays.logspace import Codes
 from bayesfold.network.structure.problem import Flags
 
@@ -197,7 +197,7 @@ def _total(known: Families, families: Codes) -> int:
     return total
 
 
-@allocates  # it makes no arrays, but a copy inlined at every call would be slow to compile
+@out_of_line
 def _score(data: Data, known: Families, family: int) -> None:
     """Fill in a family's score and its gains."""
     child, parents, starts = known.facts[family, CHILD], known.parents[family], data.starts

@@ -1,0 +1,152 @@
+"""Numba, driven so that it compiles quickly and caches safely. Only `kernels` imports this."""
+
+import marshal
+import pickle
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from functools import cache, wraps
+from hashlib import sha256
+from types import FunctionType
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba.core.caching
+import numba.extending
+import numpy as np
+
+from bayesfold.progress import meanwhile
+
+F = TypeVar("F", bound=Callable[..., object])
+_Numba: TypeAlias = Any  # its extension points have no types
+_NUMBA: _Numba = numba
+_CORE = _NUMBA.core
+# Sums may be reordered, which lets them use vector instructions. Infinities stay as they are.
+_OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+# For helpers: counting references to arrays costs more than a small table's arithmetic.
+_LEAN = {"nopython": True, "_nrt": False, "forceinline": True}
+
+_NUMBA.typeof(np.zeros(1))  # its first array imports more, which must not wait for a later call
+
+
+def compiled(function: F, halted: object, lock: AbstractContextManager[object]) -> F:
+    """The function, to be compiled under the lock when it is called, unless the cache has it."""
+    _register_atomic_read(halted)
+    for helper in vars(sys.modules[function.__module__]).values():
+        if isinstance(helper, FunctionType) and helper.__module__ == function.__module__:
+            _register(helper)
+    dispatcher = _NUMBA.njit(nogil=True, pipeline_class=_Announcing, **_OPTIONS)(function)
+    if dispatcher is not function:  # as it is under NUMBA_DISABLE_JIT
+        compile_for = dispatcher.compile
+
+        def locked(signature: object) -> object:
+            with lock:
+                return compile_for(signature)
+
+        dispatcher.compile = locked
+        with suppress(RuntimeError, OSError):  # no folder for a cache can be written
+            dispatcher._cache = _sealed_cache(function)  # noqa: SLF001 - no public way
+    return cast("F", dispatcher)
+
+
+class _Announcing(_CORE.compiler.Compiler):  # type: ignore[misc, name-defined]  # it has no types
+    def compile_extra(self, func: FunctionType) -> object:
+        with meanwhile(f"bayesfold is compiling {func.__name__}, once on this machine"):
+            return super().compile_extra(func)
+
+
+@cache
+def _register(helper: FunctionType) -> None:
+    """Let kernels call a helper. `register_jitable` would take twice as long to compile them."""
+    target = _CORE.registry.cpu_target
+
+    @cache
+    def translated(types: tuple[object, ...]) -> _Numba:
+        options = _OPTIONS | _LEAN | getattr(helper, "options", {})
+        flags = target.options.parse_as_flags(_CORE.compiler.Flags(), options)
+        flags.no_compile = flags.no_cpython_wrapper = True
+        contexts, library = (target.typing_context, target.target_context), _part(helper.__name__)
+        return _CORE.compiler.compile_extra(*contexts, helper, types, None, flags, {}, library)
+
+    @wraps(helper)
+    def signature(*types: object) -> object:
+        return translated(tuple(map(_NUMBA.types.unliteral, types))).signature
+
+    def call(context: _Numba, builder: _Numba, signature: _Numba, args: _Numba) -> object:
+        result = translated(signature.args)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, args)
+
+    _NUMBA.extending.type_callable(helper)(lambda _: signature)
+    _NUMBA.extending.lower_builtin(helper, _NUMBA.types.VarArg(_NUMBA.types.Any))(call)
+
+
+def _part(name: str) -> object:
+    """A library that is only ever linked into a kernel, so needs no machine code of its own."""
+    library = _CORE.registry.cpu_target.target_context.codegen().create_library(name)
+    vars(library).update(
+        _optimize_functions=lambda module: None,
+        _optimize_final_module=lambda: None,
+        _finalize_final_module=lambda: vars(library).update(_finalized=True),
+    )
+    return library
+
+
+@cache
+def _register_atomic_read(halted: object) -> None:
+    """The compiler would move a plain read of the flag out of its loop."""
+
+    def read(context: _Numba, builder: _Numba, signature: _Numba, args: _Numba) -> object:
+        flag = context.make_array(signature.args[0])(context, builder, args[0]).data
+        return builder.load_atomic(flag, "monotonic", 1)
+
+    _NUMBA.extending.type_callable(halted)(lambda _: lambda halt: _NUMBA.uint8)
+    _NUMBA.extending.lower_builtin(halted, _NUMBA.types.Array)(read)
+
+
+def _sealed_cache(function: Callable[..., object]) -> object:
+    """Numba's cache, which gives only what this very code saved, and never raises."""
+    modules = function.__module__, __name__
+    source = sha256(b"".join(map(_fingerprint, modules))).hexdigest()
+    cache = _CORE.caching.FunctionCache(function)
+    files, save_overload = cache._cache_file, cache.save_overload  # noqa: SLF001 - as above
+    load, save = files.load, files.save
+
+    def seal(key: object, code: bytes) -> bytes:
+        # Numba reuses its file names, so the index may point at another entry's code.
+        return sha256(f"{source}{key}".encode() + code).digest()
+
+    def load_sealed(key: object) -> object:
+        try:
+            found, code = load((source, key)) or (None, b"")
+            return pickle.loads(code) if found == seal(key, code) else None
+        except Exception:  # damaged pickles raise anything; a new index lets the next save mend it
+            with suppress(OSError):
+                files.flush()
+            return None
+
+    def save_sealed(key: object, result: object) -> None:
+        code = _CORE.serialize.dumps(result)
+        save((source, key), (seal(key, code), code))
+
+    def save_if_possible(signature: object, result: object) -> None:
+        with suppress(Exception):
+            save_overload(signature, result)
+
+    files.load, files.save, cache.save_overload = load_sealed, save_sealed, save_if_possible
+    return cache
+
+
+def _fingerprint(module: str) -> bytes:
+    """A module's functions, constants and named tuples, wherever they were imported from.
+
+    They are read from memory, since an upgrade may have replaced the files of a running process.
+    """
+    parts: list[object] = []
+    for name, value in vars(sys.modules[module]).items():
+        if isinstance(value, FunctionType):
+            parts += name, value.__code__, getattr(value, "options", None)
+        elif isinstance(value, (int, float, tuple)):
+            parts += name, repr(value)
+        elif isinstance(value, type):
+            parts += name, getattr(value, "_fields", None)
+    return marshal.dumps(parts, 2)  # later versions vary with reference counts
