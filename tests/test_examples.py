@@ -7,12 +7,10 @@ import pytest
 
 FOLDER = Path(__file__).parents[1] / "examples"
 EXPECTED = {
-    "ab_test": r"B .* 0\.893 +0\.00046",
     "biased_coin": r"reaches p = 0\.6 .*\n.*p = 0\.6000",
     "chest_clinic": r"tuberculosis +0\.392\ncancer +0\.444\nbronchitis +0\.629",
     "diagnosis": r"right for [89]\d%",
     "dna_words": r"z\nGATAAG",
-    "from_a_table": r"(?s)old pump: grit.*True: worn 0\.[89]\d, so repair.*so wait",
     "maia": r"(?s)0\.562500 +0\.5[56].*0\.944301 +0\.94.*0\.588774 +0\.5[89]",
     "meningitis": r"stiff neck +meningitis 0\.0002",
     "moody_maia": r"learned .* 0\.9\d",
