@@ -8,15 +8,16 @@ from functools import cached_property
 from heapq import nlargest
 from math import inf
 from operator import itemgetter
-from typing import Generic, cast
+from typing import Generic, NoReturn, cast
 
 import numpy as np
 from toolz import concat
 
 from bayesfold.arrays.frozen import Frozen
+from bayesfold.arrays.indexing import any_of
 from bayesfold.arrays.kernels import kernel
-from bayesfold.arrays.lazy import Coded
-from bayesfold.arrays.logspace import exps_of
+from bayesfold.arrays.lazy import Coded, Numbers
+from bayesfold.arrays.logspace import Reals, exps_of
 from bayesfold.bayes import likelihood, posterior
 from bayesfold.core.build import RAISE_LIMIT
 from bayesfold.core.display import html_table
@@ -27,13 +28,17 @@ from bayesfold.core.models import Table, laws_over, require_one_kind
 from bayesfold.core.rows import DistRows
 from bayesfold.data.columns import data_items
 from bayesfold.data.labels import label, shortened
-from bayesfold.data.sequences import one_sequence, require_no_slip
-from bayesfold.errors import InvalidInput, UnknownName, nearest, not_a, within_limit
+from bayesfold.data.observations import Observations
+from bayesfold.data.sequences import require_no_slip
+from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest, not_a, within_limit
 from bayesfold.families.laws import Laws
-from bayesfold.sequences.hidden.gaps import is_gap, timeline
+from bayesfold.sequences.hidden.gaps import is_gap
+from bayesfold.sequences.hidden.reading import read_many, read_one
 from bayesfold.sequences.hidden.sweeps import walk
 from bayesfold.sequences.hidden.trellis import MAX_CELLS, Numbered, Trellis
 from bayesfold.typevars import S, X
+
+MAX_STATES = 5_000
 
 
 @dataclass(frozen=True)
@@ -64,8 +69,10 @@ class Run(Generic[S, X]):
 
 
 @dataclass(frozen=True, repr=False)
-class HiddenMarkov(Generic[S, X]):
-    """What `hidden_markov` builds. `transition` and `emission` are models, as they were given.
+class HiddenMarkov(Distribution[Iterable[X | None]], Generic[S, X]):
+    """What `hidden_markov` builds: a distribution over the sequences of any one length.
+
+    With `skips_unseen`, a symbol that no state emits is a gap, where otherwise it is impossible.
 
     >>> from bayesfold import certainly, poisson
     >>> hmm = hidden_markov(certainly(2), certainly, poisson)
@@ -79,6 +86,7 @@ class HiddenMarkov(Generic[S, X]):
     start: Dist[S]
     transition: Table[S, S]
     emissions: Mapping[S, Distribution[X]]
+    skips_unseen: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.transition, Table):
@@ -91,6 +99,14 @@ class HiddenMarkov(Generic[S, X]):
                 "the start, the transition and the emissions must share their states"
             )
         require_one_kind(self.emissions.values())
+        if not isinstance(self.skips_unseen, bool):
+            raise not_a("True or False for skips_unseen", self.skips_unseen)
+        if self.skips_unseen and any(type(law) is not Dist for law in self.emissions.values()):
+            raise InvalidInput("skips_unseen needs emissions that are tables, as weighted makes")
+
+    @property
+    def continuous(self) -> bool:
+        return self.emissions[self.states[0]].continuous
 
     @cached_property
     def states(self) -> Sequence[S]:
@@ -105,11 +121,39 @@ class HiddenMarkov(Generic[S, X]):
 
     def log_prob(self, xs: Iterable[X | None], *, limit: float = MAX_CELLS) -> float:
         """The natural logarithm of the observations' probability, over all paths."""
-        trellis = _trellis(self, xs, limit)
-        if (log := trellis.log_prob()) == -inf:
-            tables = [law.outcomes for law in self.emissions.values() if isinstance(law, Dist)]
+        return float(self._checked(_trellis(self, xs, limit))[0])
+
+    def log_probs(
+        self, sequences: Iterable[Iterable[X | None]], *, limit: float = MAX_CELLS
+    ) -> Reals:
+        """`log_prob` of each sequence, as an array.
+
+        >>> from bayesfold import certainly, poisson
+        >>> hidden_markov(certainly(2), certainly, poisson).log_probs([[0, 0], [-1], []])
+        array([ -4., -inf,   0.])
+        """
+        if isinstance(sequences, Observations):
+            values = sequences.values
+            sequences = values.array if isinstance(values, Numbers) else values
+        data, bounds = read_many(self.arrays, sequences, self.skips_unseen)
+        return self._checked(Trellis(self.arrays, data, bounds, limit))
+
+    def log_likelihood(self, seen: Observations[Iterable[X | None]]) -> float:
+        if not isinstance(seen.values, Numbers) and any(isinstance(xs, Iterator) for xs in seen):
+            raise WrongType("every model must read the sequence, so pass a list, not an iterator")
+        return super().log_likelihood(seen)
+
+    def draw(self, n: int, rng: np.random.Generator) -> NoReturn:
+        raise WrongType(
+            "a hidden Markov model's sequences have no set length; use simulate(n, rng)"
+        )
+
+    def _checked(self, trellis: Trellis[X]) -> Reals:
+        """Its log probabilities, unless a slip is what makes a sequence impossible."""
+        if any_of((logs := trellis.log_probs()) == -inf):
+            tables = [law.outcomes for law in self.arrays.witnesses if isinstance(law, Dist)]
             require_no_slip(trellis.data.values, set(concat(tables)))
-        return log
+        return logs
 
     def simulate(self, n: int, rng: Rng) -> Run[S, X]:
         """`n` random states, and what each emits."""
@@ -122,10 +166,15 @@ class HiddenMarkov(Generic[S, X]):
         kernel(walk).run(n * (2 + len(laws) / 8), ends / ends[:, -1:], source.random(n), path)
         return Run(Coded(self.states, path), Laws(laws).draw(path, source))
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.start, self.transition, self.emissions, self.skips_unseen)
+
     def __repr__(self) -> str:
         lines = ["{} starts {}, moves to {}, emits {}".format(*row) for row in self._table(8)]
         more = ["..."] if len(self.states) > 8 else []
-        return "\n  ".join([f"<HiddenMarkov of {len(self.states):,} states:", *lines, *more]) + ">"
+        unseen = ", which skips unseen symbols" if self.skips_unseen else ""
+        title = f"<HiddenMarkov of {len(self.states):,} states{unseen}:"
+        return "\n  ".join([title, *lines, *more]) + ">"
 
     def _repr_html_(self) -> str:
         caption = f"a hidden Markov model of {len(self.states):,} states"
@@ -154,7 +203,7 @@ def hidden_markov(
     transition: Callable[[S], Dist[S]],
     emission: Callable[[S], Distribution[X]],
     *,
-    limit: float = 5_000,
+    limit: float = MAX_STATES,
 ) -> HiddenMarkov[S, X]:
     """`start` is the state at the first observation. `limit` bounds the number of states in reach.
 
@@ -198,10 +247,13 @@ def filtered_stream(hmm: HiddenMarkov[S, X], stream: Iterable[X | None]) -> Iter
     >>> next(filtered_stream(hidden_markov(uniform([0.5, 1]), certainly, bernoulli), repeat(False)))
     weighted({0.5: 1.0})
     """
-    start = require_hidden_markov(hmm).start
+    start, witnesses = require_hidden_markov(hmm).start, hmm.arrays.witnesses
     prior = Dist(start.outcomes, start.weights.floats())  # fractions would grow without end
+    symbols = hmm.arrays.vocabulary if hmm.skips_unseen else None
+    if symbols:
+        symbols.require_split([stream])
     for x in data_items(stream):
-        gap = is_gap(x, hmm.emissions.values())
+        gap = is_gap(x, witnesses) or (symbols and not symbols.any_symbol(cast("X", x)))
         belief = prior if gap else posterior(prior, likelihood(hmm.emission, cast("X", x)))
         yield belief
         prior = belief.bind(hmm.transition)
@@ -242,7 +294,7 @@ def require_hidden_markov(hmm: HiddenMarkov[S, X]) -> HiddenMarkov[S, X]:
 
 def _trellis(hmm: HiddenMarkov[S, X], xs: Iterable[X | None], limit: float) -> Trellis[X]:
     model = require_hidden_markov(hmm).arrays
-    data = timeline(one_sequence(xs), model.laws, copy=False)
+    data = read_one(model, xs, hmm.skips_unseen)
     return Trellis(model, data, np.array([0, len(data.places)]), limit)
 
 

@@ -16,12 +16,15 @@ from bayesfold.arrays.logspace import Codes, Reals
 FLOOR, TRUSTED = 1e-100, 1e-80
 # Loops over up to this many states are unrolled whole. Over more, the outer one is vectorised.
 FEW_STATES = 5
+# What `sweep_back` says of a sequence: all is well; it met a lifted chance; it gave up.
+EXACT, LIFTED, GAVE_UP = range(3)
 
 
 class Seen(NamedTuple):
     """Sequences of observations, end to end."""
 
     chances: Reals  # [state, value]: the chance of each distinct observation, or its logarithm
+    log_scales: Reals  # the logarithm of what each value's chances were divided by
     codes: Codes  # which value was seen at each time
     bounds: Codes  # where each sequence starts, and then where the last one stops
     # One zero for each state, or empty for many. A tuple's length is part of its type, so this
@@ -29,24 +32,21 @@ class Seen(NamedTuple):
     unrolled: tuple[int, ...]
 
 
-def sweep(
-    halt: Halt, seen: Seen, first: Reals, moves: Reals, backwards: bool, kept: Reals
-) -> tuple[float, int]:
-    """Weigh by what was seen, and move. Gives the log probability and the time of any failure.
+def sweep(halt: Halt, seen: Seen, first: Reals, moves: Reals, kept: Reals, totals: Reals) -> int:
+    """Weigh by what was seen, and move. Gives the time of the last failure.
 
     Row t of `kept`, if it has rows, gets the weights before the observation at t, on some scale.
-    So a forward sweep keeps predictions, and one over transposed moves the backward messages.
-    The log probability is NaN where the sweep gave up.
+    `totals` gets each sequence's log probability, or NaN where the sweep gave up.
     """
-    size, total = len(seen.unrolled) or len(first), 0.0
+    size, failed = len(seen.unrolled) or len(first), np.intp(-1)
     here, weights = np.empty(size), np.empty(size)
-    for s in range(len(seen.bounds) - 1):
-        start, stop, mass = seen.bounds[s], seen.bounds[s + 1], 1.0
+    for s in range(len(totals)):
+        total, log_scale, mass = 0.0, 0.0, 1.0
         for i in range(size):
             here[i] = first[i]
-        for step in range(stop - start):
-            t = np.uintp(stop - 1 - step if backwards else start + step)
+        for t in range(np.uintp(seen.bounds[s]), np.uintp(seen.bounds[s + 1])):
             code, mass = np.uintp(seen.codes[t]), 0.0
+            log_scale += seen.log_scales[code]
             if len(kept):
                 for i in range(size):
                     kept[t, i] = here[i]
@@ -55,13 +55,57 @@ def sweep(
                 mass += weights[i]
             faint = _move(weights, moves, here, seen.unrolled)
             if faint or mass < TRUSTED or halted(halt):
-                return math.nan if mass else -math.inf, int(t)
+                total, mass, failed = math.nan if mass else -math.inf, 1.0, np.intp(t)
+                break
             if mass < 1e-20:  # rescaling at every step would double the time
                 for i in range(size):
                     here[i] /= mass
-                total, mass = total + math.log(mass), 1.0
-        total += math.log(mass)
-    return total, -1
+                total, log_scale, mass = total + (math.log(mass) + log_scale), 0.0, 1.0
+        totals[s] = total + (math.log(mass) + log_scale)
+    return int(failed)
+
+
+def sweep_back(
+    halt: Halt, seen: Seen, reverse: Reals, states: Reals, pairs: Reals, verdicts: Codes
+) -> None:
+    """Turn what `sweep` kept into each state's posterior, where it has not been given up.
+
+    `reverse` is the moves, transposed; it has no rows when filtering. If `pairs` has rows, then
+    `pairs * moves` ends as the expected count of each move.
+    """
+    size = len(seen.unrolled) or states.shape[1]
+    after, onward, earlier = np.empty(size), np.empty(size), np.empty(size)
+    for s in range(len(verdicts)):
+        start, stop, lifted = seen.bounds[s], seen.bounds[s + 1], False
+        for i in range(size):
+            after[i], onward[i] = 1.0, 0.0
+        for step in range(0 if verdicts[s] == GAVE_UP else stop - start):
+            t = np.uintp(stop - 1 - step)
+            code, total, mass = np.uintp(seen.codes[t]), 0.0, 0.0
+            for i in range(size):
+                chance = seen.chances[i, code]
+                earlier[i] = states[t, i] * chance
+                total += earlier[i] * after[i]
+                lifted |= (chance > 0) & (chance < 2 * FLOOR)
+            scale = 1 / total
+            if len(pairs):
+                for i in range(size):
+                    weight = earlier[i] * scale
+                    for j in range(size):
+                        pairs[i, j] += weight * onward[j]
+            for i in range(size):
+                states[t, i] = earlier[i] * scale * after[i]
+            for i in range(size):
+                onward[i] = seen.chances[i, code] * after[i]
+                mass += onward[i]
+            faint = len(reverse) > 0 and _move(onward, reverse, after, seen.unrolled)
+            if faint or total < TRUSTED or halted(halt):
+                verdicts[s] = GAVE_UP
+                break
+            if mass < 1e-20 and len(reverse):
+                for i in range(size):
+                    after[i], onward[i] = after[i] / mass, onward[i] / mass
+        verdicts[s] = max(verdicts[s], LIFTED if lifted else EXACT)
 
 
 def _move(weights: Reals, moves: Reals, result: Reals, unrolled: tuple[int, ...]) -> bool:
@@ -86,13 +130,13 @@ def _move(weights: Reals, moves: Reals, result: Reals, unrolled: tuple[int, ...]
 
 
 def sweep_logs(
-    halt: Halt, seen: Seen, first: Reals, moves: Reals, backwards: bool, kept: Reals
-) -> tuple[float, int]:
-    """`sweep`, with every number a logarithm."""
-    size, total = len(first), 0.0
+    halt: Halt, seen: Seen, first: Reals, moves: Reals, backwards: bool, kept: Reals, totals: Reals
+) -> int:
+    """`sweep`, with every number a logarithm. Over transposed moves it runs backwards."""
+    size, failed = len(first), -1
     here, weights, terms = np.empty(size), np.empty(size), np.empty(size)
-    for s in range(len(seen.bounds) - 1):
-        start, stop = seen.bounds[s], seen.bounds[s + 1]
+    for s in range(len(totals)):
+        start, stop, totals[s] = seen.bounds[s], seen.bounds[s + 1], 0.0
         for i in range(size):
             here[i] = first[i]
         for step in range(stop - start):
@@ -102,14 +146,15 @@ def sweep_logs(
                 if len(kept):
                     kept[t, i] = here[i]
             mass = _log_sum(weights)
+            totals[s] += mass + seen.log_scales[seen.codes[t]]
             if mass == -math.inf or halted(halt):
-                return mass, t
-            total += mass
+                failed = t
+                break
             for j in range(size):
                 for i in range(size):
                     terms[i] = weights[i] + moves[i, j]
                 here[j] = _log_sum(terms) - mass
-    return total, -1
+    return failed
 
 
 def _log_sum(logs: Reals) -> float:
@@ -122,41 +167,6 @@ def _log_sum(logs: Reals) -> float:
     return top + math.log(total) if total > 1 else top
 
 
-def combine(halt: Halt, seen: Seen, before: Reals, after: Reals, pairs: Reals) -> bool:
-    """Turn `before` into each state's posterior, and tell whether that can be trusted.
-
-    `after` has no rows when filtering. If `pairs` has rows, then `pairs * moves` ends as the
-    expected count of each move. Counts are added to others, so only their totals need trust.
-    """
-    size, faint = len(seen.unrolled) or before.shape[1], False
-    earlier, onward = np.zeros(size), np.empty(size)
-    for s in range(len(seen.bounds) - 1):
-        mass = 0.0  # of `earlier`, the weights after the last observation
-        for t in range(np.uintp(seen.bounds[s]), np.uintp(seen.bounds[s + 1])):
-            if halted(halt):
-                return False
-            code, prior, total, least = np.uintp(seen.codes[t]), 0.0, 0.0, False
-            for i in range(size):
-                onward[i] = seen.chances[i, code] * (after[t, i] if len(after) else 1.0)
-                term = before[t, i] * onward[i]
-                prior, total = prior + before[t, i], total + term
-                least |= (term > 0) & (term < TRUSTED)
-            faint |= total < TRUSTED if len(pairs) else least
-            if len(pairs):
-                share, mass = prior / total / mass if mass else 0.0, 0.0
-                for i in range(size):
-                    weight = earlier[i] * share
-                    for j in range(size):
-                        pairs[i, j] += weight * onward[j]
-                for i in range(size):
-                    earlier[i] = before[t, i] * seen.chances[i, code]
-                    mass += earlier[i]
-            scale = 1 / total
-            for i in range(size):
-                before[t, i] *= onward[i] * scale
-    return not faint
-
-
 def best_path(
     halt: Halt, seen: Seen, first: Reals, moves: Reals, kept: Reals, path: Codes
 ) -> float:
@@ -166,11 +176,12 @@ def best_path(
     scores, since maxima alone vectorise, and the way back looks for the one winner that it needs.
     """
     size, few = len(seen.unrolled) or len(first), 0 < len(seen.unrolled) <= FEW_STATES
-    best, scores = first.copy(), np.zeros(size)
+    best, scores, log_scale = first.copy(), np.zeros(size), 0.0
     for t in range(len(path)):
         if halted(halt):
             return math.nan
         code = np.uintp(seen.codes[t])
+        log_scale += seen.log_scales[code]
         for i in range(size):
             scores[i] = best[i] + seen.chances[i, code]
         for j in range(size if few else 0):
@@ -180,7 +191,7 @@ def best_path(
             for i in range(size):
                 kept[t, i] = scores[i]
     state = scores.argmax()
-    total = scores[state]
+    total = scores[state] + log_scale
     for t in range(len(path) - 1, -1, -1):
         path[t], later = state, np.uintp(state)
         state = np.intp(

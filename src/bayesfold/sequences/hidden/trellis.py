@@ -4,41 +4,85 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from math import inf, isnan, log
-from typing import Generic, NamedTuple
+from math import inf, log, nan
+from typing import Generic, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from bayesfold.arrays.indexing import chunks
+from bayesfold.arrays.indexing import any_of, chunks
 from bayesfold.arrays.kernels import F, Kernel, kernel
-from bayesfold.arrays.logspace import Chances, Codes, Reals, exps_of, log_sum, logs_of
+from bayesfold.arrays.lazy import subset
+from bayesfold.arrays.logspace import Chances, Codes, Reals, logs_of
+from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
+from bayesfold.data.observations import Observations
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, within_limit
 from bayesfold.sequences.hidden.gaps import Timeline
+from bayesfold.sequences.hidden.in_logs import InLogs
 from bayesfold.sequences.hidden.sweeps import (
+    EXACT,
     FEW_STATES,
     FLOOR,
+    GAVE_UP,
+    LIFTED,
     TRUSTED,
     Seen,
     add_rows,
     best_path,
-    combine,
     sweep,
-    sweep_logs,
+    sweep_back,
 )
+from bayesfold.sequences.hidden.vocabulary import Vocabulary
 from bayesfold.typevars import X
+
+Flags: TypeAlias = NDArray[np.bool_]
 
 MAX_CELLS = 100_000_000  # times by states; a pass holds up to four such arrays
 _UNROLLED = 32
 _NO_ROWS = np.empty((0, 0))
 
 
-class Numbered(NamedTuple, Generic[X]):
-    """A model whose states are numbers."""
-
+class _Parts(NamedTuple, Generic[X]):
     log_start: Reals
     log_moves: Reals  # [from, to]
     laws: Sequence[Distribution[X]]
+
+
+class Numbered(_Parts[X]):
+    """A model whose states are numbers. What the passes derive from it is kept."""
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary[X] | None:
+        """What can be emitted, if every law is a plain table."""
+        tables = [law for law in self.laws if type(law) is Dist]
+        return Vocabulary(tables) if len(tables) == len(self.laws) else None
+
+    @property
+    def witnesses(self) -> Sequence[Distribution[X]]:
+        """Laws that can emit just what the model can: one, where that will do."""
+        symbols = self.vocabulary
+        return (symbols.any_symbol,) if symbols and symbols.is_small else self.laws
+
+    @cached_property
+    def start(self) -> Reals:
+        """The start as plain chances; NaN if one is too faint, so that a sweep gives up."""
+        start = np.exp(self.log_start)
+        faint = start.min(where=self.log_start > -inf, initial=1) < TRUSTED
+        return np.full(len(start), nan) if faint else start
+
+    @cached_property
+    def moves(self) -> Reals:
+        """The moves as plain chances."""
+        return _lift(self.log_moves.copy())
+
+    def score(self, values: Observations[X], logs: Reals) -> None:
+        """Fill in [state, value] the logarithm of each chance."""
+        if self.vocabulary and self.vocabulary.is_small:
+            logs[:] = self.vocabulary.log_probs(values.values)
+        else:
+            for row, law in zip(logs, self.laws):
+                row[:] = law.log_probs(values)
 
 
 class Posterior(NamedTuple):
@@ -49,15 +93,16 @@ class Posterior(NamedTuple):
     moves: Reals  # the expected count of each move, if it was asked for
 
 
-class _Scaled(NamedTuple):
-    """The observations' chances, and the logarithm of all that they were divided by."""
+class EachPosterior(NamedTuple):
+    """The same, sequence by sequence."""
 
-    seen: Seen
-    log_scale: float
+    log_probs: Reals
+    states: Reals  # [time, state]
+    logged: Flags  # which sequences' rows hold logarithms
 
 
 class Trellis(Generic[X]):
-    """Each pass runs on plain chances if it can, and else on logarithms."""
+    """Each sequence is passed over on plain chances if it can be, and else on logarithms."""
 
     def __init__(self, model: Numbered[X], data: Timeline[X], bounds: Codes, limit: float) -> None:
         self.model, self.data, self.bounds, self.limit = model, data, bounds, limit
@@ -66,39 +111,55 @@ class Trellis(Generic[X]):
         self.unrolled = (0,) * size if size <= _UNROLLED else ()
         self.work = len(self.codes) * size * (size + 6) / 3
 
-    def log_prob(self) -> float:
-        """The log probability of the observations."""
-        return self._sweep(False, _NO_ROWS)[0]
+    def log_probs(self) -> Reals:
+        """The log probability of each sequence."""
+        totals = self.sweep(_NO_ROWS)[0]
+        if any_of(hard := np.isnan(totals)):
+            totals[hard] = self._only(hard).in_logs().sweep(_NO_ROWS)[0]
+        return totals
 
     def posterior(self, *, smoothing: bool, counting: bool = False) -> Posterior:
         """Each state's probability at each time, given the past or else everything."""
-        before = np.empty(self._shape(len(self.codes)))
-        log_prob, failed, logged = self._sweep(False, before)
-        if log_prob == -inf:
-            raise self._impossible(failed)
-        after = np.empty(before.shape) if smoothing else _NO_ROWS
-        logged_after = smoothing and self._sweep(True, after)[2]
-        if not (logged or logged_after):
-            pairs = np.zeros(self.model.log_moves.shape) if counting else _NO_ROWS
-            trusted = self._kernel(combine).run(self.work, self._chances.seen, before, after, pairs)
-            moves = pairs * np.exp(self.model.log_moves) if counting else pairs
+        if not counting:
+            totals, states, logged = self.each_posterior(smoothing=smoothing)
+            if (some := any_of(logged)) and not logged.all():
+                rows = self._rows(~logged)
+                states[rows] = logs_of(states[rows])
+            return Posterior(float(totals.sum()), Chances(states, some), _NO_ROWS)
+        pairs = np.zeros(self.model.log_moves.shape)
+        totals, states, verdicts = self._plainly(smoothing, pairs)
+        if not any_of(verdicts == GAVE_UP):
+            moves = pairs * np.exp(self.model.log_moves)
             # A state is refitted to its own weights, however faint, so those must be real too.
-            visits = moves.sum(axis=0) + before[self.bounds[:-1]].sum(axis=0) if counting else moves
-            if trusted and not ((visits > 0) & (visits < 1e10 * TRUSTED)).any():
-                return Posterior(log_prob, Chances(before, False), moves)
-            self._sweep(False, before)
-        before = before if logged else logs_of(before)
-        after = after if logged_after else logs_of(after)
-        return Posterior(log_prob, *self._combine_logs(before, after, counting))
+            visits = moves.sum(axis=0) + states[self.bounds[:-1]].sum(axis=0)
+            if visits.min(where=visits > 0, initial=1) >= 1e10 * TRUSTED:
+                return Posterior(float(totals.sum()), Chances(states, False), moves)
+        logs = self.in_logs()
+        self._require_possible(totals := logs.sweep(states)[0])
+        moves = logs.counts(states, after := logs.after())
+        logs.join(states, after)
+        return Posterior(float(totals.sum()), Chances(states, True), moves)
+
+    def each_posterior(self, *, smoothing: bool) -> EachPosterior:
+        """`posterior`, with logarithms only for the sequences that need them."""
+        totals, states, verdicts = self._plainly(smoothing, _NO_ROWS)
+        if any_of(logged := verdicts != EXACT):
+            for logs, rows in self._redone(verdicts == LIFTED, states):
+                logs.unlift(rows)
+            for logs, rows in self._redone(hard := verdicts == GAVE_UP, states):
+                totals[hard] = logs.sweep(rows)[0]
+                self._require_possible(totals)
+                logs.join(rows, logs.after() if smoothing else 0.0)
+        return EachPosterior(totals, states, logged)
 
     def best_path(self) -> tuple[Codes, float]:
         """The likeliest states, and the log probability of them with the observations."""
-        path, (start, moves, _) = np.empty(len(self.codes), np.intp), self.model
+        path, (start, moves, seen, _) = np.empty(len(self.codes), np.intp), self.in_logs()
         kept = np.empty(self._shape(len(path)), np.int8 if len(start) <= FEW_STATES else float)
-        score = self._kernel(best_path).run(self.work, self._logs.seen, start, moves, kept, path)
+        score = self._kernel(best_path).run(self.work, seen, start, moves, kept, path)
         if score == -inf:
-            raise self._impossible(self._sweep(False, _NO_ROWS)[1])
-        return path, score + self._logs.log_scale
+            self._require_possible(np.array([score]))
+        return path, score
 
     def by_value(self, states: Reals) -> Iterator[tuple[slice, Reals]]:
         """The weight of each state on each distinct value, a part of the values at a time."""
@@ -106,85 +167,94 @@ class Trellis(Generic[X]):
             states = states if self.data.present is None else states[self.data.present]
             return ((part, states[part].T.copy()) for part in chunks(len(states), 8192))
         sums = np.zeros((len(self.data) + 1, states.shape[1]))  # the last row takes the gaps
-        self._kernel(add_rows).run(self.work, self._chances.seen, states, sums)
+        self._kernel(add_rows).run(self.work, self._chances, states, sums)
         return iter([(slice(None), sums[:-1].T)])
 
+    def in_logs(self) -> InLogs:
+        """The passes in logarithms."""
+        start, moves, _ = self.model
+        return InLogs(start, moves, self._scaled(lift=False), self.work)
+
+    def sweep(self, kept: Reals) -> tuple[Reals, int]:
+        """Each sequence's log probability or NaN, on plain chances; and the last failure's time."""
+        totals, model = np.empty(len(self.bounds) - 1), self.model
+        arguments = self._chances, model.start, model.moves, kept, totals
+        return totals, self._kernel(sweep).run(self.work, *arguments)
+
+    def _plainly(self, smoothing: bool, pairs: Reals) -> tuple[Reals, Reals, Codes]:
+        """Each sequence's log probability, the posteriors, and each sequence's verdict."""
+        states = np.empty(self._shape(len(self.codes)))
+        totals = self.sweep(states)[0]
+        verdicts = np.where(totals > -inf, EXACT, GAVE_UP)
+        reverse = self.model.moves.T.copy() if smoothing else _NO_ROWS
+        self._kernel(sweep_back).run(self.work, self._chances, reverse, states, pairs, verdicts)
+        return totals, states, verdicts
+
+    # Some of the sequences
+
+    def _rows(self, chosen: Flags) -> Flags:
+        return np.repeat(chosen, np.diff(self.bounds))
+
+    def _only(self, chosen: Flags) -> Trellis[X]:
+        if chosen.all():
+            return self
+        data, places = self.data, self.codes[self._rows(chosen)]
+        present = places < len(data)
+        used, codes = np.unique(places[present], return_inverse=True)
+        part = Timeline(Observations(subset(data.values, used), codes=codes), present)
+        return Trellis(self.model, part, np.append(0, np.diff(self.bounds)[chosen].cumsum()), inf)
+
+    def _redone(self, chosen: Flags, states: Reals) -> Iterator[tuple[InLogs, Reals]]:
+        """The chosen sequences, if there are any, and their rows of `states` to write to."""
+        if chosen.all():
+            yield self.in_logs(), states
+        elif chosen.any():
+            yield self._only(chosen).in_logs(), (rows := states[self._rows(chosen)])
+            states[self._rows(chosen)] = rows
+
+    def _require_possible(self, totals: Reals) -> None:
+        for sequence in np.flatnonzero(totals == -inf)[:1]:
+            alone = self._only(np.arange(len(totals)) == sequence)
+            total, t = alone.sweep(_NO_ROWS)
+            t = t if total[0] == -inf else alone.in_logs().sweep(_NO_ROWS)[1]
+            where = f"position {t}" + (f" of sequence {sequence}" if len(totals) > 1 else "")
+            culprit = alone.data.values[alone.codes[t]]
+            raise ImpossibleEvidence(f"no path of states can produce {culprit!r:.60} at {where}")
+
+    # The observations' chances
+
     @cached_property
-    def _chances(self) -> _Scaled:
+    def _chances(self) -> Seen:
         return self._scaled(lift=True)
 
-    @cached_property
-    def _logs(self) -> _Scaled:
-        return self._scaled(lift=False)
-
-    def _scaled(self, lift: bool) -> _Scaled:
-        data, log_scale = self.data, 0.0
+    def _scaled(self, lift: bool) -> Seen:
+        """Each value's chances over the greatest, lest an outlier round all else away."""
+        data = self.data
         table = np.empty(self._shape(len(data) + (data.present is not None))[::-1])
+        log_scales = np.zeros(table.shape[1])
         table[:, len(data) :] = 1.0 if lift else 0.0  # a gap is certain, in every state
         for part, values in data.parts(1 << 14) if len(data) else ():
-            logs = table[:, : len(data)][:, part]
-            for row, law in zip(logs, self.model.laws):
-                row[:] = law.log_probs(values)
-            # Logarithms need scaling only around an outlier, which would round all else away.
-            if lift or not -1e4 < logs.min() <= logs.max() < inf:
-                tops = logs.max(axis=0, initial=-1e290)
-                if tops.max() == inf:
-                    culprit = values[int(tops.argmax())]
-                    raise InvalidDistribution(f"an emission's density is infinite at {culprit!r}")
-                logs -= tops
-                log_scale += values.sum(tops)
+            logs, tops = table[:, : len(data)][:, part], log_scales[: len(data)][part]
+            self.model.score(values, logs)
+            if logs.max(axis=0, initial=-1e290, out=tops).max() == inf:
+                culprit = values[int(tops.argmax())]
+                raise InvalidDistribution(f"an emission's density is infinite at {culprit!r}")
+            logs -= tops
             if lift:
                 _lift(logs)
-        return _Scaled(Seen(table, self.codes, self.bounds, self.unrolled), log_scale)
+        return Seen(table, log_scales, self.codes, self.bounds, self.unrolled)
 
     def _kernel(self, function: F) -> Kernel[F]:
         return kernel(function, len(self.unrolled))
-
-    def _sweep(self, backwards: bool, kept: Reals) -> tuple[float, int, bool]:
-        first, moves, _ = self.model
-        if backwards:
-            first, moves = np.zeros(len(first)), moves.T.copy()
-        if backwards or first[first > -inf].min() > log(TRUSTED):
-            arguments = self._chances.seen, np.exp(first), _lift(moves.copy()), backwards, kept
-            log_prob, failed = self._kernel(sweep).run(self.work, *arguments)
-            if not isnan(log_prob):
-                return float(log_prob) + self._chances.log_scale, int(failed), False
-        arguments = self._logs.seen, first, moves, backwards, kept
-        log_prob, failed = self._kernel(sweep_logs).run(self.work, *arguments)
-        return float(log_prob) + self._logs.log_scale, int(failed), True
-
-    def _combine_logs(self, before: Reals, after: Reals, counting: bool) -> tuple[Chances, Reals]:
-        logs, moves = self._logs.seen.chances.T, self.model.log_moves
-        codes, bounds = self.codes, self.bounds
-        before += logs[codes]
-        states = before + after if len(after) else before
-        states -= log_sum(states, axis=1)[:, None]
-        counts = np.zeros(moves.shape)
-        later = np.delete(np.arange(len(codes) + 1), bounds) if counting else np.arange(0)
-        for part in chunks(len(later), max(1, 2**17 // moves.size)):
-            t = later[part]
-            pairs = before[t - 1, :, None] + moves + (logs[codes[t]] + after[t])[:, None, :]
-            pairs -= log_sum(pairs.reshape(len(t), -1), axis=1)[:, None, None]
-            counts += exps_of(pairs).sum(axis=0)
-        return Chances(states, True), counts
 
     def _shape(self, rows: int) -> tuple[int, int]:
         advice = "Pass a larger limit=, or use filtered_stream, which holds one time at once."
         within_limit("the pass", rows * len(self.model.laws), "cells", self.limit, advice)
         return rows, len(self.model.laws)
 
-    def _impossible(self, t: int) -> ImpossibleEvidence:
-        bounds = self.bounds
-        sequence = int(bounds.searchsorted(t, "right")) - 1
-        where = f"position {t - bounds[sequence]}"
-        where += f" of sequence {sequence}" if len(bounds) > 2 else ""
-        return ImpossibleEvidence(
-            f"no path of states can produce {self.data.values[self.codes[t]]!r:.60} at {where}"
-        )
-
 
 def _lift(logs: Reals) -> Reals:
     """Turn logarithms into chances in place, with none between zero and the floor."""
-    if logs.min() < log(FLOOR):
-        np.maximum(logs, log(FLOOR), out=logs, where=logs > -inf)
+    if (least := logs.min()) < log(FLOOR):
+        np.maximum(logs, log(FLOOR), out=logs, where=least > -inf or logs > -inf)
     return np.exp(logs, out=logs)
