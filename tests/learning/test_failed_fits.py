@@ -27,7 +27,10 @@ LINE = np.outer(np.arange(30.0), [1, 2])
         ([bf.weibull(1, 1)], [2.5] * 4),
         ([bf.beta(1, 1)], [0.5]),
         ([bf.exponential(1)], [0.0, 0.0]),
-        ([bf.multivariate_normal([0, 0], np.eye(2))], LINE),
+        (
+            [bf.multivariate_normal([x, 0], np.eye(2)) for x in (0, 90)],
+            [*LINE, *(90 + LINE**0.5 % 1)],
+        ),
         ([bf.each(bf.normal, [0, 0], 1)], LINE * [1, 0] + 0.1),
     ],
     ids=lambda x: f"{x!r:.30}",

@@ -184,7 +184,7 @@ def test_a_long_fit_shows_a_bar_only_on_a_terminal(monkeypatch, terminal):
         (lambda: bl.fit_mixture([bf.normal(0, 1)], [1, math.inf]), "produce inf"),
         (lambda: bl.fit_mixture(COINS, [1], fixed_weights=[1]), "1 fixed weights"),
         (lambda: bl.fit_mixture([], [1]), "must be distributions"),
-        (lambda: bl.fit_mixture(bf.poisson, [1], k=2), "must be distributions"),
+        (lambda: bl.fit_mixture(abs, [1], k=2), "must be distributions"),
         (lambda: bl.fit_mixture([bf.histogram([0, 1], 1)], [0.5]), "no parameters"),
         (lambda: bl.maximum_likelihood(lambda n: bf.binomial(n, 0.5), [9], 40), "whole numbers"),
         (lambda: bl.maximum_likelihood(bf.exponential, [0.0], 1.0), "without end"),

@@ -26,6 +26,14 @@ class Moments(NamedTuple):
         return Moments(size, mean, np.einsum("ij,ij->i", weights, squares))
 
     @staticmethod
+    def of_vectors(rows: Reals, weights: Reals) -> Moments:
+        """The same for vectors. Each group's size is 1 by 1, and its mean is a column."""
+        size = weights.sum(axis=1)[:, None, None]
+        mean = (weights @ rows)[:, :, None] / (size + (size == 0))
+        gaps = np.ascontiguousarray(rows.T) - mean
+        return Moments(size, mean, (gaps * weights[:, None]) @ gaps.mT)
+
+    @staticmethod
     def of_runs(xs: Reals, sizes: Codes) -> Moments:
         """From the values of each group in turn. They are used up."""
         means, scatters = np.zeros((2, len(sizes)))
@@ -44,7 +52,7 @@ class Moments(NamedTuple):
         size = self.size + other.size
         share = other.size / (size + (size == 0))
         gap = other.mean - self.mean
-        between = (gap * share) * (gap * self.size)
+        between = (gap * share) * ((gap.mT if np.ndim(gap) == 3 else gap) * self.size)
         return Moments(
             size,
             np.where(self.size > 0, self.mean + gap * share, other.mean),

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from math import frexp
-from typing import cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -28,8 +28,14 @@ from bayesfold.data.columns import (
 )
 from bayesfold.data.labels import abridged
 from bayesfold.data.rows import Row, Rows, is_table, read_rows
+from bayesfold.data.tables import TableLike
 from bayesfold.errors import InvalidInput, WrongType
 from bayesfold.typevars import R, T
+
+# Observations; or a table, an array or lists, whose rows are.
+Data: TypeAlias = (
+    Iterable[T] | TableLike | Array | Iterable[list[Any]] | Iterable[tuple[object, ...]]
+)
 
 _BATCH = 1 << 16
 

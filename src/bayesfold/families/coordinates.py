@@ -16,7 +16,7 @@ class Coordinates:
         self._given = given
         self._free = {name: domain for name, domain in domains.items() if not domain.whole}
         parts = [
-            to_line(np.array(given[name], float), *_limits(d)) for name, d in self._free.items()
+            to_line(np.array(given[name], float), *limits(d)) for name, d in self._free.items()
         ]
         self._shapes, self._ends = [z.shape for z in parts], np.cumsum([z.size for z in parts])
         self.start: Reals = np.concatenate([np.empty(0), *parts], axis=None)
@@ -25,7 +25,7 @@ class Coordinates:
         """All the parameters, at a point."""
         parts = zip(self._free.items(), self._shapes, np.split(point, self._ends))
         found = {
-            name: from_line(z.reshape(shape), *_limits(d)).tolist() for (name, d), shape, z in parts
+            name: from_line(z.reshape(shape), *limits(d)).tolist() for (name, d), shape, z in parts
         }
         return {**self._given, **found}
 
@@ -46,5 +46,6 @@ def from_line(z: Reals, low: float, high: float) -> Reals:
         return high - np.exp(-z) if low == -inf else low + (high - low) / (1 + np.exp(-z))
 
 
-def _limits(domain: Domain) -> tuple[float, float]:
+def limits(domain: Domain) -> tuple[float, float]:
+    """The ends of the domain, whether or not it holds them."""
     return max(domain.above, domain.at_least), min(domain.below, domain.at_most)

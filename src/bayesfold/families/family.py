@@ -106,6 +106,11 @@ class Family(Numeric[T], abstract=True):
         """Each parameter by its name."""
         return {name: self.__dict__[name] for name in self.domains}
 
+    @property
+    def parameter_count(self) -> int:
+        """How many numbers a fit is free to choose."""
+        return len(Coordinates(self.domains, self.parameters).start)
+
     @classmethod
     def unchecked(cls, parameters: Mapping[str, object]) -> Self:
         """An instance without validation, which is how a stack is made."""

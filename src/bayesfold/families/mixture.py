@@ -13,7 +13,7 @@ from toolz import concat
 
 from bayesfold.arrays.indexing import CHUNK, chunks
 from bayesfold.arrays.lazy import Brief
-from bayesfold.arrays.logspace import FAINT, Floating, Reals, Weight, log_sum
+from bayesfold.arrays.logspace import FAINT, Chances, Floating, Reals, Weight, log_sum
 from bayesfold.arrays.sampling import draw_codes
 from bayesfold.core.density import Density, require_density, tabulated
 from bayesfold.core.display import html_table
@@ -22,9 +22,17 @@ from bayesfold.core.distribution import Distribution
 from bayesfold.core.intervals import hdi
 from bayesfold.core.models import require_one_kind
 from bayesfold.core.normalising import from_logs, from_weights
+from bayesfold.core.rows import DistRows
 from bayesfold.core.summaries import expectation
-from bayesfold.data.observations import Observations, as_observations, one_observation
-from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, WrongType
+from bayesfold.data.observations import Data, Observations, as_observations, one_observation
+from bayesfold.data.tables import MAX_CELLS
+from bayesfold.errors import (
+    BayesfoldError,
+    ImpossibleEvidence,
+    InvalidDistribution,
+    WrongType,
+    within_limit,
+)
 from bayesfold.families.laws import SOME, Laws, Stack, stacked
 from bayesfold.typevars import T
 
@@ -48,7 +56,7 @@ class Mixture(Density[T], Generic[T, C_co]):
     laws: Sequence[Distribution[T]]
 
     def __post_init__(self) -> None:
-        if not isinstance(self.laws, Stack):
+        if not isinstance(self.laws, Laws):
             require_one_kind(self.laws)
             positions, size = list(self.choice.outcomes), len(self.laws)
             if positions != sorted(set(positions).intersection(range(size))):
@@ -82,8 +90,27 @@ class Mixture(Density[T], Generic[T, C_co]):
         """
         logs = self.joint_logs(one_observation(x))[:, 0]
         if logs.max() == -inf:
-            raise ImpossibleEvidence(f"no component can produce {x!r}")
+            raise unscored(x)
         return from_logs(self.choice.outcomes, logs)
+
+    def component_rows(self, data: Data[T]) -> DistRows[int]:
+        """`component_given` for each observation, or each row of a table.
+
+        >>> from bayesfold import normal
+        >>> mixture([(1, normal(-1, 1)), (1, normal(1, 1))]).component_rows([-2, 3, -1]).modes()
+        (0, 1, 0)
+        """
+        seen = as_observations(cast("Iterable[T]", data))
+        size, advice = len(seen) * len(self.laws), "Pass the rows in batches."
+        within_limit("the answer", size, "probabilities", MAX_CELLS, advice)
+        logs = np.full((len(seen), len(self.laws)), -inf)
+        for cut, part in seen.parts(self._values_per_pass) if len(seen) else ():
+            joint = self.joint_logs(part)
+            if not (scored := np.isfinite(totals := log_sum(joint))).all():
+                i = int(scored.argmin())
+                raise unscored(part[i], totals[i] > 0, f", in row {i + (cut.start or 0)}")
+            logs[cut, list(self.choice.outcomes)] = (joint - totals).T
+        return DistRows(range(len(self.laws)), Chances(logs, logged=True))
 
     def joint_logs(self, seen: Observations[T]) -> Reals:
         """[component that has weight, value]: the log of the weight times the probability."""
@@ -91,8 +118,8 @@ class Mixture(Density[T], Generic[T, C_co]):
         logs += self._log_weights[:, None]
         return logs
 
-    def log_probs(self, xs: Iterable[T]) -> Reals:
-        parts = as_observations(xs).parts(self._values_per_pass)
+    def log_probs(self, xs: Data[T]) -> Reals:
+        parts = as_observations(cast("Iterable[T]", xs)).parts(self._values_per_pass)
         return np.concatenate([log_sum(self.joint_logs(seen)) for _, seen in parts])
 
     def log_joint(self, xs: Reals) -> float:
@@ -171,8 +198,9 @@ class Mixture(Density[T], Generic[T, C_co]):
     @cached_property
     def _live(self) -> Laws[T]:
         """The components whose weight is not zero."""
-        live = self.choice.outcomes
-        return stacked(self.laws if len(live) == len(self.laws) else [self.laws[i] for i in live])
+        if len(live := self.choice.outcomes) < len(self.laws):
+            return stacked([self.laws[i] for i in live])
+        return self.laws if isinstance(self.laws, Laws) else stacked(self.laws)
 
     @property
     def _probs(self) -> Reals:
@@ -243,6 +271,13 @@ def mixture(parts: Iterable[tuple[Weight, Distribution[T]]]) -> Distribution[T]:
             raise WrongType(f"a mixture is made of (weight, distribution) pairs, not {pair!r:.80}")
     choice = from_weights(tuple(range(len(pairs))), [weight for weight, _ in pairs])
     return mixture_by(choice, tuple(law for _, law in pairs))
+
+
+def unscored(x: object, infinite: bool = False, where: str = "") -> BayesfoldError:
+    """The error for an observation that cannot be shared among the components."""
+    if infinite:
+        return InvalidDistribution(f"a component's density is infinite at {x!r}, so none fits best")
+    return ImpossibleEvidence(f"no component can produce {x!r:.400}{where}")
 
 
 def mixture_by(choice: Dist[int], laws: Sequence[Distribution[T]]) -> Distribution[T]:

@@ -163,6 +163,10 @@ class multinomial(Multivariate[tuple[int, ...]]):
         return type(self)(self.n, totals / totals.sum()) if self.n else self
 
     @property
+    def parameter_count(self) -> int:
+        return self.dimensions - 1
+
+    @property
     def _shares(self) -> Reals:
         return np.divide(self.ps, fsum(self.ps))
 

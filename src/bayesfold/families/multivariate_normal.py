@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, Self, cast
 
 import numpy as np
 
-from bayesfold.arrays.logspace import Array, Floating, Mask, Reals
-from bayesfold.arrays.special import LOG_TWO_PI
+from bayesfold.arrays.gaussians import Gaussians
+from bayesfold.arrays.lazy import Lazy, as_items
+from bayesfold.arrays.logspace import Array, Codes, Floating, Mask, Reals
+from bayesfold.arrays.moments import Moments
 from bayesfold.core.distribution import Distribution
 from bayesfold.data.observations import Observations
 from bayesfold.families.continuous import normal
 from bayesfold.families.domains import Domain
+from bayesfold.families.laws import Laws
 from bayesfold.families.multivariate import Multivariate, Point, Vector
 
 
@@ -38,18 +40,19 @@ class multivariate_normal(Multivariate[Point]):
             return {
                 f"a covariance of {self.dimensions} by {self.dimensions}, to match the mean": False
             }
-        return {"a symmetric, positive definite covariance": bool(self._root.size)}
+        return {"a symmetric, positive definite covariance": self._factored is not None}
 
     def log_probs(self, xs: Reals) -> Reals:
-        scaled = (xs - self.mean) @ self._whitening
-        return np.asarray(self._log_peak - np.einsum("ij,ij->i", scaled, scaled) / 2)
+        return np.asarray(self.arrays.log_probs(xs)[0])
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
-        return np.asarray(rng.standard_normal((n, self.dimensions)) @ self._root.T + self.mean)
+        return np.asarray(
+            rng.standard_normal((n, self.dimensions)) @ self.arrays.roots[0].T + self.mean
+        )
 
     def in_parts(self, draw: Callable[[Distribution[float]], float]) -> Point:
         point, scores = [], np.zeros(self.dimensions)
-        for i, (mean, row) in enumerate(zip(self.mean, self._root)):
+        for i, (mean, row) in enumerate(zip(self.mean, self.arrays.roots[0])):
             centre = mean + float(row @ scores)
             point.append(draw(normal(centre, row.item(i))))
             scores[i] = (point[i] - centre) / row[i]
@@ -65,35 +68,57 @@ class multivariate_normal(Multivariate[Point]):
         return tuple(self.mean)
 
     def find_entropy(self) -> float:
-        return self.dimensions / 2 - self._log_peak
+        return self.dimensions / 2 - self.arrays.log_peaks.item()
 
     def find_divergence(self, q: Distribution[Point]) -> float | None:
         if not (isinstance(q, multivariate_normal) and q.dimensions == self.dimensions):
             return None
-        spread = float(((self._root.T @ q._whitening) ** 2).sum())  # noqa: SLF001  # its own kind
+        spread = float(((q.arrays.whitenings @ self.arrays.roots) ** 2).sum())
         return spread / 2 - q.log_prob(tuple(self.mean)) - self.find_entropy()
 
     def find_fit(self, seen: Observations[Point]) -> Self:
-        shares = seen.weights / seen.size
-        gaps = seen.rows - (mean := shares @ seen.rows)
-        return type(self)(mean, (gaps.T * shares) @ gaps)
-
-    @cached_property
-    def _root(self) -> Reals:
-        """The covariance's Cholesky factor; empty if it has none, or only by rounding."""
-        with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
-            sds = np.sqrt(np.diag(self.covariance))
-            correlation = self.covariance / sds / sds[:, None]
-            root = np.linalg.cholesky(correlation)
-            if np.abs(correlation - correlation.T).max() < 1e-8 and root.diagonal().min() > 3e-7:
-                return np.asarray(root * sds[:, None])
-        return np.empty(0)
-
-    @cached_property
-    def _whitening(self) -> Reals:
-        sds = np.sqrt(np.diag(self.covariance))  # taken out, since the units may differ vastly
-        return np.asarray(np.linalg.inv(self._root / sds[:, None]).T / sds[:, None])
+        moments = Moments.of_vectors(seen.rows.reshape(len(seen), -1), seen.weights[None])
+        return type(self)(moments.mean.ravel(), moments.variance[0])
 
     @property
-    def _log_peak(self) -> float:
-        return float(-np.log(self._root.diagonal()).sum() - self.dimensions * LOG_TWO_PI / 2)
+    def parameter_count(self) -> int:
+        return self.dimensions * (self.dimensions + 3) // 2
+
+    @property
+    def arrays(self) -> Gaussians:
+        """Itself, with its covariance factored."""
+        return cast("Gaussians", self._factored)  # the constraints saw to that
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _factored(self) -> Gaussians | None:
+        covariance = np.array(self.covariance, float)
+        sds = np.sqrt(covariance.diagonal())
+        if not np.abs((covariance - covariance.T) / sds / sds[:, None]).max() < 1e-8:
+            return None
+        return Gaussians.of(np.array(self.mean, float)[None, :, None], covariance[None])
+
+
+class Normals(Laws[Point], Lazy[Distribution[Point]]):
+    """Several `multivariate_normal`s, as a fit holds them from one step to the next."""
+
+    def __init__(self, arrays: Gaussians) -> None:
+        self.arrays = arrays
+
+    @property
+    def members(self) -> Iterable[Distribution[Point]]:  # type: ignore[override]  # made on demand
+        return self
+
+    def __len__(self) -> int:
+        return len(self.arrays.means)
+
+    def at(self, positions: Codes) -> Iterable[Distribution[Point]]:
+        for i in positions.tolist():
+            one = self.arrays.members(slice(i, i + 1))
+            lower = np.tril(one.covariances[0])  # the two halves may differ by rounding
+            covariance = tuple(as_items(lower + np.tril(lower, -1).T))
+            given = {"mean": tuple(one.means.ravel().tolist()), "covariance": covariance}
+            yield multivariate_normal.unchecked({**given, "_factored": one})
+
+    def log_probs(self, seen: Observations[Point]) -> Reals:
+        return self.arrays.log_probs(seen.rows.reshape(len(seen), -1))

@@ -10,18 +10,20 @@ from typing import Generic, TypeAlias, TypeVar, cast
 import numpy as np
 
 from bayesfold.arrays.frozen import Frozen
-from bayesfold.arrays.logspace import Array, Reals
+from bayesfold.arrays.lazy import Numbers
+from bayesfold.arrays.logspace import Reals
 from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.draws import sample
 from bayesfold.core.summaries import entropy, kl_divergence, mode
 from bayesfold.data.fields import Field, FieldReader
-from bayesfold.data.observations import Observations, as_observations
+from bayesfold.data.observations import Data, Observations, as_observations, in_order
 from bayesfold.data.rows import Rows
-from bayesfold.data.tables import TableLike
 from bayesfold.errors import InvalidDistribution, InvalidInput, WrongType, not_a
 from bayesfold.families.finite import bernoulli
+from bayesfold.families.mixture import Mixture
+from bayesfold.typevars import T
 
 Fields: TypeAlias = Mapping[str, object]
 L_co = TypeVar("L_co", covariant=True)
@@ -45,7 +47,7 @@ class record(Distribution[Fields], Generic[L_co]):
         for name, law in fields.items():
             if not (isinstance(name, str) and isinstance(law, Distribution)):
                 raise not_a(f"a name and a distribution for the field {name!r}", law)
-            if None in (_states(law) or ()):
+            if None in (states_of(law) or ()):
                 raise InvalidDistribution(
                     f"in a record None is a gap, so give that outcome of {name!r} another name"
                 )
@@ -59,18 +61,18 @@ class record(Distribution[Fields], Generic[L_co]):
     def dimensions(self) -> int:
         return len(self.laws)
 
-    def log_probs(self, xs: TableLike | Iterable[Sequence[object]] | Array) -> Reals:
+    def log_probs(self, xs: Data[Fields]) -> Reals:
         seen = as_observations(cast("Iterable[Fields]", xs))
         logs = np.zeros(len(seen))
         with np.errstate(invalid="ignore"):
-            for law, field in zip(self.laws.values(), self.read(seen)):
+            for law, field in zip(self.laws.values(), self.read(seen).values()):
                 if len(field.seen):
                     logs += field.by_row(law.log_probs(field.seen))
         return np.asarray(np.fmax(logs, -math.inf))  # zero beats an infinite density
 
-    def read(self, seen: Observations[Fields]) -> list[Field]:
+    def read(self, seen: Observations[Fields]) -> dict[str, Field]:
         """Each field's cells, as its law scores them. They are read once for all records alike."""
-        return list(map(seen.derived, self._readers))
+        return {reader.name: seen.derived(reader) for reader in self._readers}
 
     def draw(self, n: int, rng: np.random.Generator) -> Sequence[Fields]:
         return Rows({name: sample(law, n, rng) for name, law in self.laws.items()}, n, keyed=True)
@@ -102,12 +104,28 @@ class record(Distribution[Fields], Generic[L_co]):
     def _readers(self) -> list[FieldReader]:
         names = tuple(self.laws)
         return [
-            FieldReader(names, name, law.continuous, _states(law), isinstance(law, (Density, Dist)))
+            FieldReader(
+                names, name, law.continuous, states_of(law), isinstance(law, (Density, Dist))
+            )
             for name, law in self.laws.items()
         ]
 
 
-def _states(law: Distribution[object]) -> frozenset[object] | None:
+def for_fitting(xs: Iterable[T], law: Distribution[T], *, copy: bool = True) -> Observations[T]:
+    """The data with their order, as a law of this kind reads them."""
+    if not isinstance(law := first_component(law), record):
+        return in_order(xs, continuous=law.continuous, copy=copy, columns=law.column_names)
+    values = as_observations(xs).values
+    return Observations(Numbers(values.array.copy()) if isinstance(values, Numbers) else values)
+
+
+def first_component(law: Distribution[T]) -> Distribution[T]:
+    """The law; or of a mixture, a part that is no mixture, which shows what its outcomes are."""
+    return first_component(law.laws[0]) if isinstance(law, Mixture) else law
+
+
+def states_of(law: Distribution[T]) -> frozenset[object] | None:
+    """The categories that a law lists, if it is a law on categories."""
     if isinstance(law, bernoulli):
         return frozenset(law.possible())
     return frozenset(law.outcomes) if type(law) is Dist else None

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, reduce
 from itertools import compress, pairwise
-from math import log
+from math import inf, log
 from typing import Generic, cast
 
 import numpy as np
 from toolz import concat
 
-from bayesfold.arrays.lazy import subset
+from bayesfold.arrays.gaussians import Gaussians
+from bayesfold.arrays.indexing import any_of
 from bayesfold.arrays.logspace import FAINT, Reals, exps_of
 from bayesfold.arrays.moments import Moments
 from bayesfold.arrays.special import LOG_TWO_PI
@@ -19,8 +20,12 @@ from bayesfold.core.distribution import Distribution
 from bayesfold.core.normalising import from_weights
 from bayesfold.data.observations import Observations
 from bayesfold.errors import InvalidDistribution, InvalidInput, within_limit
+from bayesfold.families.each import Each
 from bayesfold.families.family import Family
 from bayesfold.families.laws import Laws
+from bayesfold.families.multivariate_normal import Normals, multivariate_normal
+from bayesfold.families.record import Fields, record
+from bayesfold.families.truncated import Truncated
 from bayesfold.typevars import T
 
 MAX_WEIGHTS = 250_000_000
@@ -35,12 +40,14 @@ class Refitter(Generic[T]):
 
     def __call__(
         self, laws: Sequence[Distribution[T]], parts: Iterable[tuple[slice, Reals]]
-    ) -> tuple[list[float], tuple[Distribution[T], ...]]:
+    ) -> tuple[list[float], Sequence[Distribution[T]]]:
         """The total weight on each law, and the law of its family that fits that weight best.
 
         Each part is a slice of the values, and a row of weights on it for each law.
         """
         self.collapsed = 0
+        if type(laws) is Normals or all(type(law) is multivariate_normal for law in laws):
+            return self._normals(laws, parts)
         families = [law for law in laws if isinstance(law, Family) and law.fits_by_moments]
         if len(families) == len(laws):  # then no weights need be kept
             pieces = (Moments.of(self.seen.numbers[cut], weights) for cut, weights in parts)
@@ -55,7 +62,57 @@ class Refitter(Generic[T]):
         for cut, weights in parts:
             table[:, cut] = weights
         sizes = table.sum(axis=1).tolist()
+        records = [law for law in laws if isinstance(law, record)]
+        if len(records) == len(laws):
+            return sizes, cast("Sequence[Distribution[T]]", self._by_fields(records, table))
         return sizes, tuple(map(self._by_weights, laws, sizes, table))
+
+    def _normals(
+        self, laws: Sequence[Distribution[T]], parts: Iterable[tuple[slice, Reals]]
+    ) -> tuple[list[float], Sequence[Distribution[T]]]:
+        rows = self.seen.rows.reshape(len(self.seen), -1)
+        moments = reduce(Moments.pooled, (Moments.of_vectors(rows[cut], w) for cut, w in parts))
+        sizes, means, covariances = moments.size.ravel().tolist(), moments.mean, moments.variance
+
+        def fitted(which: slice) -> Sequence[Distribution[T]]:
+            variances = covariances[which].diagonal(0, 1, 2)
+            wide = min(sizes[which]) >= FAINT and not any_of(variances <= self._rounding)
+            found = Gaussians.of(means[which], covariances[which]) if wide else None
+            return cast("Sequence[Distribution[T]]", Normals(found) if found else ())
+
+        if better := fitted(slice(None)):
+            return sizes, better
+        apart = [fitted(slice(i, i + 1)) for i in range(len(laws))]
+        if not any(apart):
+            self._require_full_rank(rows)
+        self.collapsed = sum(size >= FAINT and not one for size, one in zip(sizes, apart))
+        return sizes, tuple(one[0] if one else law for one, law in zip(apart, laws))
+
+    def _require_full_rank(self, rows: Reals) -> None:
+        """Refuse data whose own covariance is singular, as every part's then is."""
+        size, width = rows.shape
+        if size <= width:
+            raise InvalidInput(f"the covariance of {width} columns is singular with {size} rows")
+        whole = Moments.of_vectors(rows, self.seen.weights[None])
+        for i, name in enumerate(self.seen.columns or range(width)):
+            constant = whole.variance[0, i, i] <= self._rounding[i]
+            if constant or not Gaussians.of(
+                whole.mean[:, : i + 1], whole.variance[:, : i + 1, : i + 1]
+            ):
+                why = "is constant" if constant else "follows from those before it"
+                raise InvalidInput(f"the covariance is singular: column {name!r} {why}; drop it")
+
+    def _by_fields(self, records: list[record[object]], weights: Reals) -> list[record[object]]:
+        columns = {}
+        for name, field in records[0].read(cast("Observations[Fields]", self.seen)).items():
+            laws, shares = [law.laws[name] for law in records], field.by_value(weights)
+            for law, row in zip(laws, () if shares.all() else shares):
+                if type(law) is Dist:  # a zero that only underflow made would rule the value out
+                    row[(row == 0) & (law.log_probs(field.seen) > -inf)] = FAINT / len(row) / 2
+            refit = field.seen.derived(Refitter)
+            columns[name] = refit(laws, [(slice(None), shares)])[1]
+            self.collapsed += refit.collapsed
+        return [record(dict(zip(columns, laws))) for laws in zip(*columns.values())]
 
     def _by_moments(
         self, law: Family[T], size: float, mean: float, variance: float
@@ -77,7 +134,7 @@ class Refitter(Generic[T]):
         if law.continuous and seen.rows.ndim == 1 and self._on_one_point(seen.variance):
             return self._no_narrower(law, seen.mean, lambda: _fitted(law, seen))
         with suppress(InvalidDistribution):  # as where too few points are left for a covariance
-            if not (law.continuous and seen.rows.ndim > 1 and _has_constant_column(seen)):
+            if not (law.continuous and seen.rows.ndim > 1 and self._has_constant(seen)):
                 return _fitted(law, seen)
         self.collapsed += 1
         return law
@@ -100,6 +157,16 @@ class Refitter(Generic[T]):
                 return fitted
         return law
 
+    def _has_constant(self, seen: Observations[T]) -> bool:
+        rows, shares = seen.rows.reshape(len(seen), -1), seen.weights / seen.size
+        return any_of(shares @ (rows - shares @ rows) ** 2 <= self._rounding)
+
+    @cached_property
+    def _rounding(self) -> Reals:
+        """For each place of a vector, a variance that rounding alone could give."""
+        rows = self.seen.rows.reshape(len(self.seen), -1)
+        return np.asarray((1e-13 * np.maximum(rows.max(axis=0), -rows.min(axis=0))) ** 2)
+
     @cached_property
     def _floor(self) -> float:
         """The least variance of a fitted law: far below the data's spread and its finest gap."""
@@ -115,10 +182,16 @@ def _fitted(law: Distribution[T], seen: Observations[T]) -> Distribution[T]:
     return fitted
 
 
-def _has_constant_column(seen: Observations[T]) -> bool:
-    rows, shares = seen.rows.reshape(len(seen), -1), seen.weights / seen.size
-    means = shares @ rows
-    return bool((shares @ (rows - means) ** 2 <= (1e-12 * means) ** 2).any())
+def parameter_count(law: Distribution[T]) -> int:
+    """How many numbers a refit is free to choose."""
+    if isinstance(law, (record, Each)):
+        parts = law.laws.values() if isinstance(law, record) else law.laws
+        return sum(map(parameter_count, parts))
+    if isinstance(law, Truncated):
+        return parameter_count(law.law)
+    if isinstance(law, Family):
+        return law.parameter_count
+    return len(law.outcomes) - 1 if isinstance(law, Dist) else 0
 
 
 def twins(
@@ -128,7 +201,7 @@ def twins(
 
     With a chain's `moves`, what follows the two must be alike as well.
     """
-    some = Observations(subset(seen.values, np.arange(0, len(seen), len(seen) // 64 + 1)))
+    some = Observations(seen.values[:: len(seen) // 64 + 1])
     ahead = [np.maximum(Laws(laws).log_probs(some), -1e6)]
     while moves is not None and len(ahead) <= min(len(laws), 32):
         top = ahead[-1].max(axis=0)

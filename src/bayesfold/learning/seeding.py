@@ -1,0 +1,146 @@
+"""First guesses at `k` laws of one kind, from data alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain, islice
+from math import inf, log
+from typing import Generic, cast
+
+import numpy as np
+from toolz import unique
+
+from bayesfold.arrays.indexing import chunks
+from bayesfold.arrays.logspace import FAINT, Array, Codes, Reals, exps_of
+from bayesfold.arrays.sampling import draw_codes
+from bayesfold.core.dist import Dist
+from bayesfold.core.distribution import EVERYWHERE, Distribution
+from bayesfold.data.observations import Observations
+from bayesfold.errors import InvalidDistribution, InvalidInput, UnknownName, within_limit
+from bayesfold.families.laws import Laws
+from bayesfold.families.mixture import unscored
+from bayesfold.families.record import Fields, record, states_of
+from bayesfold.learning.refitting import MAX_WEIGHTS, Refitter
+from bayesfold.typevars import T
+
+
+class Seeder(Generic[T]):
+    """Shares the data out among the laws at random, and fits each law to its share."""
+
+    def __init__(self, like: Distribution[T], k: int, refit: Refitter[T], *, ordered: bool) -> None:
+        """Data that are `ordered` can tell more laws apart than they have symbols."""
+        self.like, self.k, self.refit, self.seen = like, k, refit, refit.seen
+        size, advice = k * len(self.seen), "Give a start, or use a sample of the data."
+        within_limit("the start", size, "entries", MAX_WEIGHTS, advice)
+        self._numbers, self._codes = _features(like, self.seen)
+        if like.continuous or not ordered:
+            _require_distinct(chain(self._numbers, self._codes), k, len(self.seen))
+
+    def shares(self, turn: int, rng: np.random.Generator) -> Reals:
+        """[law, value]: weights that cluster the values. Each turn does so in another way."""
+        if not len(self._numbers) and (turn % 2 or len(self._codes) < 2):
+            return np.asarray(rng.dirichlet(np.ones(self.k), len(self.seen)).T * self.seen.weights)
+        squares = self._from_centres(self._views[turn % len(self._views)], rng)
+        nearest = squares.min(axis=0)
+        # A little of every value keeps any from being impossible, and too little to widen a
+        # cluster. A law whose bounds follow its data would be stretched by the least share.
+        usual = np.median(nearest[nearest > 0]) if nearest.any() else 1.0
+        little = 0.1 / self.k if len(self._codes) else 1e-3 / len(self.seen)
+        sharp = self.like.continuous and self.like.bounds != EVERYWHERE
+        shares = (squares == nearest) + (0 if sharp else little * usual / (squares + usual))
+        return np.asarray(shares * self.seen.weights)
+
+    def fitted(self, shares: Reals) -> tuple[list[float], Sequence[Distribution[T]]]:
+        """The size of each share, and its law."""
+        try:
+            return self.refit([self._whole] * self.k, _in_parts(shares))
+        except InvalidDistribution:
+            if (logs := self.like.log_probs(self.seen)).min() > -inf:
+                raise
+            raise unscored(self.seen[int(logs.argmin())]) from None
+
+    def ascending(self, laws: Sequence[Distribution[T]]) -> list[int]:
+        """The laws' positions, by the average first number, or code, of what each explains best."""
+        firsts = (self._numbers if len(self._numbers) else self._codes)[0]
+        logs = np.maximum(Laws(laws).log_probs(self.seen), -1e300)
+        shares = exps_of(logs - logs.max(axis=0)) * self.seen.weights
+        return list(
+            np.argsort(shares @ firsts / (shares.sum(axis=1) + FAINT), kind="stable").tolist()
+        )
+
+    @cached_property
+    def _whole(self) -> Distribution[T]:
+        """The law of all the data, which stands in for any share too small to fit."""
+        return self.refit([self.like], _in_parts(self.seen.weights[None]))[1][0]
+
+    @cached_property
+    def _views(self) -> list[Reals]:
+        """The numbers in standard units; and with their correlations taken out as well."""
+        if len(self._numbers) < 2:
+            return [self._numbers]
+        spreads, axes = np.linalg.eigh(self._numbers @ self._numbers.T / len(self.seen))
+        return [self._numbers, (axes / np.sqrt(np.maximum(spreads, 1e-9))).T @ self._numbers]
+
+    def _from_centres(self, numbers: Reals, rng: np.random.Generator) -> Reals:
+        """[centre, value]: squared distances from centres that are drawn as in greedy k-means++."""
+        weights, squares = self.seen.weights, np.empty((self.k, len(self.seen)))
+        nearest = np.full(len(self.seen), inf)
+
+        def distances(i: int) -> Reals:
+            gaps = numbers - numbers[:, i, None]
+            differences = (self._codes != self._codes[:, i, None]).sum(axis=0)
+            return np.asarray(np.einsum("ij,ij->j", gaps, gaps) + 2 * differences)
+
+        for place, row in enumerate(squares):
+            appeal = weights * nearest if place and nearest.any() else weights
+            picks = draw_codes(appeal / appeal.sum(), 2 + int(log(self.k)) if place else 1, rng)
+            row[:] = min(
+                map(distances, picks.tolist()), key=lambda d: np.minimum(nearest, d) @ weights
+            )
+            np.minimum(nearest, row, out=nearest)
+        return squares
+
+
+def _in_parts(shares: Reals) -> Iterator[tuple[slice, Reals]]:
+    return ((cut, shares[:, cut]) for cut in chunks(shares.shape[1], 4096))
+
+
+def _features(like: Distribution[T], seen: Observations[T]) -> tuple[Reals, Codes]:
+    """[feature, value]: the numbers in standard units, with 0 for a gap; and the categories."""
+    numbers, codes = np.empty((0, len(seen))), np.empty((0, len(seen)), np.intp)
+    if isinstance(like, record):
+        for name, field in like.read(cast("Observations[Fields]", seen)).items():
+            _require_known(name, like.laws[name], field.seen)
+            more, others = _features(like.laws[name], field.seen)
+            numbers = np.vstack([numbers, np.pad(more, [(0, 0), (0, 1)])[:, field.places]])
+            codes = np.vstack([codes, np.pad(others + 1, [(0, 0), (0, 1)])[:, field.places]])
+        return numbers, codes
+    if type(like) is Dist:
+        return numbers, np.arange(len(seen))[None]
+    numbers = seen.rows.reshape(len(seen), -1).T.copy()
+    if not (finite := np.isfinite(numbers).all(axis=0)).all():
+        raise unscored(seen[int(finite.argmin())])
+    numbers -= numbers[:, :1].copy()  # so that equal numbers become exactly 0
+    numbers /= np.ptp(numbers, axis=1, keepdims=True) + 1e-300
+    numbers -= numbers.mean(axis=1, keepdims=True)
+    numbers /= np.sqrt(np.einsum("ij,ij->i", numbers, numbers) / len(seen))[:, None] + 1e-300
+    return numbers, codes
+
+
+def _require_known(name: str, law: Distribution[T], seen: Observations[T]) -> None:
+    """A stray mark, such as "?" for a gap, must not be learned as one more category."""
+    if not len(seen):
+        raise InvalidInput(f"column {name!r} is empty, so nothing can be learned of it")
+    for x in (x for x in seen if x not in states) if (states := states_of(law)) else ():
+        raise UnknownName(
+            f"column {name!r} holds {x!r:.60}, which is no outcome of {law!r:.80}; list it there, "
+            "or make it a gap"
+        )
+
+
+def _require_distinct(features: Iterable[Array], k: int, size: int) -> None:
+    columns = list(features)
+    distinct = len(list(islice(unique(tuple(c.item(i) for c in columns) for i in range(size)), k)))
+    if distinct < k:
+        raise InvalidInput(f"k is {k:,}, but there are only {distinct:,} distinct observations")
