@@ -20,7 +20,7 @@ RUNS = [
     Run([], []),
     Run("NV", ["dogs", "bark"]),
     Run("DNNV", ["the", "dog", None, "barks"]),
-    Run("", ""),
+    Run((), ()),
 ]
 TAGGER = fit_hidden_markov_labelled(RUNS)
 
