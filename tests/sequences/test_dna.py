@@ -2,6 +2,7 @@ import dataclasses
 import gzip
 import io
 import math
+import pickle
 import tracemalloc
 from collections import Counter
 from functools import cache
@@ -180,9 +181,23 @@ def test_no_word_spans_a_gap_or_two_records(tmp_path, saved):
     assert fit_markov(sequences, 1, smoothing=0).next("C") == bf.certainly("G")
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_stretch_knows_its_place_in_its_record(tmp_path, newline):
+    lines = [">chr1 a > b; c", "NNAC", "; note", "g-N t", "", ">empty", " > é\tx", "nA", ">", "AnA"]
+    (path := tmp_path / "x.fa").write_bytes(newline.join(lines).encode())
+    places = [("ACG", "chr1", 2), ("T", "chr1", 7), ("A", "é", 1), ("A", "", 0), ("A", "", 2)]
+    for found in read_fasta(path), pickle.loads(pickle.dumps(read_fasta(path))):
+        assert [(s, s.record, s.start) for s in found] == places
+        assert all(isinstance(s, str) for s in found)
+    with pytest.raises(AttributeError):
+        found[0].start = 1
+
+
 @pytest.mark.parametrize(
     "saved",
     [
+        b">a\nAC>b\nGT",
+        b">a\nAC ;b\nGT",
         b"",
         b"ACGT\n",
         b"@r\nAC\n+\nII\n",

@@ -1,10 +1,13 @@
 """DNA as text: FASTA files, and the stretches between ambiguous letters."""
 
 import os
+import re
 from codecs import BOM_UTF8
-from collections.abc import Sequence
-from io import BytesIO
+from collections.abc import Iterator, Sequence
 from string import whitespace
+from typing import Self
+
+from returns.primitives.types import Immutable
 
 from bayesfold.data.files import Oversized, as_path, read_bytes
 from bayesfold.errors import FormatError, InvalidInput, checked_limit
@@ -15,9 +18,33 @@ _CLEAN = bytes(
     b"ACGTTACGTT"[_BASES.index(byte)] if byte in _BASES else ord(" " if byte in _BREAKS else "?")
     for byte in range(256)
 )
+_SPACE = whitespace.encode()
+_COMMENT = re.compile(rb"\n[ \t]*;.*")
 
 
-def read_fasta(path: str | os.PathLike[str], *, limit: float = 4_000_000_000) -> Sequence[str]:
+class Stretch(Immutable, str):
+    """Unambiguous bases, which know the name of their `record` and their `start` in it, from 0.
+
+    >>> stretch = Stretch("ACGT", "chr1", 100)
+    >>> stretch, stretch.record, stretch.start + stretch.index("GT")
+    ('ACGT', 'chr1', 102)
+    """
+
+    __slots__ = ("record", "start")
+    record: str
+    start: int
+
+    def __new__(cls, bases: str, record: str, start: int) -> Self:
+        self = str.__new__(cls, bases)
+        object.__setattr__(self, "record", record)
+        object.__setattr__(self, "start", start)
+        return self
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Stretch, (str(self), self.record, self.start)
+
+
+def read_fasta(path: str | os.PathLike[str], *, limit: float = 4_000_000_000) -> Sequence[Stretch]:
     """The upper-case stretches between ambiguous letters and record ends. It may be gzipped.
 
     The file may hold `limit` bytes once unzipped. A human genome has about 3.3 billion.
@@ -26,38 +53,56 @@ def read_fasta(path: str | os.PathLike[str], *, limit: float = 4_000_000_000) ->
     >>> from tempfile import TemporaryDirectory
     >>> with TemporaryDirectory() as folder:
     ...     _ = Path(folder, "two.fa").write_text(">one\\nACgtNAC\\n>two\\nGTa\\n")
-    ...     read_fasta(Path(folder, "two.fa"))
-    ('ACGT', 'AC', 'GTA')
+    ...     [(bases, bases.record, bases.start) for bases in read_fasta(Path(folder, "two.fa"))]
+    [('ACGT', 'one', 0), ('AC', 'one', 5), ('GTA', 'two', 0)]
     """
     file, limit = as_path(path), checked_limit(limit)
     try:
-        return _records(read_bytes(file, limit).removeprefix(BOM_UTF8).replace(b"\r", b"\n"))
+        raw = read_bytes(file, limit).removeprefix(BOM_UTF8).replace(b"\r", b"\n")
+        return tuple(_located_stretches(raw))
     except Oversized as error:
         raise Oversized(f"{file.name}: {error}") from None
     except (InvalidInput, FormatError) as error:
         raise FormatError(f"{file.name} is not FASTA of DNA: {error}") from None
 
 
-def _records(raw: bytes) -> Sequence[str]:
-    if next(filter(None, map(bytes.strip, BytesIO(raw))), b"")[:1] not in (b">", b";"):
+def _located_stretches(raw: bytes) -> Iterator[Stretch]:
+    if not re.match(rb"\s*[>;]", raw):
         raise InvalidInput("it does not begin with a record's >name")
-    found, text = [], bytearray()
-    for line in filter(None, map(bytes.strip, BytesIO(raw))):
-        if line[0] not in b">;":
-            text += line
-        elif line.startswith(b">"):  # names are not needed, but each ends a stretch
-            text += b"N"
-            if len(text) > 1 << 20:  # a part at a time, since cleaning makes several copies
-                found += stretches(text.decode("latin-1"))
-                text.clear()
-    return (*found, *stretches(text.decode("latin-1")))
+    if b";" in raw:
+        raw = _COMMENT.sub(b"", b"\n" + raw)
+    record, body = "", 0
+    while body < len(raw):
+        header = _find(raw, b">", body)
+        if header < len(raw) and raw[raw.rfind(b"\n", 0, header) + 1 : header].strip():
+            raise InvalidInput("'>' is neither a base nor an ambiguity code")
+        text, start = _cleaned(raw[body:header]), 0
+        for bases in _split(text):
+            start = text.index(bases[0], start)
+            yield Stretch(bases, record, start)
+            start += len(bases)
+        body = _find(raw, b"\n", header)
+        words = raw[header + 1 : body].split(None, 1)
+        record = words[0].decode(errors="backslashreplace") if words else ""
+
+
+def _find(raw: bytes, mark: bytes, start: int) -> int:
+    return found if (found := raw.find(mark, start)) >= 0 else len(raw)
 
 
 def stretches(text: str) -> list[str]:
     """The runs of unambiguous bases, in upper case. White space is no break."""
-    raw = text.encode("ascii", "replace")
-    clean = raw.translate(_CLEAN, whitespace.encode())
+    return _split(_cleaned(text.encode(errors="replace")))
+
+
+def _cleaned(raw: bytes) -> str:
+    """The letters as bases, with a space for each ambiguous one."""
+    clean = raw.translate(_CLEAN, _SPACE)
     if b"?" in clean:
-        allowed = (_BASES + _BREAKS).decode() + whitespace
-        raise InvalidInput(f"{text.lstrip(allowed)[0]!r} is neither a base nor an ambiguity code")
-    return clean.decode().split() if b" " in clean or not clean else [clean.decode()]
+        letter = raw.lstrip(_BASES + _BREAKS + _SPACE)[:4].decode(errors="replace")[0]
+        raise InvalidInput(f"{letter!r} is neither a base nor an ambiguity code")
+    return clean.decode()
+
+
+def _split(text: str) -> list[str]:
+    return text.split() if " " in text or not text else [text]  # a search is far quicker
