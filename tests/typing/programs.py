@@ -125,6 +125,13 @@ def right() -> None:
     assert_type(bn.query(bn.read_network("x.bif")["x"]), Dist[str | int])
 
     assert_type(bs.fit_markov([seen], 1).next(seen), Dist[Action])
+    plain: bs.MarkovChain[Action] = bs.fit_markov([seen], 1, bs.kneser_ney())
+    assert_type(plain.next(seen), Dist[Action])
+    chains = {1: bs.fit_markov(["ab"], 1, ends=True, unknown="?")}
+    assert_type(chains[1].next("a"), Dist[str | bs.End])
+    assert_type("".join(chains[1].simulate(9, 0)), str)
+    assert_type("".join(bf.sample(chains[1] + chains[1], 9, 0)[0]), str)
+    assert_type(bs.read_fasta("x.fa")[0].start, int)
     hmm = bs.hidden_markov(prior, bf.certainly, maia)
     assert_type(bs.filtered(hmm, seen)[0], Dist[Attitude])
     assert_type(bs.viterbi(hmm, seen).values, Sequence[Attitude])

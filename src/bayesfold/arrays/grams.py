@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesfold.arrays.indexing import chunks, unravelled
-from bayesfold.arrays.logspace import Codes
+from bayesfold.arrays.logspace import Codes, Reals
 
 # A run as one sortable value: a number in base `base` where that fits, and else a byte string.
 Keys: TypeAlias = NDArray[np.generic]
@@ -39,27 +39,38 @@ class Grams(NamedTuple):
             return list(self.keys.view(">u4").reshape(-1, self.length).T.astype(np.intp))
         return unravelled(np.asarray(self.keys, np.intp), [self.base] * self.length)
 
+    def find(self, keys: Keys) -> Codes:
+        """The position of each run; -1 if it was never seen."""
+        if not len(self.keys):
+            return np.full(len(keys), -1)
+        at = self.keys.searchsorted(keys)
+        return np.where(self.keys.take(at, mode="clip") == keys, at, -1)
+
     def lookup(self, keys: Keys) -> Codes:
         """The count of each run; zero if it was never seen."""
-        if not len(self.keys):
-            return np.zeros(len(keys), np.intp)
-        at = self.keys.searchsorted(keys)
-        return np.asarray(
-            self.counts.take(at, mode="clip") * (self.keys.take(at, mode="clip") == keys)
-        )
+        at = self.find(keys)
+        return np.where(at < 0, 0, self.counts[at] if len(self.keys) else 0)
 
-    def starting_with(self, prefix: Sequence[int]) -> Grams:
-        """The runs that start so."""
+    def starting_with(self, prefix: Sequence[int]) -> slice:
+        """The positions of the runs that start so."""
         rest = self.length - len(prefix)
         ends = np.array([[*prefix, *[fill] * rest] for fill in (0, self.base - 1)], np.intp)
         low, high = pack_keys(list(ends.T), self.base, 2)
-        part = slice(self.keys.searchsorted(low), self.keys.searchsorted(high, "right"))
-        return Grams(self.base, self.length, self.keys[part], self.counts[part])
+        return slice(self.keys.searchsorted(low), self.keys.searchsorted(high, "right"))
+
+    def part(self, positions: slice | Codes) -> Grams:
+        """Some of the runs."""
+        return Grams(self.base, self.length, self.keys[positions], self.counts[positions])
 
     def shortened(self) -> Grams:
         """The counts of the runs without their last symbol."""
         keys = pack_keys(self.letters()[:-1], self.base, len(self.keys))
         return Grams.summed(self.base, self.length - 1, keys, self.counts)
+
+    def tails(self) -> Grams:
+        """The runs without their first symbol, each counted once for each run that it ends."""
+        keys = pack_keys(self.letters()[1:], self.base, len(self.keys))
+        return Grams(self.base, self.length - 1, *np.unique(keys, return_counts=True))
 
     def recoded(self, codes: Codes, base: int) -> Grams:
         """The same runs in another alphabet."""
@@ -103,26 +114,60 @@ def count_grams(
     codes: NDArray[np.integer], bounds: Codes, base: int, length: int, skip: int = 0
 ) -> Grams:
     """The runs within each sequence, leaving out the first `skip` of each."""
-    size = max(len(codes) - length + 1, 0)
-    # Each sequence's last few runs would cross into the next one.
-    unwanted = (bounds[:, None] + np.arange(1 - length, skip)).ravel()
-    unwanted = np.sort(unwanted[(unwanted >= 0) & (unwanted < size)])
-    possible = base**length
+    size, possible = max(len(codes) - length + 1, 0), base**length
     if not 0 < possible <= 2 * size:
-        keys, counts = np.unique(
-            np.delete(pack_keys(windows(codes, length), base, size), unwanted), return_counts=True
-        )
-        return Grams(base, length, keys, counts)
+        every = pack_keys(windows(codes, length), base, size)
+        wanted = np.delete(every, _unwanted(bounds, length, skip, size))
+        return Grams(base, length, *np.unique(wanted, return_counts=True))
     dense = np.zeros(possible + 1, np.intp)  # the last cell takes the unwanted
-    for part in chunks(size, 1 << 17):
-        stretch = codes[part.start : part.stop + length - 1].astype(_key_type(possible))
-        some = pack_keys(windows(stretch, length), base, 0)
-        some[unwanted[slice(*unwanted.searchsorted([part.start, part.stop]))] - part.start] = (
-            possible
-        )
-        np.add.at(dense, np.asarray(some), 1)
+    for _, keys, unwanted in _keys_in_parts(codes, bounds, base, length, skip):
+        keys[unwanted] = possible
+        np.add.at(dense, np.asarray(keys), 1)
     seen = np.flatnonzero(dense[:-1])
-    return Grams(base, length, seen.astype(some.dtype), dense[seen])
+    return Grams(base, length, seen.astype(_key_type(possible)), dense[seen])
+
+
+def sum_over_runs(
+    score: Callable[[Letters], Reals],
+    codes: NDArray[np.integer],
+    bounds: Codes,
+    base: int,
+    length: int,
+) -> Reals:
+    """For each sequence, the sum of the scores of its runs."""
+    sums, possible = np.zeros(len(bounds) - 1), base**length
+    dense = possible <= len(codes) // 4
+    table = score(unravelled(np.arange(possible), [base] * length)) if dense else sums
+    for part, keys, unwanted in _keys_in_parts(codes, bounds, base, length, 0):
+        if dense:
+            scores = table.take(keys.astype(np.intp))
+        else:  # sorted runs are looked up far faster
+            distinct, at = np.unique(keys, return_inverse=True)
+            scores = score(Grams(base, length, distinct, at).letters())[at]
+        scores[unwanted] = 0
+        first, last = bounds.searchsorted([part.start, part.stop - 1], "right") - 1
+        starts = np.maximum(bounds[first : last + 1] - part.start, 0)
+        filled = np.diff(bounds[first : last + 2]) > 0
+        sums[first : last + 1] += np.where(filled, np.add.reduceat(scores, starts), 0)
+    return sums
+
+
+def _keys_in_parts(
+    codes: NDArray[np.integer], bounds: Codes, base: int, length: int, skip: int
+) -> Iterator[tuple[slice, Keys, Codes]]:
+    """Some positions, the keys of the runs that begin there, and which of those are unwanted."""
+    size = max(len(codes) - length + 1, 0)
+    unwanted = _unwanted(bounds, length, skip, size)
+    for part in chunks(size, 1 << 17):
+        stretch = codes[part.start : part.stop + length - 1].astype(_key_type(base**length))
+        here = unwanted[slice(*unwanted.searchsorted([part.start, part.stop]))]
+        yield part, pack_keys(windows(stretch, length), base, 0), here - part.start
+
+
+def _unwanted(bounds: Codes, length: int, skip: int, size: int) -> Codes:
+    """Each sequence's first `skip` runs, and its last few, which would cross into the next."""
+    positions = (bounds[:, None] + np.arange(1 - length, skip)).ravel()
+    return np.sort(positions[(positions >= 0) & (positions < size)])
 
 
 def at_positions(codes: NDArray[np.integer], starts: Codes, base: int, length: int) -> Grams:

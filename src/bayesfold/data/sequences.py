@@ -22,18 +22,15 @@ MOST_ROWS = 5_000_000  # from an iterator of rows or of sequences, each far larg
 
 
 def encode_sequences(
-    sequences: Iterable[Iterable[T]], order: int
+    sequences: Iterable[Iterable[T]], *, singles: bool = False
 ) -> tuple[Sequence[T], NDArray[np.integer], Codes]:
     """The symbols in order of first appearance, all their codes, and each sequence's bounds.
 
     A gap is refused. None is one in a column or an array, and a symbol like any other in a list.
     """
     parts = listed(sequences)
-    flat, bounds = end_to_end(parts)
+    flat, bounds = end_to_end(parts, singles=singles)
     symbols, codes = encode_text(flat) if isinstance(flat, str) else encode(flat)
-    if len(symbols) ** (order + 1) >= 2**62:  # a run no longer fits in a number, so is kept whole
-        size, advice = len(codes) * (order + 1), "Use a lower order."
-        within_limit(f"order {order}", size, "symbols in its runs", 100_000_000, advice)
     for x in symbols:
         if type(x) is not str and is_missing(x) and (x is not None or any(map(_has_null, parts))):
             raise InvalidInput(f"a sequence holds the missing value {x!r}; split it there")
@@ -48,17 +45,20 @@ def listed(sequences: Iterable[Iterable[T]]) -> list[Iterable[T]]:
     return list(bounded(parts, MOST_ROWS))
 
 
-def end_to_end(sequences: Iterable[Iterable[T]]) -> tuple[Iterable[T], Codes]:
-    """All the items, and the bounds of the sequences. A bare string is one sequence."""
+def end_to_end(
+    sequences: Iterable[Iterable[T]], *, singles: bool = False
+) -> tuple[Iterable[T], Codes]:
+    """All the items, and the bounds of the sequences. A bare string is one sequence.
+
+    Sequences that all have one item are taken for a slip, unless `singles`.
+    """
     sized = list(map(one_sequence, listed(sequences)))
     bounds = np.cumsum([0, *map(len, sized)])
     if len(sized) == 1:
         return sized[0], bounds
     texts = [part for part in sized if isinstance(part, str)]
-    few = 10 if sized and isinstance(sized[0], (list, tuple)) else 2
-    # A few lists of one item can be meant. Bare letters are one sequence, with its brackets lost.
-    if bounds[-1] >= few and np.diff(bounds).max() == 1:
-        raise WrongType("every sequence has one item; for one sequence among many, write [xs]")
+    if not singles:
+        require_not_all_single(sized)
     if len(texts) == len(sized):
         return cast("Iterable[T]", "".join(texts)), bounds
     found = [] if isinstance(sized[0], list) else map(numeric_array, sized)
@@ -66,6 +66,13 @@ def end_to_end(sequences: Iterable[Iterable[T]]) -> tuple[Iterable[T], Codes]:
     if len(arrays) == len(sized) and len({array.dtype for array in arrays}) == 1:
         return Numbers(np.concatenate(arrays)), bounds
     return list(concat(map(data_items, sized))), bounds
+
+
+def require_not_all_single(parts: Sequence[Sized]) -> None:
+    """Refuse one sequence that has lost its brackets. A few lists of one item can be meant."""
+    few = 10 if parts and isinstance(parts[0], (list, tuple)) else 2
+    if all(len(part) <= 1 for part in parts) and sum(map(len, parts)) >= few:
+        raise WrongType("every sequence has one item; for one sequence among many, write [xs]")
 
 
 def one_sequence(xs: Iterable[T]) -> Collection[T]:
@@ -101,10 +108,15 @@ def require_no_slip(symbols: Iterable[T], known: Collection[T]) -> None:
             raise UnknownName(
                 f"{x!r:.60} is not a symbol; {nearest(x, [alike[loose_spelling(x)]])}"
             )
-    # Where the symbols are letters and none stands alone, strings of them are whole sequences.
-    if not has_words(known) and not any(x in known for x in given):
-        for x in given:
-            if isinstance(x, str) and len(x) > 1 and all(c in known for c in x[:99]):
+    if not has_words(known):
+        require_not_several(given, known)
+
+
+def require_not_several(symbols: Sequence[T], letters: Collection[T]) -> None:
+    """Where no letter stands alone, strings of them are whole sequences."""
+    if not any(x in letters for x in symbols):
+        for x in symbols:
+            if isinstance(x, str) and len(x) > 1 and all(c in letters for c in x[:99]):
                 raise WrongType(
                     f"expected one sequence, not several; {x!r:.40} is no single symbol"
                 )

@@ -11,7 +11,8 @@ from bayesfold.errors import InvalidInput
 
 def checked_smoothing(smoothing: float) -> float:
     """The smoothing, checked."""
-    if not (smoothing == 0 or 1e-100 <= as_python(smoothing) < 1e100):
+    is_number = hasattr(smoothing, "__float__")
+    if not (is_number and (smoothing == 0 or 1e-100 <= as_python(smoothing) < 1e100)):
         raise InvalidInput(f"smoothing must be 0 or a positive count such as 1, not {smoothing!r}")
     return float(smoothing)
 

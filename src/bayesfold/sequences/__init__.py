@@ -1,6 +1,6 @@
 """Sequences: Markov chains, surprising DNA words and hidden Markov models."""
 
-from bayesfold.sequences.dna.fasta import read_fasta
+from bayesfold.sequences.dna.fasta import Stretch, read_fasta
 from bayesfold.sequences.dna.words import WordScore, surprising_words, word_score
 from bayesfold.sequences.hidden.fitting import fit_hidden_markov, fit_hidden_markov_steps
 from bayesfold.sequences.hidden.model import (
@@ -13,15 +13,20 @@ from bayesfold.sequences.hidden.model import (
     smoothed,
     viterbi,
 )
+from bayesfold.sequences.markov.alphabet import END, End
 from bayesfold.sequences.markov.chain import MarkovChain
 from bayesfold.sequences.markov.fitting import OrderChoice, choose_order, fit_markov
+from bayesfold.sequences.markov.levels import kneser_ney
 
 __all__ = [
+    "END",
+    "End",
     "HiddenMarkov",
     "MarkovChain",
     "OrderChoice",
     "Path",
     "Run",
+    "Stretch",
     "WordScore",
     "choose_order",
     "filtered",
@@ -30,6 +35,7 @@ __all__ = [
     "fit_hidden_markov_steps",
     "fit_markov",
     "hidden_markov",
+    "kneser_ney",
     "read_fasta",
     "smoothed",
     "surprising_words",

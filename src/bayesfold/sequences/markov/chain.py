@@ -2,44 +2,49 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache, cached_property
-from math import inf, log
-from typing import Generic, Literal
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from itertools import takewhile
+from types import GenericAlias
+from typing import TYPE_CHECKING, Generic, Literal, Never, TypeVar, cast
 
 import numpy as np
 
-from bayesfold.arrays.grams import Grams, Keys, count_grams, pack_keys, windows
+from bayesfold.arrays.grams import Grams
 from bayesfold.arrays.lazy import Coded
-from bayesfold.arrays.logspace import Codes, Reals, exp_of, log_of, logs_of
-from bayesfold.arrays.sampling import draw_codes
+from bayesfold.arrays.logspace import Reals, exp_of, log_product
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.core.display import html_table
 from bayesfold.core.dist import Dist
+from bayesfold.core.distribution import Distribution
 from bayesfold.core.draws import Rng, as_generator, checked_draw_count
 from bayesfold.core.normalising import from_probs
 from bayesfold.data.columns import encode, python_items
 from bayesfold.data.labels import abridged, label
-from bayesfold.data.sequences import (
-    encode_sequences,
-    has_words,
-    listed,
-    one_sequence,
-    require_no_slip,
-)
-from bayesfold.errors import ImpossibleEvidence, InvalidInput, UnknownName, WrongType, nearest
-from bayesfold.learning.smoothing import checked_smoothing, smoothed_probs
+from bayesfold.data.observations import Observations
+from bayesfold.data.sequences import listed, one_sequence, require_not_all_single
+from bayesfold.errors import ImpossibleEvidence, InvalidInput, WrongType, within_limit
+from bayesfold.learning.smoothing import checked_smoothing
+from bayesfold.sequences.markov.alphabet import END, Alphabet, End, require_symbols
+from bayesfold.sequences.markov.levels import Levels, kneser_ney, levels_of
+from bayesfold.sequences.markov.openings import Openings
+from bayesfold.sequences.markov.scoring import Scorer, Texts
 from bayesfold.sequences.markov.stationary import long_run_shares
+from bayesfold.sequences.markov.walks import uniforms, walker
 from bayesfold.typevars import S
 
-_SHORT = 300
+if TYPE_CHECKING:
+    import typing_extensions
+
+    # What `next` may give besides a symbol: `End`, or nothing.
+    End_co = typing_extensions.TypeVar("End_co", bound=End, default=Never, covariant=True)
+else:
+    End_co = TypeVar("End_co", covariant=True)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MarkovChain(Generic[S]):
+class MarkovChain(Distribution[Sequence[S]], Generic[S, End_co]):
     """Each symbol depends on the `order` before it. Add two chains to get the fit on both.
 
     >>> from bayesfold.sequences import fit_markov
@@ -51,44 +56,61 @@ class MarkovChain(Generic[S]):
     """
 
     alphabet: tuple[S, ...]
-    smoothing: float
+    smoothing: float | kneser_ney
     declared: bool  # whether the alphabet was given
-    steps: Grams  # a context, and the symbol after it
-    endings: Grams  # the last context of each sequence, which no symbol follows
+    steps: Grams  # a context, and the symbol after it; one more code than symbols if it has ends
+    endings: Grams  # without ends, the last context of each sequence, which no symbol follows
+    ends: bool = False
+    unknown: S | None = None
+
+    continuous = False
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]  # End_co is optional
 
     def __post_init__(self) -> None:
-        self.__dict__["smoothing"] = checked_smoothing(self.smoothing)
-        if not len(self._index) == len(self.alphabet) == self.steps.base == self.endings.base:
-            raise InvalidInput(f"the chain was fitted to {self.steps.base:,} distinct symbols")
+        if not isinstance(self.smoothing, kneser_ney):
+            self.__dict__["smoothing"] = checked_smoothing(self.smoothing)
+        elif self.smoothing.discount**self.steps.length < 1e-100:
+            raise InvalidInput(f"{self.smoothing} is too small for order {self.order}")
+        index, size = self._symbols.index, self.steps.base - self.ends
+        if not len(index) == len(self.alphabet) == size == self.endings.base - self.ends:
+            raise InvalidInput(f"the chain was fitted to {size:,} distinct symbols")
+        if self.unknown is not None and self.unknown not in index:
+            raise InvalidInput(f"the unknown symbol {self.unknown!r:.60} is not in the alphabet")
+        require_symbols([END if END in index else self.unknown])
 
     @cached_property
     def order(self) -> int:
         """How many symbols make a context."""
         return self.steps.length - 1
 
-    def next(self, context: Iterable[S]) -> Dist[S]:
-        """The next symbol. Only the last `order` symbols of the context count."""
-        row, counts = self._following(self._recent(context)), np.zeros(len(self.alphabet))
-        counts[row.letters()[-1]] = row.counts
-        return from_probs(
-            self.alphabet, smoothed_probs(counts, counts.sum(), len(counts), self.smoothing)
-        )
+    def next(self, context: Iterable[S]) -> Dist[S | End_co]:
+        """The next symbol, or `END`. Only the last `order` symbols of the context count."""
+        probs = self._levels.after(recent := self._recent(context))
+        if not probs.any():
+            raise self._unseen(recent)
+        return from_probs(cast("Sequence[S | End_co]", self._outcomes), probs)
 
     def log_prob(self, sequence: Iterable[S]) -> float:
-        """The natural logarithm of a sequence's probability.
-
-        Its first `order` symbols count by how often they occur together anywhere in the data.
+        """The natural logarithm of a sequence's probability: with `ends`, that it then ends.
 
         >>> from bayesfold.sequences import fit_markov
         >>> round(fit_markov(["abab", "abb"], 1, smoothing=0).log_prob("abb"), 4)  # 3/7 * 1 * 1/2
         -1.5404
         """
-        xs = one_sequence(sequence)
-        self._require_no_bare_word(xs)
-        if isinstance(xs, (list, tuple, str)) and self.order < len(xs) <= _SHORT:
-            with suppress(KeyError, TypeError):  # the long way says what is wrong
-                return self._score_short(np.array(list(map(self._index.__getitem__, xs))))
-        return self._score([xs])[0]
+        return self._scorer.log_prob(one_sequence(sequence))
+
+    def log_probs(self, xs: Iterable[Iterable[S]]) -> Reals:
+        """`log_prob` of each of many sequences.
+
+        >>> from bayesfold.sequences import fit_markov
+        >>> fit_markov(["ab", "a"], 1, smoothing=0, ends=True).log_probs(["a", "b"]).round(3)
+        array([-0.693,   -inf])
+        """
+        return self._scorer.log_probs(xs.derived(Texts) if type(xs) is Observations else Texts(xs))
+
+    def log_likelihood(self, seen: Observations[Sequence[S]]) -> float:
+        require_not_all_single(seen.derived(Texts).parts)
+        return log_product(self.log_probs(seen) * seen.weights)
 
     def perplexity(self, sequences: Iterable[Iterable[S]]) -> float:
         """The number of equally likely symbols that would be as hard to guess.
@@ -97,41 +119,44 @@ class MarkovChain(Generic[S]):
         >>> round(fit_markov(["acgt"], 0).perplexity(["gataag"]), 9)
         4.0
         """
-        parts = listed(sequences)
-        for part in parts:
-            self._require_no_bare_word(part)
-        score, size = self._score(parts)
-        if not size:
+        texts = Texts(listed(sequences))
+        require_not_all_single(texts.parts)
+        score, size = self._scorer.log_probs(texts).sum(), len(texts.codes)
+        if not (size := size + self.ends * len(texts.parts)):
             raise InvalidInput("perplexity needs at least one symbol")
-        return exp_of(-score / size)
+        return exp_of(-float(score) / size)
 
     def simulate(self, n: int, rng: Rng, *, after: Iterable[S] | None = None) -> Sequence[S]:
-        """`n` random symbols: a new sequence, or what follows a context.
+        """`n` random symbols: a new sequence, or what follows a context. Fewer if it ends.
 
         >>> from bayesfold.sequences import fit_markov
         >>> "".join(fit_markov(["abcabca"], 1, smoothing=0).simulate(5, rng=0, after="a"))
         'bcabc'
         """
-        n, source, base = checked_draw_count(n, MAX_OUTCOMES), as_generator(rng), len(self.alphabet)
-        context = tuple(self._opening(source) if after is None else self._recent(after))
-        codes = list(context[:n]) if after is None else []
-
-        @cache
-        def row(context: tuple[int, ...]) -> tuple[list[int], list[int]]:
-            found = self._following(context)
-            return [0, *found.letters()[-1].tolist()], [0, *np.cumsum(found.counts).tolist()]
-
-        for u in source.random(n - len(codes)).tolist():
-            # The counts come first along the line, and then each symbol's share of the smoothing.
-            symbols, ends = row(context)
-            point = u * (ends[-1] + self.smoothing * base)
-            if point < ends[-1]:
-                code = symbols[bisect_right(ends, point)]
-            else:
-                code = min(int((point - ends[-1]) / self.smoothing), base - 1)
-            codes.append(code)
-            context = (*context, code)[1:]
+        n, source = checked_draw_count(n, MAX_OUTCOMES), as_generator(rng)
+        if after is None and self._openings:
+            context = self._openings.draw(source)
+            codes = list(context[:n])
+        else:
+            context, codes = self._recent(() if after is None else after), []
+        walk = walker(self._levels, self._unseen)(tuple(context), uniforms(source, n - len(codes)))
+        codes += takewhile(len(self.alphabet).__ne__, walk) if self.ends else walk
         return Coded(self.alphabet, np.array(codes, np.intp))
+
+    def draw(self, n: int, rng: np.random.Generator) -> Sequence[Sequence[S]]:
+        if not self.ends:
+            raise InvalidInput(
+                "a chain without ends has no whole sequences to draw; use simulate(n, rng), "
+                "or fit with ends=True"
+            )
+        walk, start = walker(self._levels, self._unseen), tuple(self._recent(()))
+        numbers, drawn, size = uniforms(rng, MAX_OUTCOMES + 1), [], 0
+        for _ in range(n):
+            codes = takewhile(len(self.alphabet).__ne__, walk(start, numbers))
+            drawn.append(tuple(map(self.alphabet.__getitem__, codes)))
+            size += len(drawn[-1]) + 1
+            within_limit("the sample", size, "or more symbols", MAX_OUTCOMES, "Use simulate.")
+        return Coded(drawn, np.arange(n))
 
     def stationary(self) -> Dist[S]:
         """The share of each symbol in the long run.
@@ -140,43 +165,45 @@ class MarkovChain(Generic[S]):
         >>> round(fit_markov(["aabaaba"], 1, smoothing=0).stationary()("a"), 9)
         0.666666667
         """
+        if self.ends:
+            raise InvalidInput("a chain with ends has no long run; fit it without ends=True")
         if not self.order:
-            return self.next(())
-        return from_probs(self.alphabet, long_run_shares(self.steps, self.smoothing, self._unseen))
+            return cast("Dist[S]", self.next(()))
+        return from_probs(self.alphabet, long_run_shares(self._levels, self._unseen))
 
-    def __add__(self, other: MarkovChain[S]) -> MarkovChain[S]:
+    def __add__(self, other: MarkovChain[S, End_co]) -> MarkovChain[S, End_co]:
         if not isinstance(other, MarkovChain):
             raise WrongType(f"a Markov chain adds only to another, not to {other!r:.60}")
-        if (self.order, self.smoothing) != (other.order, other.smoothing):
+        if self._settings() != other._settings():
             both = f"{self._title()}; {other._title()}"
-            raise InvalidInput(f"chains add only with one order and smoothing: {both}")
-        alphabet, codes = encode(self.alphabet + other.alphabet)
+            raise InvalidInput(
+                f"chains add only with one order, smoothing, ends and unknown: {both}"
+            )
+        alphabet = tuple(encode(self.alphabet + other.alphabet)[0])
         if any(chain.declared and len(chain.alphabet) < len(alphabet) for chain in (self, other)):
             raise InvalidInput(
                 "one chain has symbols outside the alphabet that the other was given"
             )
-        mine, theirs = np.split(codes, [len(self.alphabet)])
-        steps, endings = (
-            a.recoded(mine, len(alphabet)).plus(b.recoded(theirs, len(alphabet)))
-            for a, b in [(self.steps, other.steps), (self.endings, other.endings)]
-        )
+        both_symbols = Alphabet(alphabet, None)
+        steps, endings = map(Grams.plus, self._counts(both_symbols), other._counts(both_symbols))
         declared = self.declared or other.declared
-        return MarkovChain(tuple(alphabet), self.smoothing, declared, steps, endings)
+        return replace(self, alphabet=alphabet, declared=declared, steps=steps, endings=endings)
 
-    def __radd__(self, zero: Literal[0]) -> MarkovChain[S]:
+    def __radd__(self, zero: Literal[0]) -> MarkovChain[S, End_co]:
         return self if zero == 0 else NotImplemented  # so that `sum` works
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, MarkovChain):
             return NotImplemented
-        if self._settings() != other._settings():
-            return False
-        codes = np.array(self._codes(other.alphabet))
-        mine, theirs = (self.steps, self.endings), (other.steps, other.endings)
-        return all(a.matches(b.recoded(codes, len(codes))) for a, b in zip(mine, theirs))
+        return self._identity() == other._identity() and all(
+            map(Grams.matches, (self.steps, self.endings), other._counts(self._symbols))
+        )
 
     def __hash__(self) -> int:
-        return hash(self._settings())
+        return hash(self._identity())
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return MarkovChain, tuple(getattr(self, field.name) for field in fields(self))
 
     def __repr__(self) -> str:
         moves = [f"{after} → {label(x)} {p}".strip() for after, x, p in self._commonest()]
@@ -188,131 +215,71 @@ class MarkovChain(Generic[S]):
         )
 
     def _settings(self) -> tuple[object, ...]:
-        return frozenset(self.alphabet), self.order, self.smoothing, self.declared
+        return self.order, self.smoothing, self.ends, self.unknown
+
+    def _identity(self) -> tuple[object, ...]:
+        return frozenset(self.alphabet), self.declared, self._settings()
+
+    def _counts(self, symbols: Alphabet[S]) -> tuple[Grams, Grams]:
+        """The steps and the endings, in the codes of an alphabet that has all our symbols."""
+        codes = np.array([*symbols.codes(self.alphabet), len(symbols.symbols)])
+        base = len(symbols.symbols) + self.ends
+        return self.steps.recoded(codes, base), self.endings.recoded(codes, base)
 
     def _title(self) -> str:
-        size = f"order {self.order}, {len(self.alphabet):,} symbols"
-        return f"MarkovChain of {size}, smoothing {self.smoothing:g}"
+        how = self.smoothing
+        facts = [f"MarkovChain of order {self.order}", f"{len(self.alphabet):,} symbols"]
+        facts.append(repr(how) if isinstance(how, kneser_ney) else f"smoothing {how:g}")
+        if self.ends:
+            facts.append("with ends")
+        if self.unknown is not None:
+            facts.append(f"unknown {self.unknown!r:.40}")
+        return ", ".join(facts)
 
-    def _commonest(self) -> list[tuple[str, S, str]]:
+    def _commonest(self) -> list[tuple[str, S | End, str]]:
         """The steps seen most often: the context, the next symbol, and its probability there."""
-        top = np.argsort(-self.steps.counts, kind="stable")[:10]
-        runs = zip(*(Coded(self.alphabet, place[top]) for place in self.steps.letters()))
-        return [(" ".join(map(label, run)), x, f"{self.next(run)(x):.3g}") for *run, x in runs]
+        letters = self.steps.part(np.argsort(-self.steps.counts, kind="stable")[:10]).letters()
+        runs = zip(*(Coded(self._outcomes, place) for place in letters))
+        return [
+            (" ".join("START" if before is END else label(before) for before in run), x, f"{p:.3g}")
+            for (*run, x), p in zip(runs, self._levels.probs(letters))
+        ]
 
     @cached_property
-    def _index(self) -> dict[S, int]:
-        return {symbol: code for code, symbol in enumerate(self.alphabet)}
+    def _symbols(self) -> Alphabet[S]:
+        return Alphabet(self.alphabet, self.unknown)
 
     @cached_property
-    def _contexts(self) -> Grams:
-        """How often each context is followed by anything."""
-        return self.steps.shortened()
+    def _outcomes(self) -> tuple[S | End, ...]:
+        return (*self.alphabet, END) if self.ends else self.alphabet
 
     @cached_property
-    def _openings(self) -> Grams:
-        """How often each context occurs at all."""
-        return self._contexts.plus(self.endings)
-
-    def _codes(self, symbols: Sequence[S]) -> list[int]:
-        try:
-            return list(map(self._index.__getitem__, symbols))
-        except KeyError as error:
-            near = nearest(error.args[0], self.alphabet[:10_000])
-            raise UnknownName(
-                f"{error.args[0]!r:.60} is not in the alphabet; {near}. "
-                "To allow for symbols that the data lack, fit with alphabet="
-            ) from None
-
-    def _require_no_bare_word(self, xs: Iterable[S]) -> None:
-        if isinstance(xs, str) and len(xs) > 1 and self._has_words:
-            raise WrongType(f"this chain's symbols are words, so pass a list: [{xs!r:.60}]")
+    def _levels(self) -> Levels:
+        return levels_of(self.steps, self.endings, self.smoothing)
 
     @cached_property
-    def _has_words(self) -> bool:
-        return has_words(self.alphabet)
+    def _openings(self) -> Openings | None:
+        """None where the levels tell how a sequence opens: by padding, or by shorter contexts."""
+        if self.ends or not self.order or isinstance(self.smoothing, kneser_ney):
+            return None
+        return Openings(self._levels.levels[0].contexts.plus(self.endings), self.smoothing)
+
+    @cached_property
+    def _scorer(self) -> Scorer[S]:
+        return Scorer(self._symbols, self._levels, self._openings, self.ends)
 
     def _recent(self, context: Iterable[S]) -> list[int]:
-        self._require_no_bare_word(context)
+        self._symbols.require_no_bare_word(context)
         symbols = (
             context if isinstance(context, Sequence) else list(python_items(one_sequence(context)))
         )
-        if len(symbols) < self.order:
+        if len(symbols) < self.order and self._openings:
             raise InvalidInput(
                 f"order {self.order} needs that many symbols of context: {symbols!r}"
             )
-        return self._codes([symbols[i] for i in range(-self.order, 0)])
-
-    def _following(self, context: Sequence[int]) -> Grams:
-        """The steps from a context, which must have some unless there is smoothing."""
-        found = self.steps.starting_with(context)
-        if not (len(found.keys) or self.smoothing):
-            raise self._unseen(context)
-        return found
+        codes = self._symbols.codes([symbols[i] for i in range(-min(self.order, len(symbols)), 0)])
+        return [len(self.alphabet)] * (self.order - len(codes)) * self.ends + codes
 
     def _unseen(self, context: Sequence[int]) -> ImpossibleEvidence:
-        symbols = tuple(self.alphabet[code] for code in context)
+        symbols = tuple(self.alphabet[code] for code in context if code < len(self.alphabet))
         return ImpossibleEvidence(f"nothing ever followed {symbols!r}; fit with some smoothing")
-
-    def _score(self, sequences: Iterable[Iterable[S]]) -> tuple[float, int]:
-        """The total log probability, and the number of symbols."""
-        symbols, codes, bounds = encode_sequences(sequences, self.order)
-        base, order = len(self.alphabet), self.order
-        try:
-            ours = np.array(self._codes(symbols), np.intp)
-        except UnknownName:
-            require_no_slip(symbols, self._index)
-            if self.smoothing:  # without it, a new symbol is simply impossible
-                raise
-            return -inf, len(codes)
-        steps = count_grams(codes, bounds, len(symbols), order + 1)
-        letters, size = [ours[place] for place in steps.letters()], len(steps.keys)
-        logs = self._log_steps(pack_keys(letters, base, size), pack_keys(letters[:-1], base, size))
-        score = logs @ steps.counts
-        starts, lengths = bounds[:-1], np.diff(bounds)
-        whole = starts[lengths >= order]
-        keys = pack_keys([ours[codes[whole + i]] for i in range(order)], base, len(whole))
-        score += self._log_openings(self._openings.lookup(keys), order).sum()
-        for start, length in zip(starts[lengths < order], lengths[lengths < order].tolist()):
-            found = self._openings.starting_with(ours[codes[start : start + length]].tolist())
-            score += self._log_openings(found.counts.sum(keepdims=True), length)[0]
-        return float(score), len(codes)
-
-    def _score_short(self, codes: Codes) -> float:
-        """Look each run up. Counting the runs first pays only in a long sequence."""
-        base, size = len(self.alphabet), len(codes) - self.order
-        runs = pack_keys(windows(codes, self.order + 1), base, size)
-        contexts = pack_keys(windows(codes[:-1], self.order), base, size)
-        opening = self._log_openings(self._openings.lookup(contexts[:1]), self.order)
-        return float(opening[0] + self._log_steps(runs, contexts).sum())
-
-    def _log_steps(self, runs: Keys, contexts: Keys) -> Reals:
-        counts, totals = self.steps.lookup(runs), self._contexts.lookup(contexts)
-        return logs_of(smoothed_probs(counts, totals, len(self.alphabet), self.smoothing))
-
-    def _log_openings(self, counts: Codes, length: int) -> Reals:
-        """The log probability that a sequence opens with `length` symbols that were counted so."""
-        if not length:
-            return np.zeros(len(counts))
-        own = self._log_pseudo_counts(self.order - length)
-        return np.logaddexp(logs_of(counts), own) - self._log_opening_total
-
-    def _log_pseudo_counts(self, free: int) -> float:
-        """The smoothing of all the contexts with this many places free, which may be vast."""
-        return log_of(self.smoothing) + free * log(len(self.alphabet))
-
-    @cached_property
-    def _log_opening_total(self) -> float:
-        total = np.logaddexp(
-            logs_of(self._openings.counts.sum()), self._log_pseudo_counts(self.order)
-        )
-        return float(total) if total > -inf else inf
-
-    def _opening(self, rng: np.random.Generator) -> list[int]:
-        counts = self._openings.counts
-        if self._log_opening_total == inf:
-            raise InvalidInput(f"no sequence had {self.order} symbols; fit with some smoothing")
-        if rng.random() < exp_of(self._log_pseudo_counts(self.order) - self._log_opening_total):
-            return list(rng.integers(len(self.alphabet), size=self.order).tolist())
-        pick = draw_codes(counts / counts.sum(), 1, rng)[0]
-        return [int(place[pick]) for place in self._openings.letters()]

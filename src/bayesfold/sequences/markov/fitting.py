@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import inf, log
+from typing import Literal, Never, overload
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from bayesfold.arrays.grams import Grams, at_positions, count_grams
 from bayesfold.core.dist import require_comparable
 from bayesfold.data.columns import encode
 from bayesfold.data.sequences import encode_sequences, listed, require_no_flat_list
-from bayesfold.errors import InvalidInput, UnknownName, nearest, whole_number, within_limit
+from bayesfold.errors import InvalidInput, whole_number, within_limit
+from bayesfold.sequences.markov.alphabet import Alphabet, End, padded
 from bayesfold.sequences.markov.chain import MarkovChain
+from bayesfold.sequences.markov.levels import kneser_ney
 from bayesfold.typevars import S
 
 
@@ -27,37 +30,66 @@ class OrderChoice:
     bic: tuple[float, ...]
 
 
+@overload
 def fit_markov(
     sequences: Iterable[Iterable[S]],
     order: int,
-    smoothing: float = 1.0,
+    smoothing: float | kneser_ney = 1.0,
     *,
     alphabet: Iterable[S] | None = None,
-) -> MarkovChain[S]:
+    ends: Literal[False] = False,
+    unknown: S | None = None,
+) -> MarkovChain[S, Never]: ...
+@overload
+def fit_markov(
+    sequences: Iterable[Iterable[S]],
+    order: int,
+    smoothing: float | kneser_ney = 1.0,
+    *,
+    alphabet: Iterable[S] | None = None,
+    ends: bool,
+    unknown: S | None = None,
+) -> MarkovChain[S, End]: ...
+def fit_markov(
+    sequences: Iterable[Iterable[S]],
+    order: int,
+    smoothing: float | kneser_ney = 1.0,
+    *,
+    alphabet: Iterable[S] | None = None,
+    ends: bool = False,
+    unknown: S | None = None,
+) -> MarkovChain[S, End]:
     """Count what follows each context of `order` symbols. A bare string is one sequence.
+
+    With `ends`, the chain also learns how sequences begin and end. Symbols outside the alphabet
+    are read as `unknown`, which joins it.
 
     >>> round(fit_markov(["abab", "abb"], 1, alphabet="abz").next("a")("z"), 4)
     0.1667
+    >>> chain = fit_markov(["abab", "abc", "bc", "cab"], 1, kneser_ney(), ends=True, unknown="?")
+    >>> round(chain.next("")("a"), 4), round(chain.next("a")("?"), 4)
+    (0.4906, 0.0125)
     """
-    order = _order(order)
-    parts = listed(sequences)
+    order, parts = _order(order), listed(sequences)
     if alphabet is None:  # which would say whether the symbols are letters or words
         require_no_flat_list(parts)
-    symbols, codes, bounds = encode_sequences(parts, order)
-    known = symbols if alphabet is None else encode(alphabet)[0]
-    if not known:
+    symbols, codes, bounds = encode_sequences(parts)
+    named = tuple(symbols) if alphabet is None else require_comparable(tuple(encode(alphabet)[0]))
+    if not named:
         raise InvalidInput("there are no symbols to count")
-    steps = count_grams(codes, bounds, len(symbols), order + 1)
-    endings = at_positions(codes, bounds[1:][np.diff(bounds) >= order] - order, len(symbols), order)
-    if alphabet is None:
-        return MarkovChain(tuple(symbols), smoothing, False, steps, endings)
-    index = {symbol: i for i, symbol in enumerate(require_comparable(tuple(known)))}
-    for symbol in symbols:
-        if symbol not in index:
-            raise UnknownName(f"{symbol!r} is not in the alphabet; {nearest(symbol, index)}")
-    places = np.array([index[symbol] for symbol in symbols], np.intp)
-    steps, endings = steps.recoded(places, len(index)), endings.recoded(places, len(index))
-    return MarkovChain(tuple(index), smoothing, True, steps, endings)
+    known = Alphabet(named if unknown is None else tuple(encode((*named, unknown))[0]), unknown)
+    base = len(known.symbols) + bool(ends)
+    _require_room(order, base, len(codes) + bool(ends) * (order + 1) * len(parts))
+    if alphabet is not None:
+        for part in parts if unknown is not None else ():
+            known.require_no_bare_word(part)
+        codes = known.recoded(symbols, codes)
+    if ends:
+        codes, bounds = padded(codes, bounds, order, base - 1)
+    steps = count_grams(codes, bounds, base, order + 1)
+    lasts = bounds[:0] if ends else bounds[1:][np.diff(bounds) >= order] - order
+    endings, declared = at_positions(codes, lasts, base, order), alphabet is not None
+    return MarkovChain(known.symbols, smoothing, declared, steps, endings, bool(ends), unknown)
 
 
 def choose_order(sequences: Iterable[Iterable[S]], max_order: int) -> OrderChoice:
@@ -68,7 +100,8 @@ def choose_order(sequences: Iterable[Iterable[S]], max_order: int) -> OrderChoic
     """
     max_order, parts = _order(max_order), listed(sequences)
     require_no_flat_list(parts)
-    symbols, codes, bounds = encode_sequences(parts, max_order)
+    symbols, codes, bounds = encode_sequences(parts)
+    _require_room(max_order, len(symbols), len(codes))
     size = int(np.maximum(np.diff(bounds) - max_order, 0).sum())
     if not size:
         raise InvalidInput(f"no sequence is longer than {max_order} symbols")
@@ -91,3 +124,9 @@ def _order(order: int) -> int:
     order = whole_number("the order", order)
     within_limit("a context", order, "symbols", 100, "No data could tell such contexts apart.")
     return order
+
+
+def _require_room(order: int, base: int, size: int) -> None:
+    if base ** (order + 1) >= 2**62:  # a run no longer fits in a number, so is kept whole
+        size, advice = size * (order + 1), "Use a lower order."
+        within_limit(f"order {order}", size, "symbols in its runs", 100_000_000, advice)

@@ -7,43 +7,46 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesfold.arrays.grams import Grams, pack_keys
+from bayesfold.arrays.grams import pack_keys
+from bayesfold.arrays.indexing import unravelled
 from bayesfold.arrays.logspace import Codes, Reals
 from bayesfold.errors import BayesfoldError, InvalidInput, within_limit
 from bayesfold.processes.absorption import bypass_first
+from bayesfold.sequences.markov.levels import Levels
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
-def long_run_shares(
-    steps: Grams, smoothing: float, unseen: Callable[[Sequence[int]], BayesfoldError]
-) -> Reals:
+def long_run_shares(levels: Levels, unseen: Callable[[Sequence[int]], BayesfoldError]) -> Reals:
     """Each symbol's share, from the stationary distribution over contexts."""
     from scipy.sparse import csr_array
 
+    top = levels.levels[-1]
+    steps, smoothed = top.runs, levels.smoothed
     letters, base, size = steps.letters(), steps.base, len(steps.keys)
     before, after = pack_keys(letters[:-1], base, size), pack_keys(letters[1:], base, size)
-    if smoothing:
-        contexts = base ** (steps.length - 1)
+    rows = top.contexts.find(before)
+    if smoothed:
+        states = contexts = base**top.contexts.length
         within_limit("the long run", contexts, "contexts", 2_000_000, "Use a lower order.")
         sources, targets = np.asarray(before, np.intp), np.asarray(after, np.intp)
         last = np.arange(contexts) % base
     else:
-        known = steps.shortened()
-        if not size or not (continues := known.lookup(after) > 0).all():
-            raise unseen([int(place[continues.argmin()]) for place in letters[1:]] if size else [])
-        sources, targets = known.keys.searchsorted(before), known.keys.searchsorted(after)
-        contexts, last = len(known.keys), known.letters()[-1]
-    totals = np.bincount(sources, steps.counts, contexts) + smoothing * base
-    moves: list[tuple[Reals, Codes, Codes]] = [(steps.counts / totals[sources], sources, targets)]
-    if smoothing:
+        sources, targets = rows, top.contexts.find(after)
+        if not size or targets.min() < 0:
+            raise unseen([int(place[targets.argmin()]) for place in letters[1:]] if size else [])
+        states = contexts = len(top.contexts.keys)
+        last = top.contexts.letters()[-1]
+    moves: list[tuple[Reals, Codes, Codes]] = [(top.kept[:-1] / top.totals[rows], sources, targets)]
+    if smoothed:
         # Smoothing leads everywhere. One hub for each context's tail keeps the matrix sparse.
-        every, hubs = np.arange(contexts), contexts // base
-        moves.append((smoothing * base / totals, every, contexts + every % hubs))
-        moves.append((np.full(contexts, 1 / base), contexts + every // base, every))
+        every, hubs, spared = np.arange(contexts), contexts // base, np.ones(contexts)
+        spared[sources] = top.spared[rows] / top.totals[rows]
+        below = levels.probs(unravelled(every, [base] * top.contexts.length))
+        moves += (spared, every, contexts + every % hubs), (below, contexts + every // base, every)
+        states += hubs
     probs, rows, columns = (np.concatenate(parts) for parts in zip(*moves))
-    states = contexts + (contexts // base if smoothing else 0)
     shares = _stationary(csr_array((probs, (rows, columns)), shape=(states, states)))
     return np.asarray(np.bincount(last, shares[:contexts], base), float)
 
