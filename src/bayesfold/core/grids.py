@@ -151,18 +151,22 @@ def _is_thin_ridge(
 
 def _crowded_ends(axis: Axis, masses: Reals) -> list[int]:
     """The ends, 0 and -1, at which the density is high. A nearly flat belief favours neither."""
+    points = axis.points
     if len(masses) < 3:
         return []
-    heights = masses / np.gradient(axis.points)
+    highest_end = max(masses[0] / (points[1] - points[0]), masses[-1] / (points[-1] - points[-2]))
+    if (
+        highest_end * (points[-1] - points[0]) < _BEYOND
+    ):  # the usual case: it fails both tests below
+        return []
+    heights = masses / np.gradient(points)
     if heights.min() > heights.max() / 2:
         return []
     # What lies beyond an end, if the density goes on falling there as it does just before.
     ends, inner = np.array([0, -1]), np.array([1, -1]) * (len(masses) // 50 + 1) - [0, 1]
     with np.errstate(all="ignore"):
-        fall = np.log(heights[inner] / heights[ends]) / np.abs(
-            axis.points[inner] - axis.points[ends]
-        )
-        beyond = heights[ends] / np.fmax(fall, 1 / np.ptp(axis.points))
+        fall = np.log(heights[inner] / heights[ends]) / np.abs(points[inner] - points[ends])
+        beyond = heights[ends] / np.fmax(fall, 1 / np.ptp(points))
     high = heights[ends] > _AT_THE_EDGE * heights.max()
     return [end for end in (0, -1) if high[end] or beyond[end] > _BEYOND]
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
+from itertools import accumulate
 from math import prod
-from operator import itemgetter
+from operator import itemgetter, mul
 from typing import Any, TypeVar, cast, overload
 
 from toolz import groupby
@@ -18,6 +19,7 @@ from bayesfold.core.dist import Dist, Over, branches, derived, require_finite
 from bayesfold.core.drawn import require_counted
 from bayesfold.core.grids import Grid
 from bayesfold.core.models import Table
+from bayesfold.core.weights import Weights
 from bayesfold.data.columns import encode
 from bayesfold.errors import InvalidInput, several_densities, within_limit
 from bayesfold.typevars import A, B, C, D, E
@@ -111,7 +113,7 @@ def marginals(j: Any) -> object:
     >>> marginals(weighted({("a", 0): 1, ("a", 1): 1, ("b", 1): 2}))
     (weighted({'a': 0.5, 'b': 0.5}), weighted({0: 0.25, 1: 0.75}))
     """
-    places = [(xs, j.weights.merge(at, len(xs))) for xs, at in joint_axes(j)]
+    places = _margins(j)
     grids = j.grid.apart(places, j.outcomes[j.weights.argmax()]) if j.grid else [None] * len(places)
     return like(j.outcomes[0], (Dist(*place, grid) for place, grid in zip(places, grids)))
 
@@ -155,6 +157,14 @@ def joint_axes(j: Dist[Row]) -> list[tuple[Sequence[object], Codes]]:
     if not all(isinstance(row, tuple) and len(row) == len(rows[0]) for row in rows):
         raise InvalidInput("the outcomes of a joint must be tuples of one length")
     return [encode(map(itemgetter(place), rows)) for place in range(len(rows[0]))]
+
+
+def _margins(j: Dist[Row]) -> list[tuple[Sequence[object], Weights]]:
+    cells, weights = require_finite(j).outcomes, j.weights
+    if isinstance(cells, Crossed) and not weights.exact:
+        befores = accumulate(cells.sizes, mul, initial=1)
+        return list(zip(cells.axes, map(weights.margin, befores, cells.sizes)))
+    return [(xs, weights.merge(at, len(xs))) for xs, at in joint_axes(j)]
 
 
 def _joint_grid(parts: Sequence[Dist[A]]) -> Grid | None:

@@ -89,12 +89,12 @@ class normal(Continuous):
 
     def find_log_likelihood(self, seen: Observations[float]) -> Floating:
         unit, lost, variance = seen.spread
-        gap, spread = (
-            (seen.mean - self.mean + lost * unit) / self.sd,
-            unit * sqrt(variance) / self.sd,
-        )
-        squares = gap * gap + spread * spread
-        return np.asarray(-seen.size * (np.log(self.sd) + (LOG_TWO_PI + squares) / 2))
+        spread = unit * sqrt(variance) / self.sd
+        logs = (seen.mean - self.mean + lost * unit) / self.sd  # in place, since it may be a mesh
+        logs *= logs
+        logs += 2 * np.log(self.sd) + LOG_TWO_PI + spread * spread
+        logs *= -seen.size / 2
+        return np.asarray(logs)
 
     def find_moment_fit(self, mean: float, variance: float) -> Self:
         return type(self)(mean, sqrt(variance))

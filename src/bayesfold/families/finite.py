@@ -205,7 +205,8 @@ class binomial(Finite[int]):
         mean, xs = np.float64(seen.mean), seen.numbers
         best = (self.unchecked({"n": n, "p": mean / n if mean else 0}) for n in sizes)
         fits = [seen.sum(law.formula(xs)) - seen.size * law.formula(mean) for law in best]
-        return np.asarray(np.array(fits)[which] + seen.size * self.formula(mean))
+        fit = np.take(fits, which).reshape(np.shape(self.n))
+        return np.asarray(fit + seen.size * self.formula(mean))
 
     def find_moment_fit(self, mean: float, variance: float) -> Self:
         return type(self)(self.n, min(max(mean / self.n, 0.0), 1.0)) if self.n else self

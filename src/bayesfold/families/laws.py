@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
+from math import prod
 from operator import attrgetter
 from typing import Any, Generic, TypeGuard, cast
 from weakref import WeakKeyDictionary
@@ -14,7 +15,7 @@ from toolz import concat
 
 from bayesfold.arrays.codes import positions_by_code
 from bayesfold.arrays.indexing import CHUNK, chunks
-from bayesfold.arrays.lazy import Coded, Lazy, Numbers, columns_of, to_array
+from bayesfold.arrays.lazy import Coded, Lazy, Numbers, columns_of, mesh_of, to_array
 from bayesfold.arrays.logspace import Array, Codes, Floating, Reals, as_python
 from bayesfold.core.density import Density
 from bayesfold.core.distribution import Distribution
@@ -152,6 +153,34 @@ class Stack(Laws[T], Lazy[Distribution[T]]):
         return array.T
 
 
+class Mesh(Stack[T]):
+    """A stack over a product, whose parameters broadcast: each axis's own terms are worked once."""
+
+    def __init__(self, mesh: Family[T], shape: tuple[int, ...]) -> None:
+        self.mesh, self.shape, self.size = mesh, shape, prod(shape)
+
+    @cached_property
+    def law(self) -> Family[T]:  # type: ignore[override]  # made on demand
+        given = self.mesh.parameters.items()
+        flat = {name: self._flat(p) for name, p in given if isinstance(p, np.ndarray)}
+        return self.mesh.unchecked({**self.mesh.parameters, **flat})
+
+    def log_likelihoods(self, seen: Observations[T]) -> Logs:
+        mesh = self.mesh
+        if type(mesh).find_log_likelihood is not Family.find_log_likelihood:
+            (low, high), (least, most) = mesh.bounds, seen.ends
+            if np.all((low < least) & (most < high)) and (mesh.continuous or seen.whole):
+                with np.errstate(all="ignore"):
+                    logs = self._flat(mesh.find_log_likelihood(seen))
+                if not np.isnan(logs.max()):
+                    return logs
+        return super().log_likelihoods(seen)
+
+    def _flat(self, values: Floating) -> Reals:
+        whole = np.shape(values) == self.shape
+        return np.ravel(values) if whole else np.broadcast_to(values, self.shape).flatten()
+
+
 def stack_over(model: Callable[[H], Distribution[T]], hypotheses: Sequence[H]) -> Stack[T] | None:
     """The model at every hypothesis, or None where it must be called on each.
 
@@ -160,11 +189,12 @@ def stack_over(model: Callable[[H], Distribution[T]], hypotheses: Sequence[H]) -
     function = model.function if isinstance(model, Star) else model
     if type(hypotheses) is Numbers and function is model:
         return stack_of(function, [hypotheses.array], {}, len(hypotheses))
-    if is_family(_unwrapped(function)[0]) and isinstance(hypotheses[0], tuple) != (
-        function is model
-    ):
-        return stack_of(function, columns_of(hypotheses), {}, len(hypotheses))
-    return None
+    family, spread = _unwrapped(function)[0], function is not model
+    if not is_family(family) or isinstance(hypotheses[0], tuple) != spread:
+        return None
+    if family.built_in and (mesh := mesh_of(hypotheses)):
+        return stack_of(function, mesh, {}, *map(np.size, mesh))
+    return stack_of(function, columns_of(hypotheses), {}, len(hypotheses))
 
 
 def stacked(laws: Sequence[Distribution[T]]) -> Laws[T]:
@@ -182,9 +212,9 @@ def stack_of(
     function: Callable[..., Distribution[T]],
     columns: Sequence[Array],
     named: Mapping[str, Array],
-    size: int,
+    *shape: int,
 ) -> Stack[T] | None:
-    """A family, or a `partial` of one, called with arrays.
+    """A family, or a `partial` of one, called with arrays that broadcast to this shape.
 
     Whatever is amiss gives None, so that the ordinary call raises the ordinary error.
     """
@@ -197,7 +227,7 @@ def stack_of(
     parameters: dict[str, object] = {}
     for name, domain in family.domains.items():
         value = given.pop(name) if name in given else getattr(family, name, None)
-        if type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind in "iuf":
+        if type(value) is np.ndarray and value.ndim == len(shape) and value.dtype.kind in "iuf":
             parameters[name] = array = np.asarray(value, float)
             allowed = domain.holds(array)
         elif isinstance(value, (int, float, np.number)):
@@ -209,10 +239,11 @@ def stack_of(
             return None
         if domain.ndim or not allowed:
             return None
-    stack = Stack(family.unchecked(parameters), size)
+    law = family.unchecked(parameters)
+    stack = Mesh(law, shape) if len(shape) > 1 else Stack(law, *shape)
     if given or not (family.built_in or _takes_arrays(stack)):
         return None
-    return stack if all(map(np.all, stack.law.constraints().values())) else None
+    return stack if all(map(np.all, law.constraints().values())) else None
 
 
 def is_family(function: object) -> TypeGuard[type[Family[Any]]]:
