@@ -1,7 +1,7 @@
 """The largest of independent draws, from cumulative sums and never from their product."""
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import cache, reduce
 from math import inf, lcm
 from typing import NamedTuple, overload
 
@@ -9,7 +9,7 @@ import numpy as np
 from toolz import concat
 
 from bayesfold.arrays.indexing import chunks
-from bayesfold.arrays.logspace import Reals
+from bayesfold.arrays.logspace import Reals, log_sum
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.core.density import Density, tabulated
 from bayesfold.core.dist import Dist, derived, require_resolved
@@ -21,6 +21,11 @@ from bayesfold.core.weights import proportional_to_counts
 from bayesfold.errors import InvalidDistribution, WrongType, within_limit
 from bayesfold.processes.largest import Largest
 from bayesfold.typevars import K, T
+
+_MANY_TIES = (
+    41  # a lot that so many rivals are expected to beat wins too seldom for a float to tell
+)
+_NODES = 32  # exact for up to 64 rivals, and right to rounding for more
 
 
 class _Aligned(NamedTuple):
@@ -94,8 +99,9 @@ def best_of(dists: Mapping[K, Distribution[Ordered]]) -> Dist[K]:
     if (laws := _densities(list(dists.values()))) and laws[0].continuous:
         return from_logs(tuple(dists), Largest(laws).log_chances())
     values, p = _align(list(dists.values()))
-    parts = chunks(len(values), max(1, 2**22 // (len(dists) * _most_tied(p))))
-    wins = [_wins(p._replace(at=p.at[:, part], below=p.below[:, part])) for part in parts]
+    wins_at, depth = (_exact_wins, _most_tied(p)) if p.exact else (_log_wins, _NODES)
+    parts = chunks(len(values), max(1, 2**18 // (len(dists) * depth)))
+    wins = [wins_at(p._replace(at=p.at[:, part], below=p.below[:, part])) for part in parts]
     return p.dist(tuple(dists), p.total(np.hstack(wins)))
 
 
@@ -107,24 +113,43 @@ def _densities(dists: list[Distribution[T]]) -> tuple[Density[T], ...]:
     return () if tables else laws
 
 
-def _wins(p: _Aligned) -> Reals:
+def _exact_wins(p: _Aligned) -> Reals:
     """A column with each distribution's chance to win at these values."""
     width, ranks = p.at.shape[1], np.arange(1, _most_tied(p) + 1)
-    shares = lcm(*ranks.tolist()) // ranks.astype(object) if p.exact else -np.log(ranks)
-    nothing = np.full((width, 1), p.zero, p.at.dtype)
+    nothing = np.zeros((width, 1), object)
     # shares_after[i][value, m]: the share of the win if m earlier rivals tie, over the later ones.
-    shares_after = [np.tile(shares, (width, 1))]
+    shares_after = [np.tile(lcm(*ranks.tolist()) // ranks.astype(object), (width, 1))]
     for at, below in zip(p.at[:0:-1, :, None], p.below[:0:-1, :, None]):
         later = shares_after[-1]
-        one_more = np.hstack([later[:, 1:], nothing])
-        shares_after.append(p.plus(p.times(below, later), p.times(at, one_more)))
+        shares_after.append(below * later + at * np.hstack([later[:, 1:], nothing]))
     # ties[value, m]: the chance that m earlier rivals draw the value, and the rest draw less.
-    ties, wins = np.where(ranks == 1, shares_after[0], p.zero), []
+    ties, wins = np.where(ranks == 1, shares_after[0], 0), []
     for at, below, later in zip(p.at, p.below, reversed(shares_after)):
-        wins.append(p.total(p.times(at, p.total(p.times(ties, later)))[None]))
-        one_more = np.hstack([nothing, ties[:, :-1]])
-        ties = p.plus(p.times(ties, below[:, None]), p.times(one_more, at[:, None]))
-    return np.array(wins)
+        wins.append([at @ (ties * later).sum(axis=1)])
+        ties = ties * below[:, None] + np.hstack([nothing, ties[:, :-1]]) * at[:, None]
+    return np.array(wins, object)
+
+
+def _log_wins(p: _Aligned) -> Reals:
+    """The same in logarithms, in time that is linear in the number of distributions.
+
+    Each draws a uniform lot to break ties. Given that none is above the value, a rival beats the
+    lot `s` with chance `s * tied`, and the product over rivals is integrated by Gauss's rule.
+    """
+    up_to = np.logaddexp(p.at, p.below)
+    log_tied = p.at - np.where(up_to > -inf, up_to, 0)
+    tied = np.exp(log_tied)
+    span = 1 / np.maximum(tied.sum(axis=0) / _MANY_TIES, 1)
+    lots, weights = _gauss_rule(min((_most_tied(p) + 1) // 2, _NODES))
+    unbeaten = 1 - lots[:, None, None] * (span * tied)  # [lot, distribution, value]
+    shares = np.tensordot(weights, unbeaten.prod(axis=1, keepdims=True) / unbeaten, 1) * span
+    return log_sum(log_tied + np.log(shares) + up_to.sum(axis=0), axis=1)[:, None]
+
+
+@cache
+def _gauss_rule(n: int) -> tuple[Reals, Reals]:
+    nodes, weights = np.polynomial.legendre.leggauss(n)
+    return (nodes + 1) / 2, weights / 2
 
 
 def _most_tied(p: _Aligned) -> int:
