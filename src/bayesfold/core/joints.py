@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from itertools import accumulate
+from itertools import accumulate, repeat
 from math import prod
 from operator import itemgetter, mul
 from typing import Any, TypeVar, cast, overload
 
-from toolz import groupby
+import numpy as np
 
-from bayesfold.arrays.codes import renumber
+from bayesfold.arrays.codes import positions_by_code, renumber
 from bayesfold.arrays.indexing import ascends, ravelled
 from bayesfold.arrays.lazy import Crossed, axes_of, compact, subset
 from bayesfold.arrays.logspace import Codes
@@ -18,7 +18,7 @@ from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist, Over, branches, derived, require_finite
 from bayesfold.core.drawn import require_counted
 from bayesfold.core.grids import Grid
-from bayesfold.core.models import Table
+from bayesfold.core.models import LazyRows, Table
 from bayesfold.core.weights import Weights
 from bayesfold.data.columns import encode
 from bayesfold.errors import InvalidInput, several_densities, within_limit
@@ -84,13 +84,14 @@ def joint(
     >>> joint(uniform([1, 2]), lambda n: uniform(range(n)))
     weighted({(1, 0): 0.5, (2, 0): 0.25, (2, 1): 0.25})
     """
-    parts, size = [], 0
-    for part in branches(model, require_finite(prior).outcomes):
-        size += len(part.outcomes)
+    pairs: list[tuple[A, B]] = []
+    inners = []  # the parts themselves are let go, which spares the garbage collector
+    for a, part in zip(require_finite(prior).outcomes, branches(model, prior.outcomes)):
+        size = len(pairs) + len(part.outcomes)
         within_limit("the joint", size, "or more outcomes", limit, _ADVICE)
-        parts.append(part)
-    pairs = tuple((a, b) for a, part in zip(prior.outcomes, parts) for b in part.outcomes)
-    return derived(Dist(pairs, prior.weights.chain([part.weights for part in parts])), prior)
+        pairs += zip(repeat(a), part.outcomes)
+        inners.append(part.weights)
+    return derived(Dist(tuple(pairs), prior.weights.chain(inners)), prior)
 
 
 # fmt: off
@@ -125,13 +126,16 @@ def conditional(j: Dist[tuple[A, B]]) -> Table[A, B]:
     >>> conditional(weighted({("a", 0): 1, ("a", 1): 3, ("b", 1): 4}))("a")
     weighted({0: 0.25, 1: 0.75})
     """
-    if len(joint_axes(j)) != 2:
+    if len(axes := joint_axes(j)) != 2:
         raise InvalidInput(f"conditional needs a joint of pairs, not of {j.outcomes[0]!r}")
-    pairs = tuple(j.outcomes)
-    rows = groupby(lambda i: pairs[i][0], range(len(pairs)))
-    return Table(
-        {a: Dist(tuple(pairs[i][1] for i in row), j.weights.take(row)) for a, row in rows.items()}
-    )
+    given, at = cast("tuple[Sequence[A], Codes]", axes[0])
+    order, ends = positions_by_code(at), np.append(0, np.bincount(at).cumsum())
+
+    def row(i: int) -> Dist[B]:
+        cells = order[ends[i] : ends[i + 1]].tolist()
+        return Dist(tuple([b for _, b in subset(j.outcomes, cells)]), j.weights.take(cells))
+
+    return Table(LazyRows[A, B, int](dict(zip(given, range(len(given)))), row))
 
 
 def independent(j: Dist[Row]) -> bool:

@@ -1,13 +1,16 @@
 """Ways to build a model: from a table, or from a function of several arguments."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from fractions import Fraction
 from types import MappingProxyType
 from typing import Generic, TypeAlias, TypeVarTuple
 
+from bayesfold.arrays.lazy import FEW
 from bayesfold.arrays.logspace import Weight
 from bayesfold.core.build import weighted
-from bayesfold.core.dist import Dist
+from bayesfold.core.dist import Dist, require_comparable
 from bayesfold.core.distribution import Distribution, not_a_distribution
 from bayesfold.errors import InvalidDistribution, UnknownName, WrongType, nearest, not_a
 from bayesfold.typevars import H, R, T
@@ -17,6 +20,7 @@ Model: TypeAlias = Callable[[H], Distribution[T]]
 
 # How far from 1 a row of probabilities may sum and still be taken as rounded.
 ROUNDING = 0.02 + 1e-12
+_PLAIN_WEIGHTS = frozenset({float, int, Fraction})
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,7 +31,7 @@ class Table(Generic[H, T]):
     weighted({'heads': 0.5, 'tails': 0.5})
     """
 
-    _rows: dict[H, Dist[T]]
+    _rows: Mapping[H, Dist[T]]
     # What each part of a hypothesis is called, where a network gave the table.
     names: tuple[str | None, ...] = field(default=(), compare=False)
 
@@ -48,7 +52,28 @@ class Table(Generic[H, T]):
 
     def __repr__(self) -> str:
         size = len(self._rows)
-        return f"table({self._rows!r})" if size <= 20 else f"table({{... {size:,} rows}})"
+        return f"table({dict(self._rows)!r})" if size <= 20 else f"table({{... {size:,} rows}})"
+
+
+class LazyRows(Mapping[H, Dist[T]], Generic[H, T, R]):
+    """Rows that are made when first asked for: the garbage collector is slow on many `Dist`s."""
+
+    def __init__(self, rows: dict[H, R | Dist[T]], make: Callable[[R], Dist[T]]) -> None:
+        self._rows, self._make = rows, make
+
+    def __getitem__(self, hypothesis: H) -> Dist[T]:
+        if not isinstance(row := self._rows[hypothesis], Dist):
+            row = self._rows[hypothesis] = self._make(row)
+        return row
+
+    def __iter__(self) -> Iterator[H]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return dict, (list(self.items()),)
 
 
 def table(rows: Mapping[H, Mapping[T, Weight] | Dist[T]]) -> Table[H, T]:
@@ -67,19 +92,33 @@ def table(rows: Mapping[H, Mapping[T, Weight] | Dist[T]]) -> Table[H, T]:
             'of a pandas frame with a hypothesis in each row, pass frame.to_dict("index")'
         )
 
-    def row(hypothesis: H, probabilities: Mapping[T, Weight] | Dist[T]) -> Dist[T]:
-        if isinstance(probabilities, Dist):
-            return probabilities
-        try:
-            d = weighted(probabilities)
-        except InvalidDistribution as error:
-            raise InvalidDistribution(f"in the row for {hypothesis!r}, {error}") from None
-        total = sum(float(p) for _, p in probabilities.items())
-        if abs(total - 1) > ROUNDING:
-            raise InvalidDistribution(f"the row for {hypothesis!r} sums to {total:.6g}, not 1")
-        return d
+    if type(rows) is dict and len(rows) > FEW:
+        checked = {hypothesis: _checked_row(hypothesis, row) for hypothesis, row in rows.items()}
+        return Table(LazyRows[H, T, Mapping[T, Weight]](checked, weighted))
+    return Table({hypothesis: _row(hypothesis, given) for hypothesis, given in rows.items()})
 
-    return Table({hypothesis: row(hypothesis, given) for hypothesis, given in rows.items()})
+
+def _row(hypothesis: H, probabilities: Mapping[T, Weight] | Dist[T]) -> Dist[T]:
+    if isinstance(probabilities, Dist):
+        return probabilities
+    try:
+        d = weighted(probabilities)
+    except InvalidDistribution as error:
+        raise InvalidDistribution(f"in the row for {hypothesis!r}, {error}") from None
+    total = sum([float(p) for _, p in probabilities.items()])
+    if abs(total - 1) > ROUNDING:
+        raise InvalidDistribution(f"the row for {hypothesis!r} sums to {total:.6g}, not 1")
+    return d
+
+
+def _checked_row(hypothesis: H, row: Mapping[T, Weight] | Dist[T]) -> Mapping[T, Weight] | Dist[T]:
+    """A copy of a row that `_row` is sure to accept, and else `_row` itself."""
+    if type(row) is dict and _PLAIN_WEIGHTS.issuperset(map(type, ps := row.values())):
+        with suppress(InvalidDistribution):
+            if ps and 0 <= min(ps) <= max(ps) < 2 and abs(sum(map(float, ps)) - 1) <= ROUNDING:
+                require_comparable(tuple(row))
+                return row.copy()
+    return _row(hypothesis, row)
 
 
 @dataclass(frozen=True)
