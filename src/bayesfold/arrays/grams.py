@@ -39,6 +39,12 @@ class Grams(NamedTuple):
             return list(self.keys.view(">u4").reshape(-1, self.length).T.astype(np.intp))
         return unravelled(np.asarray(self.keys, np.intp), [self.base] * self.length)
 
+    def last_letters(self, positions: slice) -> Codes:
+        """The last symbol of some runs."""
+        if self.keys.dtype.kind == "S":
+            return self.part(positions).letters()[-1]
+        return np.asarray(self.keys[positions], np.intp) % self.base
+
     def find(self, keys: Keys) -> Codes:
         """The position of each run; -1 if it was never seen."""
         if not len(self.keys):
@@ -54,8 +60,12 @@ class Grams(NamedTuple):
     def starting_with(self, prefix: Sequence[int]) -> slice:
         """The positions of the runs that start so."""
         rest = self.length - len(prefix)
-        ends = np.array([[*prefix, *[fill] * rest] for fill in (0, self.base - 1)], np.intp)
-        low, high = pack_keys(list(ends.T), self.base, 2)
+        if self.keys.dtype.kind == "S":
+            ends = np.array([[*prefix, *[fill] * rest] for fill in (0, self.base - 1)], np.intp)
+            low, high = pack_keys(list(ends.T), self.base, 2)
+        else:
+            first = key_of(prefix, self.base) * self.base**rest
+            low, high = map(self.keys.dtype.type, (first, first + self.base**rest - 1))
         return slice(self.keys.searchsorted(low), self.keys.searchsorted(high, "right"))
 
     def part(self, positions: slice | Codes) -> Grams:
@@ -100,14 +110,31 @@ def pack_keys(letters: Letters, base: int, size: int) -> Keys:
     return keys
 
 
+def key_of(run: Sequence[int], base: int) -> int:
+    """One run as a number."""
+    key = 0
+    for code in run:
+        key = key * base + code
+    return key
+
+
 def _key_type(possible: int) -> type[np.integer]:
     return np.uint16 if possible < 2**16 else np.uint32 if possible < 2**32 else np.int64
 
 
-def windows(codes: NDArray[np.integer], length: int) -> Letters:
-    """Every run of `length` codes."""
+def _keys_along(codes: NDArray[np.integer], base: int, length: int) -> Keys:
+    """The key of every run of `length` codes. Doubling the length takes one pass."""
     size = max(len(codes) - length + 1, 0)
-    return [codes[i : i + size] for i in range(length)]
+    if length < 4 or base**length >= 2**62:
+        return pack_keys([codes[i : i + size] for i in range(length)], base, size)
+    half = length // 2
+    halves = _keys_along(codes, base, half)
+    keys = np.multiply(halves[:size], base**half, dtype=_key_type(base**length))
+    keys += halves[half : half + size]
+    if length % 2:
+        keys *= base
+        np.add(keys, codes[length - 1 :], out=keys, casting="unsafe")
+    return np.asarray(keys)
 
 
 def count_grams(
@@ -116,7 +143,7 @@ def count_grams(
     """The runs within each sequence, leaving out the first `skip` of each."""
     size, possible = max(len(codes) - length + 1, 0), base**length
     if not 0 < possible <= 2 * size:
-        every = pack_keys(windows(codes, length), base, size)
+        every = _keys_along(codes, base, length)
         wanted = np.delete(every, _unwanted(bounds, length, skip, size))
         return Grams(base, length, *np.unique(wanted, return_counts=True))
     dense = np.zeros(possible + 1, np.intp)  # the last cell takes the unwanted
@@ -159,9 +186,9 @@ def _keys_in_parts(
     size = max(len(codes) - length + 1, 0)
     unwanted = _unwanted(bounds, length, skip, size)
     for part in chunks(size, 1 << 17):
-        stretch = codes[part.start : part.stop + length - 1].astype(_key_type(base**length))
+        stretch = codes[part.start : part.stop + length - 1]
         here = unwanted[slice(*unwanted.searchsorted([part.start, part.stop]))]
-        yield part, pack_keys(windows(stretch, length), base, 0), here - part.start
+        yield part, _keys_along(stretch, base, length), here - part.start
 
 
 def _unwanted(bounds: Codes, length: int, skip: int, size: int) -> Codes:

@@ -56,13 +56,14 @@ def end_to_end(
     bounds = np.cumsum([0, *map(len, sized)])
     if len(sized) == 1:
         return sized[0], bounds
-    texts = [part for part in sized if isinstance(part, str)]
     if not singles:
         require_not_all_single(sized)
-    if len(texts) == len(sized):
-        return cast("Iterable[T]", "".join(texts)), bounds
-    found = [] if isinstance(sized[0], list) else map(numeric_array, sized)
-    arrays = [array for array in found if array is not None]
+    kinds = set(map(type, sized))
+    if all(issubclass(kind, str) for kind in kinds):
+        return cast("Iterable[T]", "".join(cast("list[str]", sized))), bounds
+    if kinds <= {list, tuple}:
+        return list(concat(sized)), bounds
+    arrays = [array for array in map(numeric_array, sized) if array is not None]
     if len(arrays) == len(sized) and len({array.dtype for array in arrays}) == 1:
         return Numbers(np.concatenate(arrays)), bounds
     return list(concat(map(data_items, sized))), bounds
@@ -77,7 +78,7 @@ def require_not_all_single(parts: Sequence[Sized]) -> None:
 
 def one_sequence(xs: Iterable[T]) -> Collection[T]:
     """The items, in something that has a length."""
-    if type(xs) is list or type(xs) is str:
+    if type(xs) is list or isinstance(xs, (str, tuple)):
         return xs
     if isinstance(xs, (Set, Mapping)) or not isinstance(xs, Iterable):
         raise WrongType(

@@ -61,7 +61,7 @@ class Level(NamedTuple):
         context = context[len(context) - self.contexts.length :]
         runs, found = self.runs.starting_with(context), self.contexts.starting_with(context)
         at = found.start if found.start < found.stop else -1
-        codes = self.runs.part(runs).letters()[-1]
+        codes = self.runs.last_letters(runs)
         return Row(codes, self.kept[runs], self.spared.item(at), self.totals.item(at))
 
 

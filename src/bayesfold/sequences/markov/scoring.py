@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf
 from typing import Generic
 
@@ -17,7 +18,10 @@ from bayesfold.errors import InvalidInput, UnknownName
 from bayesfold.sequences.markov.alphabet import Alphabet, padded
 from bayesfold.sequences.markov.levels import Levels
 from bayesfold.sequences.markov.openings import Openings
+from bayesfold.sequences.markov.short import short_scorer
 from bayesfold.typevars import S
+
+_SHORT = 200
 
 
 class Texts(Generic[S]):
@@ -52,6 +56,12 @@ class Scorer(Generic[S]):
     ends: bool
 
     def log_prob(self, xs: Collection[S]) -> float:
+        if isinstance(xs, (list, tuple, str)) and len(xs) in self._short_lengths:
+            self.alphabet.require_no_bare_word(xs)
+            try:
+                return self._short(self.alphabet.codes(xs))
+            except UnknownName:  # the long way knows whether that is an error
+                pass
         return float(self.log_probs(Texts([xs]))[0])
 
     def log_probs(self, texts: Texts[S]) -> Reals:
@@ -70,6 +80,15 @@ class Scorer(Generic[S]):
             logs[texts.bounds.searchsorted(np.flatnonzero(codes < 0), "right") - 1] = -inf
             return logs
         return self._of_codes(codes, texts.bounds)
+
+    @cached_property
+    def _short_lengths(self) -> range:
+        fits = self.levels.levels[-1].runs.keys.dtype.kind != "S"
+        return range(self.levels.order if self.openings else 0, _SHORT if fits else 0)
+
+    @cached_property
+    def _short(self) -> Callable[[list[int]], float]:
+        return short_scorer(self.levels, self.openings, self.ends)
 
     def _of_codes(self, codes: NDArray[np.integer], bounds: Codes) -> Reals:
         base, order = self.levels.base, self.levels.order

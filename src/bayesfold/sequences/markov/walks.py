@@ -32,7 +32,7 @@ def walker(
         if not (spared or len(codes)):
             raise unseen(context)
         below = lines(context[1:]) if context else []
-        return [(codes.tolist(), np.cumsum(kept).tolist() or [0], spared, total), *below]
+        return [(codes.tolist(), kept.cumsum().tolist() or [0], spared, total), *below]
 
     def walk(context: _Context, numbers: Iterable[float]) -> Iterator[int]:
         for u in numbers:
