@@ -18,6 +18,7 @@ _CLEAN = bytes(
     b"ACGTTACGTT"[_BASES.index(byte)] if byte in _BASES else ord(" " if byte in _BREAKS else "?")
     for byte in range(256)
 )
+_DIGITS = _CLEAN.translate(bytes.maketrans(b"ACGT", bytes(range(4))))
 _SPACE = whitespace.encode()
 _COMMENT = re.compile(rb"\n[ \t]*;.*")
 
@@ -76,10 +77,10 @@ def _located_stretches(raw: bytes) -> Iterator[Stretch]:
         header = _find(raw, b">", body)
         if header < len(raw) and raw[raw.rfind(b"\n", 0, header) + 1 : header].strip():
             raise InvalidInput("'>' is neither a base nor an ambiguity code")
-        text, start = _cleaned(raw[body:header]), 0
+        text, start = _cleaned(raw[body:header], _CLEAN), 0
         for bases in _split(text):
             start = text.index(bases[0], start)
-            yield Stretch(bases, record, start)
+            yield Stretch(bases.decode(), record, start)
             start += len(bases)
         body = _find(raw, b"\n", header)
         words = raw[header + 1 : body].split(None, 1)
@@ -90,19 +91,19 @@ def _find(raw: bytes, mark: bytes, start: int) -> int:
     return found if (found := raw.find(mark, start)) >= 0 else len(raw)
 
 
-def stretches(text: str) -> list[str]:
-    """The runs of unambiguous bases, in upper case. White space is no break."""
-    return _split(_cleaned(text.encode(errors="replace")))
+def as_digits(text: str) -> list[bytes]:
+    """The runs of unambiguous bases, with A, C, G and T as 0 to 3. White space is no break."""
+    return _split(_cleaned(text.encode(errors="replace"), _DIGITS))
 
 
-def _cleaned(raw: bytes) -> str:
-    """The letters as bases, with a space for each ambiguous one."""
-    clean = raw.translate(_CLEAN, _SPACE)
-    if b"?" in clean:
+def _cleaned(raw: bytes, spelling: bytes) -> bytes:
+    """The bases in this spelling, with a space for each ambiguous letter."""
+    clean = raw.replace(b"\n", b"").translate(spelling)
+    if b"?" in clean and b"?" in (clean := raw.translate(spelling, _SPACE)):  # which is slower
         letter = raw.lstrip(_BASES + _BREAKS + _SPACE)[:4].decode(errors="replace")[0]
         raise InvalidInput(f"{letter!r} is neither a base nor an ambiguity code")
-    return clean.decode()
+    return clean
 
 
-def _split(text: str) -> list[str]:
-    return text.split() if " " in text or not text else [text]  # a search is far quicker
+def _split(text: bytes) -> list[bytes]:
+    return text.split() if b" " in text or not text else [text]  # a search is far quicker

@@ -11,7 +11,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.arrays.grams import Grams, count_grams, pack_keys
+from bayesfold.arrays.grams import Grams, count_grams, key_of, pack_keys
 from bayesfold.arrays.indexing import chunks, unravelled
 from bayesfold.arrays.lazy import Lazy
 from bayesfold.arrays.logspace import Codes, Reals, log_sum
@@ -27,9 +27,8 @@ from bayesfold.sequences.dna.expected import (
     parts_of,
     reverse_complement,
 )
-from bayesfold.sequences.dna.fasta import stretches
+from bayesfold.sequences.dna.fasta import as_digits
 
-_DIGITS = bytes.maketrans(b"ACGT", bytes(range(4)))
 _LONGEST_LISTED, _LONGEST = 12, 30
 
 
@@ -107,10 +106,9 @@ def word_score(
     """
     if not isinstance(word, str) or word.strip("ACGTUacgtu"):
         raise InvalidInput(f"a word is made of A, C, G and T, unlike {word!r}")
-    digits = "".join(stretches(word)).encode().translate(_DIGITS)
+    digits = b"".join(as_digits(word))
     within_limit("the word", len(word), "letters", _LONGEST, "Score a part of it.")
-    number = sum(digit << 2 * place for place, digit in enumerate(reversed(digits)))
-    return _scored(sequences, np.array([number]), len(word), order, both_strands)[0]
+    return _scored(sequences, np.array([key_of(digits, 4)]), len(word), order, both_strands)[0]
 
 
 def surprising_words(
@@ -124,7 +122,14 @@ def surprising_words(
     length = whole_number("the length", length, 2)
     within_limit("each word", length, "letters", _LONGEST_LISTED, "Use word_score on longer ones.")
     scores = _scored(sequences, np.arange(4**length), length, order, both_strands)
-    return scores.take(np.argsort(-scores.columns[2], kind="stable"))
+    return scores.take(_descending(scores.columns[2]))
+
+
+def _descending(values: Reals) -> Codes:
+    """A stable sort's positions, from two unstable sorts, which together are far quicker."""
+    order = np.argsort(-values)
+    ranks = np.cumsum(np.append(False, values[order[1:]] != values[order[:-1]]))
+    return np.asarray(np.sort(ranks << 32 | order) & 2**32 - 1)
 
 
 def _scored(
@@ -137,17 +142,33 @@ def _scored(
         )
     within_limit("a context", order, "letters", _LONGEST_LISTED - 1, "Use a lower order.")
     codes, bounds = _coded(sequences, length)
-    found, steps = count_grams(codes, bounds, 4, length), count_grams(codes, bounds, 4, order + 1)
-    counts = np.bincount(np.asarray(steps.keys, np.intp), steps.counts, 4 ** (order + 1))
+    found, later = count_grams(codes, bounds, 4, length), range(1, length - order)
+    firsts, lasts = bounds[:-1], bounds[1:] - length  # where words start, in each stretch
+
+    def add(table: Reals, starts: Codes, amount: float) -> None:
+        runs = pack_keys([codes[starts + i] for i in range(order + 1)], 4, len(starts))
+        np.add.at(table, np.asarray(runs, np.intp), amount)
+
+    def opening() -> Reals:
+        runs = np.asarray(found.keys, np.intp) >> 2 * len(later)
+        return np.asarray(np.bincount(runs, found.counts, 4 ** (order + 1)), float)
+
+    def by_place() -> Iterator[Reals]:
+        """The counts of the runs at each place within a word, in turn."""
+        yield (table := opening())
+        for place in later:
+            add(table, firsts + place - 1, -1.0)
+            add(table, lasts + place, 1.0)
+            yield table
+
+    counts = opening()
+    for place in later:  # the runs that open no word
+        add(counts, lasts + place, 1.0)
     rows = counts.reshape(-1, 4)
     chances = (rows / np.maximum(rows.sum(axis=1, keepdims=True), 1)).ravel()
     places = np.diff(bounds) - length + 1
     room = np.array([np.maximum(places - shift, 0).sum() for shift in range(length)])
     chain = Background(order, length, chances, room / room[0])
-
-    def by_place() -> Iterator[Reals]:
-        return _by_place(np.array(counts, float), codes, bounds, chain)
-
     # Many words read each table many times. For one long word they might not fit in memory.
     kept = [table.copy() for table in by_place()] if len(words) > 1 else []
     parts = [
@@ -162,31 +183,10 @@ def _coded(sequences: Iterable[str], length: int) -> tuple[NDArray[np.uint8], Co
     texts = [sequences] if isinstance(sequences, str) else list(data_items(sequences))
     if not all(isinstance(text, str) for text in texts):
         raise WrongType("DNA sequences are strings, as read_fasta gives them")
-    runs = [run for text in texts for run in stretches(text) if len(run) >= length]
+    runs = [run for text in texts for run in as_digits(text) if len(run) >= length]
     if not runs:
         raise InvalidInput(f"there is no stretch of {length} unambiguous bases to count")
-    codes = np.frombuffer("".join(runs).encode().translate(_DIGITS), np.uint8)
-    return codes, np.cumsum([0, *map(len, runs)])
-
-
-def _by_place(
-    counts: Reals, codes: NDArray[np.uint8], bounds: Codes, chain: Background
-) -> Iterator[Reals]:
-    """Turn the counts of all runs into those of the runs at each place within a word, in turn."""
-
-    def add(starts: Codes, amount: float) -> None:
-        runs = pack_keys([codes[starts + i] for i in range(chain.order + 1)], 4, len(starts))
-        np.add.at(counts, np.asarray(runs, np.intp), amount)
-
-    firsts, lasts = bounds[:-1], bounds[1:] - chain.length  # where words start, in each stretch
-    later = range(1, chain.length - chain.order)
-    for place in later:
-        add(lasts + place, -1.0)
-    yield counts
-    for place in later:
-        add(firsts + place - 1, -1.0)
-        add(lasts + place, 1.0)
-        yield counts
+    return np.frombuffer(b"".join(runs), np.uint8), np.cumsum([0, *map(len, runs)])
 
 
 def _columns(
