@@ -1,36 +1,66 @@
-"""Markov chains and DNA words, against Counter and nltk."""
+"""Markov chains and DNA words, against NumPy, nltk, and the programs of KenLM and KMC."""
 
+import csv
 import math
+import re
+import shutil
+import subprocess
+import sys
 from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from harness import Job, data
 from nltk import ngrams
-from nltk.lm import Laplace
+from nltk.lm import KneserNeyInterpolated, Laplace
+from nltk.lm.preprocessing import padded_everygram_pipeline
 
 import bayesfold as bf
 from bayesfold import sequences as bs
 
 rng = np.random.default_rng(4)
+DIGITS = bytes.maketrans(b"ACGT", bytes(range(4)))
 
 
 def counted(text, length):
-    return Counter(text[i : i + length] for i in range(len(text) - length + 1))
+    """How often each word of DNA occurs, by its number in base 4."""
+    codes = np.frombuffer(text.encode().translate(DIGITS), np.uint8)
+    keys = np.zeros(len(codes) - length + 1, np.uint16)
+    for i in range(length):
+        keys <<= 2
+        keys |= codes[i : i + len(keys)]
+    return np.bincount(keys, minlength=4**length)
+
+
+def number(word):
+    return int(word.translate(str.maketrans("ACGT", "0123")), 4)
+
+
+def installed(*programs):
+    if missing := [name for name in programs if not shutil.which(name)]:
+        print(f"skipping the job against {missing[0]}: it is not on the PATH", file=sys.stderr)
+    return not missing
+
+
+def run(folder, command, text=""):
+    options = {"cwd": folder, "input": text, "text": True, "capture_output": True}
+    return subprocess.run(command, check=True, **options).stdout
 
 
 def letters():
     train, test = ("".join(bf.sample(bf.uniform("ACGT"), 5_000_000, seed)) for seed in (0, 1))
 
     def peer():
-        steps, totals = counted(train, 6), Counter()
-        for run, count in steps.items():
-            totals[run[:-1]] += count
-        logs = {run: math.log((n + 1) / (totals[run[:-1]] + 4)) for run, n in steps.items()}
-        opening = math.log((totals[test[:5]] + 1) / (totals.total() + 4**5))
-        return opening + sum(logs[run] * n for run, n in counted(test, 6).items())
+        steps = counted(train, 6).reshape(-1, 4)
+        totals = steps.sum(axis=1)
+        totals[number(train[-5:])] += 1
+        opening = math.log((totals[number(test[:5])] + 1) / (totals.sum() + 4**5))
+        logs = np.log((steps + 1) / (steps + 1).sum(axis=1, keepdims=True))
+        return opening + logs.ravel() @ counted(test, 6)
 
     name = "Counting and scoring 5 million letters, order 5"
-    return Job(name, lambda: bs.fit_markov([train], 5).log_prob(test), {"Counter": peer}, 40)
+    return Job(name, lambda: bs.fit_markov([train], 5).log_prob(test), {"NumPy": peer})
 
 
 def tokens(one_by_one):
@@ -57,17 +87,88 @@ def tokens(one_by_one):
     return Job(name, ours, {"nltk.lm": peer}, 10, lambda a, b: math.isclose(a - extra, b))
 
 
+def messages(path):
+    """Four messages in five to fit and the rest to score, as lists of words."""
+    with path.open(encoding="utf-8", newline="") as file:
+        texts = [re.findall(r"[a-z0-9']+", row["text"].lower()) for row in csv.DictReader(file)]
+    return [words for i, words in enumerate(texts) if i % 5], texts[::5]
+
+
+def word_model(train):
+    return bs.fit_markov(train, 2, bs.kneser_ney(0.75), ends=True, unknown="<unk>")
+
+
+def against_nltk(train, test):
+    # nltk gives a new word no probability, and takes minutes over all the messages.
+    known = set().union(*train)
+    test = [words for words in test if known.issuperset(words)][:100]
+
+    def peer():
+        model = KneserNeyInterpolated(3, discount=0.75)
+        model.fit(*padded_everygram_pipeline(3, train))
+        return model.perplexity(x for s in test for x in ngrams(["<s>", "<s>", *s, "</s>"], 3))
+
+    # It also pads the end twice, and does not discount its lowest order.
+    name = "Kneser-Ney: fitting 4,459 messages, scoring 100"
+    return Job(name, lambda: word_model(train).perplexity(test), {"nltk.lm": peer}, 100, near(0.02))
+
+
+def against_kenlm(train, test, folder):
+    """Both start from lines of text. KenLM writes its model to a file between its two programs."""
+    train, test = ("".join(" ".join(words) + "\n" for words in part) for part in (train, test))
+
+    def ours():
+        chain = word_model(map(str.split, train.splitlines()))
+        return chain.perplexity(map(str.split, test.splitlines()))
+
+    def peer():
+        run(folder, ["lmplz", "-o3", "-S20M", "--vocab_estimate=10000", "--arpa=model"], train)
+        summary = run(folder, ["query", "-v", "summary", "model"], test)
+        return float(re.search(r"including OOVs:\s*(\S+)", summary)[1])
+
+    # KenLM estimates three discounts for each order, so its perplexity is near and not equal.
+    name = "Kneser-Ney: fitting 4,459 messages, scoring 1,115"
+    return Job(name, ours, {"KenLM": peer}, agree=near(0.1), traced=False)
+
+
+def near(tolerance):
+    return lambda ours, theirs: math.isclose(ours, theirs, rel_tol=tolerance)
+
+
+def genome_words(path, folder):
+    def all_counts(scores):
+        return Counter({score.word: score.count for score in scores})
+
+    def as_numpy(scores, counts):
+        return all(counts[number(word)] == n for word, n in all_counts(scores).items())
+
+    def as_kmc(scores, _):
+        run(folder, ["kmc_dump", "words", "words.txt"])
+        pairs = map(str.split, Path(folder, "words.txt").read_text().splitlines())
+        return all_counts(scores) == Counter({word: int(n) for word, n in pairs})
+
+    (genome,), name = bs.read_fasta(path), "All 65,536 words of 8 in E. coli, scored"
+    peers = {"NumPy, only counting": lambda: counted(genome, 8)}
+    yield Job(name, lambda: bs.surprising_words([genome], 8, 2), peers, 1, as_numpy)
+    if installed("kmc", "kmc_dump"):
+        command = ["kmc", "-k8", "-fm", "-b", "-ci1", "-cs1000000", path.resolve(), "words", "."]
+        yield Job(
+            f"{name}, from the gzipped file",
+            lambda: bs.surprising_words(bs.read_fasta(path), 8, 2),
+            {"KMC, only counting": lambda: run(folder, command)},
+            agree=as_kmc,
+            traced=False,
+        )
+
+
 def jobs():
     yield letters()
     yield tokens(one_by_one=False)
     yield tokens(one_by_one=True)
-    if path := data("dna/ecoli_k12_mg1655.fa.gz"):
-        (genome,) = bs.read_fasta(path)
-
-        def ours():
-            top = bs.surprising_words([genome], 8, 2)[0]
-            return top.word, top.count
-
-        peers = {"Counter, only counting": lambda: counted(genome, 8)}
-        name = "All 65,536 words of 8 in E. coli, scored"
-        yield Job(name, ours, peers, 5, lambda top, counts: counts[top[0]] == top[1])
+    with TemporaryDirectory() as folder:
+        if path := data("tables/sms_spam.csv"):
+            yield against_nltk(*messages(path))
+            if installed("lmplz", "query"):
+                yield against_kenlm(*messages(path), folder)
+        if path := data("dna/ecoli_k12_mg1655.fa.gz"):
+            yield from genome_words(path, folder)
