@@ -9,13 +9,13 @@ from typing import cast
 import numpy as np
 
 from bayesfold.arrays.frozen import Frozen
-from bayesfold.arrays.lazy import Coded, Lazy, Numbers, subset
+from bayesfold.arrays.lazy import Coded, Lazy, Numbers, concatenated, subset
 from bayesfold.arrays.logspace import Codes, Reals
 from bayesfold.data.columns import numeric_array
 from bayesfold.data.labels import abridged
 from bayesfold.data.matching import ABSENT, by_name, features_among
 from bayesfold.data.tables import Column, TableLike, read_table
-from bayesfold.errors import UnknownName, nearest
+from bayesfold.errors import InvalidInput, UnknownName, nearest
 from bayesfold.typevars import T
 
 
@@ -97,6 +97,16 @@ def read_rows(table: object) -> Rows[T]:
         keyed, table = not isinstance(table[0], Row), list(map(_keyed, table))
     columns = read_table(cast("TableLike", table))
     return Rows({name: _copied(c) for name, c in columns.items()}, columns.rows, keyed=keyed)
+
+
+def rows_end_to_end(parts: Sequence[Rows[T]], names: Collection[str]) -> Rows[T]:
+    """The rows of each table in turn: these columns, or else the ones that all of them have."""
+    if not names and len({len(part.cells) for part in parts}) > 1:
+        raise InvalidInput("the tables must have the same columns")
+    names = names or list(parts[0].cells)
+    columns = zip(*(part.columns_named(names) for part in parts))
+    cells = (concatenated([cast("Sequence[object]", c.cells) for c in each]) for each in columns)
+    return read_rows(dict(zip(names, cells)))
 
 
 def _is_column(cells: object) -> bool:

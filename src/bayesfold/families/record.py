@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Generic, TypeAlias, TypeVar, cast
+from typing import Generic, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -52,6 +52,7 @@ class record(Distribution[Fields], Generic[L_co]):
                     f"in a record None is a gap, so give that outcome of {name!r} another name"
                 )
         self.__dict__["fields"] = self.__dict__["laws"] = Frozen(fields)
+        self.__dict__["column_names"] = tuple(fields)
 
     @property
     def continuous(self) -> bool:
@@ -60,6 +61,9 @@ class record(Distribution[Fields], Generic[L_co]):
     @property
     def dimensions(self) -> int:
         return len(self.laws)
+
+    def for_columns(self, names: tuple[str, ...]) -> Self:
+        return self  # its fields name its columns
 
     def log_probs(self, xs: Data[Fields]) -> Reals:
         seen = as_observations(cast("Iterable[Fields]", xs))

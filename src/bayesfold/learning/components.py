@@ -58,7 +58,7 @@ def require_suited(laws: Sequence[Distribution[T]], seen: Observations[T]) -> No
         raise InvalidInput("there are no data to fit: no observations were given")
     if len({frozenset(law.laws) if isinstance(law, record) else None for law in laws}) > 1:
         raise InvalidInput("the records must all have the same fields")
-    if len({law.column_names for law in laws} - {()}) > 1:
+    if not isinstance(first, record) and len({law.column_names for law in laws} - {()}) > 1:
         raise InvalidInput("the laws were fitted to tables with different columns")
     if isinstance(first, record):
         first.read(cast("Observations[Fields]", seen))

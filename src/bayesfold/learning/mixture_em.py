@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count
 from math import inf
-from typing import Generic, cast
+from typing import cast
 
 import numpy as np
 
@@ -14,25 +13,24 @@ from bayesfold.arrays.lazy import integers
 from bayesfold.arrays.logspace import Reals, Weight, exps_of
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
-from bayesfold.core.draws import Rng, as_generator
 from bayesfold.core.normalising import from_logs, from_weights
 from bayesfold.data.columns import python_items
 from bayesfold.data.observations import Data, Observations
-from bayesfold.errors import InvalidInput, whole_number
+from bayesfold.errors import InvalidInput
 from bayesfold.families.family import Family
 from bayesfold.families.laws import is_family
 from bayesfold.families.mixture import Mixture, unscored
 from bayesfold.families.multivariate_normal import multivariate_normal
 from bayesfold.families.record import for_fitting
-from bayesfold.learning.components import checked_kind, member_of, require_suited
-from bayesfold.learning.fit import MAX_STEPS, Fit, Step, ascent, faint_and_gaining, run_to_end
-from bayesfold.learning.refitting import Refitter, parameter_count, twins
+from bayesfold.learning.components import checked_kind, member_of
+from bayesfold.learning.em import Em, checked_k
+from bayesfold.learning.fit import Step, faint_and_gaining
+from bayesfold.learning.refitting import twins
 from bayesfold.learning.seeding import Seeder
-from bayesfold.learning.starts import Trial, best_trial, start_count
 from bayesfold.typevars import C, T
 
 
-class MixtureEm(Generic[T, C]):
+class MixtureEm(Em[T, Mixture[T, C], Mixture[T, C]]):
     """The data and the settings of one fit, once they are checked."""
 
     def __init__(
@@ -48,94 +46,56 @@ class MixtureEm(Generic[T, C]):
         kinds: list[Distribution[T]] = list(map(checked_kind, listed or [None]))
         if several == (k is not None) or (several and any(map(is_family, listed))):
             raise InvalidInput("give a list of starting components, or else one component and k=")
-        self.seen, self.tolerance = for_fitting(cast("Iterable[T]", data), kinds[0]), tolerance
-        self.given = [member_of(kind, self.seen) for kind in kinds]
-        self.size, self.seeded = (
-            (len(listed), False) if k is None else (whole_number("k", k, 1), True)
-        )
-        if self.size > 1 and all(
-            type(law) is Dist and type(law.outcomes[0]) is tuple for law in self.given
-        ):
+        seen = for_fitting(cast("Iterable[T]", data), kinds[0])
+        laws = tuple(member_of(kind, seen) for kind in kinds)
+        size = len(laws) if several else checked_k(k, seen)
+        if size > 1 and all(type(law) is Dist and type(law.outcomes[0]) is tuple for law in laws):
             raise InvalidInput(
                 "a table of tuples is refitted freely, so one alone would fit the rows and tell "
                 "nothing; for independent columns, use a record, or each(bernoulli, ps)"
             )
-        require_suited(self.given, self.seen)
-        if k is not None and k > self.seen.size:
-            raise InvalidInput(f"k is {k:,}, but there are only {self.seen.size:,.0f} observations")
         self.fixed = None if fixed_weights is None else list(python_items(fixed_weights))
-        if self.fixed is not None and len(self.fixed) != self.size:
-            raise InvalidInput(
-                f"there are {self.size} components but {len(self.fixed)} fixed weights"
-            )
-        self.choice = from_weights(integers(self.size), self.fixed or [1] * self.size)
-        self.refit, self.failed = Refitter(self.seen), 0  # components, in the last step
-        width = first.dimensions if isinstance(first := self.given[0], multivariate_normal) else 1
-        self._rows_per_pass = rows_per_pass(self.size * width)
+        if self.fixed is not None and len(self.fixed) != size:
+            raise InvalidInput(f"there are {size} components but {len(self.fixed)} fixed weights")
+        self.choice = from_weights(integers(size), self.fixed or [1] * size)
+        given: Mixture[T, C] | None = Mixture(self.choice, laws) if several else None
+        super().__init__(laws, seen, given, size, tolerance, ordered=False)
+        self.sorts &= not self.fixed
+        width = laws[0].dimensions if isinstance(laws[0], multivariate_normal) else 1
+        self._rows_per_pass = rows_per_pass(size * width)
 
-    def run(self, rng: Rng, restarts: int | None, max_steps: int) -> Fit[Mixture[T, C]]:
-        """The last fit."""
-        start, order, fit = self._chosen(rng, restarts, max_steps)
-        return self._finished(fit or run_to_end(self._fits(start), max_steps), start, order)
+    def drawn(self, turn: int, seeder: Seeder[T], rng: np.random.Generator) -> Mixture[T, C]:
+        sizes, laws = seeder.fitted(seeder.shares(turn, rng))
+        if self.fixed:  # the largest fixed weight goes with the largest cluster
+            ranks = np.argsort(np.argsort(np.array(self.fixed, float)))
+            laws = tuple(laws[i] for i in np.argsort(sizes)[ranks].tolist())
+        return Mixture(self.choice, laws)
 
-    def steps(self, rng: Rng, restarts: int | None) -> Iterator[Fit[Mixture[T, C]]]:
-        """The start, and then each step."""
-        start, order, _ = self._chosen(rng, restarts, MAX_STEPS)
-        return (self._finished(fit, start, order) for fit in self._fits(start))
-
-    def _chosen(
-        self, rng: Rng, restarts: int | None, max_steps: int
-    ) -> tuple[Mixture[T, C], Sequence[int], Fit[Mixture[T, C]] | None]:
-        """The start; the order to show the components in; and the end, if it is known already."""
-        tries = start_count(self.size if self.seeded else None, restarts)
-        if not self.seeded:
-            return Mixture(self.choice, self.given), range(self.size), None
-        seeder, source = (
-            Seeder(self.given[0], self.size, self.refit, ordered=False),
-            as_generator(rng),
-        )
-
-        def trial(turn: int) -> Trial[Mixture[T, C]]:
-            sizes, laws = seeder.fitted(seeder.shares(turn, source))
-            if self.fixed:  # the largest fixed weight goes with the largest cluster
-                ranks = np.argsort(np.argsort(np.array(self.fixed, float)))
-                laws = tuple(laws[i] for i in np.argsort(sizes)[ranks].tolist())
-            start: Mixture[T, C] = Mixture(self.choice, laws)
-            return Trial(start, self._fits(start), lambda: self.failed)
-
-        best = best_trial(map(trial, count()), tries, self.seen.size, max_steps)
-        order = range(self.size) if self.fixed else seeder.ascending(best.fit.model.laws)
-        return best.start, order, best.fit
-
-    def _finished(
-        self, fit: Fit[Mixture[T, C]], start: Mixture[T, C], order: Sequence[int]
-    ) -> Fit[Mixture[T, C]]:
-        choice, laws = fit.model.choice, tuple(fit.model.laws)
-        if list(order) != sorted(order):
-            choice = from_logs(integers(self.size), choice.log_probs(order))
-        named = tuple(laws[i].for_columns(self.seen.columns) for i in order)
-        free = sum(map(parameter_count, start.laws)) + (0 if self.fixed else self.size - 1)
-        return fit.with_model(cast("Mixture[T, C]", Mixture(choice, named))).with_sizes(
-            free, self.seen.size
-        )
-
-    def _fits(self, start: Mixture[T, C]) -> Iterator[Fit[Mixture[T, C]]]:
-        def sound(model: Mixture[T, C]) -> bool:
-            alike = not self.failed and twins(model.laws, self.seen)
-            return not (self.failed or (alike and alike & twins(start.laws, self.seen)))
-
-        return ascent(self._step, start, self.tolerance, sound)
-
-    def _step(self, model: Mixture[T, C]) -> Step[Mixture[T, C]]:
+    def step(self, model: Mixture[T, C]) -> Step[Mixture[T, C]]:
         scores: list[float] = []
-        sizes, better = self.refit(
-            model.laws, _shares(model, self.seen, self._rows_per_pass, scores)
-        )
+        shares = _shares(model, self.seen, self._rows_per_pass, scores)
+        sizes, better = self.refit(model.laws, shares)
         choice = self.choice if self.fixed else from_weights(integers(self.size), sizes)
         fitted: Mixture[T, C] = Mixture(choice, better)
         self.failed = self.refit.collapsed + sum(sizes[i] < 1e-6 for i in self.choice.outcomes)
         moving = min(sizes) < 1e-6 * self.seen.size and _faint_one_moves(model, fitted)
         return Step(sum(scores), fitted, still_moving=moving)
+
+    def laws_of(self, model: Mixture[T, C]) -> Sequence[Distribution[T]]:
+        return model.laws
+
+    def twins(self, model: Mixture[T, C]) -> set[int]:
+        return twins(model.laws, self.seen)
+
+    def own_parameters(self, start: Mixture[T, C]) -> int:
+        return 0 if self.fixed else self.size - 1
+
+    def shown(
+        self, model: Mixture[T, C], order: list[int], laws: Sequence[Distribution[T]]
+    ) -> Mixture[T, C]:
+        if order == sorted(order):
+            return Mixture(model.choice, laws)
+        return Mixture(from_logs(integers(self.size), model.choice.log_probs(order)), laws)
 
 
 def _faint_one_moves(before: Mixture[T, C], after: Mixture[T, C]) -> bool:

@@ -27,8 +27,8 @@ def fit_mixture(
 ) -> Fit[Mixture[T, C]]:
     """EM from equal weights and the starting components, or with the weights held fixed.
 
-    With `k`, give a family or any one law of the kind. Ten starts, or `restarts`, are drawn with
-    `rng`, and the most promising that does not collapse is run to the end.
+    With `k`, give a family or any one law of the kind. Up to 20 starts, or just `restarts`, are
+    drawn with `rng`, and the most promising that does not collapse is run to the end.
 
     >>> from bayesfold import poisson
     >>> counts = [0, 1, 2, 1, 29, 31]

@@ -1,21 +1,28 @@
-"""Starts for EM from data alone, and the search among them. Mixtures and hidden models share it."""
+"""The search among several starts of a fit."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
-from math import ceil, inf
+from itertools import islice
+from math import inf
 from operator import attrgetter
-from typing import Generic
+from typing import Generic, NamedTuple
 
-from bayesfold.errors import InvalidInput, whole_number
 from bayesfold.learning.fit import Fit, M, run_to_end
 
-STARTS = 10
-_BATCHES = 3  # of starts, where none of the earlier ones ends well
-# Starts are thinned in rounds. In each, a share of them go on for so many steps, or until a step
-# gains less than this for each observation.
-_ROUNDS = (1, 25, 1e-4), (0.4, 150, 1e-6)
+_MOST_STARTS, _AGREEING = 20, 5  # starts are drawn until so many agree on the best top
+_BATCHES = 2  # of starts, where none of the earlier ones ends well
+
+
+class _Effort(NamedTuple):
+    """A trial goes on for up to so many steps in all, while they gain enough."""
+
+    steps: int
+    gain: float  # in a step, for each observation
+    patience: float  # it must also be within this many steps of the leader, at its pace
+
+
+_FIRST_LOOK, _SECOND_LOOK = _Effort(25, 1e-4, 50), _Effort(150, 1e-6, 1000)
 
 
 class Trial(Generic[M]):
@@ -31,30 +38,47 @@ class Trial(Generic[M]):
         """The lower, the more promising."""
         return self.failed, -self.fit.score
 
-    def advance(self, steps: int, least_gain: float = -inf) -> None:
-        """Go on, up to so many steps in all."""
-        run_to_end(chain([self.fit], self._further(least_gain)), max(steps - self.fit.steps, 0))
+    def advance(self, steps: int, least_gain: Callable[[float], float] = lambda _: -inf) -> None:
+        """Go on, up to so many steps in all, while each gains what is asked at that score."""
 
-    def _further(self, least_gain: float) -> Iterator[Fit[M]]:
-        while self._gain >= least_gain and (fit := next(self._fits, None)):
-            self.fit, self.failed, self._gain = fit, self._failures(), fit.score - self.fit.score
-            yield fit
+        def further() -> Iterator[Fit[M]]:
+            yield self.fit
+            while self._gain >= least_gain(self.fit.score) and (fit := next(self._fits, None)):
+                self._gain, self.fit, self.failed = (
+                    fit.score - self.fit.score,
+                    fit,
+                    self._failures(),
+                )
+                yield fit
+
+        run_to_end(further(), max(steps - self.fit.steps, 0))
 
 
 def best_trial(
-    trials: Iterator[Trial[M]], restarts: int, observations: float, max_steps: int
+    trials: Iterator[Trial[M]], restarts: int | None, observations: float, max_steps: int
 ) -> Trial[M]:
     """The most promising of the trials that ends well, at its end; or else the least bad."""
-    failures = []
+
+    def go_on(trial: Trial[M], effort: _Effort) -> None:
+        lead = max((other.fit.score for other in batch if not other.failed), default=-inf)
+        trial.advance(
+            min(effort.steps, max_steps),
+            lambda score: max(effort.gain * observations, (lead - score) / effort.patience),
+        )
+        batch.sort(key=attrgetter("rank"))
+
+    failures: list[Trial[M]] = []
     for _ in range(_BATCHES):
-        batch = list(islice(trials, restarts))
-        for share, steps, least_gain in _ROUNDS:
-            for trial in batch[: ceil(share * restarts)]:
-                trial.advance(min(steps, max_steps), least_gain * observations)
-            batch.sort(key=attrgetter("rank"))
-        for trial in batch:
-            if not trial.failed:
-                trial.advance(max_steps)
+        batch: list[Trial[M]] = []
+        for trial in islice(trials, restarts or _MOST_STARTS):
+            batch.append(trial)
+            go_on(trial, _FIRST_LOOK)
+            if not restarts and _agree(batch[:_AGREEING], observations):
+                break
+        for trial in batch[: max(4, len(batch) // 3)]:
+            go_on(trial, _SECOND_LOOK)
+        for trial in (trial for trial in batch if not trial.failed):
+            trial.advance(max_steps)
             if not trial.failed and (trial.fit.converged or trial.fit.steps == max_steps):
                 return trial
         failures += batch
@@ -63,9 +87,7 @@ def best_trial(
     return least_bad
 
 
-def start_count(k: int | None, restarts: int | None) -> int:
-    """How many starts to try, once the arguments are checked."""
-    if restarts is not None and k is None:
-        raise InvalidInput("restarts= goes with k=; a start that is given is the only one")
-    count = STARTS if restarts is None else max(whole_number("restarts", restarts), 1)
-    return 1 if k == 1 and restarts is None else count
+def _agree(best: list[Trial[M]], observations: float) -> bool:
+    """Whether enough trials have come to one top."""
+    enough = len(best) == _AGREEING and not best[-1].failed
+    return enough and best[0].fit.score - best[-1].fit.score < 0.02 + 1e-6 * observations

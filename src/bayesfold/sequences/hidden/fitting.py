@@ -1,61 +1,86 @@
-"""Fitting a hidden Markov model by expectation-maximisation."""
+"""Fitting a hidden Markov model: from a start, or from data alone."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias, overload
 
-import numpy as np
-
-from bayesfold.arrays.logspace import exps_of, logs_of
-from bayesfold.core.models import Table
-from bayesfold.core.normalising import from_logs
-from bayesfold.errors import InvalidInput
-from bayesfold.learning.fit import (
-    MAX_STEPS,
-    TOLERANCE,
-    Fit,
-    Step,
-    ascent,
-    faint_and_gaining,
-    run_to_end,
-)
-from bayesfold.learning.refitting import Refitter, twins
-from bayesfold.learning.smoothing import smoothed_rows
-from bayesfold.sequences.hidden.gaps import timelines
-from bayesfold.sequences.hidden.model import HiddenMarkov, require_hidden_markov
-from bayesfold.sequences.hidden.trellis import MAX_CELLS, Numbered, Trellis
+from bayesfold.arrays.logspace import Array
+from bayesfold.core.draws import Rng
+from bayesfold.data.observations import Data
+from bayesfold.data.tables import TableLike
+from bayesfold.learning.components import Law
+from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit
+from bayesfold.sequences.hidden.baum_welch import BaumWelch
+from bayesfold.sequences.hidden.model import HiddenMarkov
+from bayesfold.sequences.hidden.trellis import MAX_CELLS
 from bayesfold.typevars import S, X
 
+# Where observations are rows, a bare table or array is one sequence.
+Sequences: TypeAlias = Iterable[Data[X | None]] | TableLike | Array
 
+
+# fmt: off
+@overload
 def fit_hidden_markov(
-    hmm: HiddenMarkov[S, X],
-    sequences: Iterable[Iterable[X | None]],
+    hmm: HiddenMarkov[S, X], sequences: Sequences[X],
+    *, max_steps: int = ..., tolerance: float = ..., limit: float = ...,
+) -> Fit[HiddenMarkov[S, X]]: ...
+@overload
+def fit_hidden_markov(
+    hmm: Law[X, object] | type[Law[X, object]], sequences: Sequences[X], *, k: int, rng: Rng = ...,
+    restarts: int | None = ..., max_steps: int = ..., tolerance: float = ..., limit: float = ...,
+) -> Fit[HiddenMarkov[int, X]]: ...
+# fmt: on
+def fit_hidden_markov(
+    hmm: object,
+    sequences: Sequences[X],
     *,
+    k: int | None = None,
+    rng: Rng = 0,
+    restarts: int | None = None,
     max_steps: int = MAX_STEPS,
     tolerance: float = TOLERANCE,
     limit: float = MAX_CELLS,
-) -> Fit[HiddenMarkov[S, X]]:
-    """Baum-Welch from a starting model. What is impossible in the start stays impossible.
+) -> Fit[object]:
+    """Baum-Welch from a starting model, in which what is impossible stays so; or from data alone.
 
-    >>> from bayesfold import certainly, uniform
-    >>> from bayesfold.sequences import hidden_markov
+    With `k`, give the emissions' family or any one law of the kind, as for `fit_mixture`. The
+    states are 0 to k - 1.
+
+    >>> from bayesfold import certainly, poisson, uniform
+    >>> from bayesfold.sequences import hidden_markov, viterbi
     >>> start = hidden_markov(certainly(0), lambda s: uniform([0, 1]), certainly)
     >>> round(fit_hidden_markov(start, [[0, 0, 0, 0, 1]]).model.transition(0)(1), 9)
     0.25
+    >>> counts = [1, 0, 2, 30, 28, 33, 1]
+    >>> viterbi(fit_hidden_markov(poisson, [counts], k=2, rng=0).model, counts).values
+    (0, 0, 0, 1, 1, 1, 0)
     """
-    return _named(
-        require_hidden_markov(hmm).states,
-        run_to_end(_fits(hmm, sequences, tolerance, limit), max_steps),
-    )
+    return BaumWelch[object, X](hmm, sequences, k, tolerance, limit).run(rng, restarts, max_steps)
 
 
+# fmt: off
+@overload
 def fit_hidden_markov_steps(
-    hmm: HiddenMarkov[S, X],
-    sequences: Iterable[Iterable[X | None]],
+    hmm: HiddenMarkov[S, X], sequences: Sequences[X], *, tolerance: float = ..., limit: float = ...
+) -> Iterator[Fit[HiddenMarkov[S, X]]]: ...
+@overload
+def fit_hidden_markov_steps(
+    hmm: Law[X, object] | type[Law[X, object]], sequences: Sequences[X], *, k: int, rng: Rng = ...,
+    restarts: int | None = ..., tolerance: float = ..., limit: float = ...,
+) -> Iterator[Fit[HiddenMarkov[int, X]]]: ...
+# fmt: on
+def fit_hidden_markov_steps(
+    hmm: object,
+    sequences: Sequences[X],
     *,
+    k: int | None = None,
+    rng: Rng = 0,
+    restarts: int | None = None,
     tolerance: float = TOLERANCE,
     limit: float = MAX_CELLS,
-) -> Iterator[Fit[HiddenMarkov[S, X]]]:
+) -> Iterator[Fit[object]]:
     """`fit_hidden_markov`, lazily: the start, and then each step.
 
     >>> from bayesfold import certainly, poisson
@@ -64,44 +89,4 @@ def fit_hidden_markov_steps(
     >>> [fit.model.emission(1).rate for fit in fit_hidden_markov_steps(start, [[2, 4]])]
     [1, 3.0, 3.0]
     """
-    return (_named(hmm.states, fit) for fit in _fits(hmm, sequences, tolerance, limit))
-
-
-def _fits(
-    hmm: HiddenMarkov[S, X], sequences: Iterable[Iterable[X | None]], tolerance: float, limit: float
-) -> Iterator[Fit[Numbered[X]]]:
-    data, bounds = timelines(sequences, require_hidden_markov(hmm).arrays.laws)
-    refit, bounds = Refitter(data), np.unique(bounds)
-    if not len(data):
-        raise InvalidInput("there are no observations to fit")
-
-    def step(model: Numbered[X]) -> Step[Numbered[X]]:
-        trellis = Trellis(model, data, bounds, limit)
-        found = trellis.posterior(smoothing=True, counting=True)
-        states = found.states.probs()
-        start = smoothed_rows(states[bounds[:-1]].sum(axis=0), 0, 0)
-        earlier = exps_of(model.log_moves)
-        moves = smoothed_rows(found.moves, 0, earlier)
-        _, laws = refit(model.laws, trellis.by_value(states))
-        return Step(
-            found.log_prob,
-            Numbered(logs_of(start), logs_of(moves), laws),
-            still_moving=faint_and_gaining(earlier, moves),
-        )
-
-    def twin_states(model: Numbered[X]) -> set[int]:
-        return twins(model.laws, data, exps_of(model.log_moves))
-
-    def sound(model: Numbered[X]) -> bool:
-        return not (
-            refit.collapsed or ((found := twin_states(model)) and found & twin_states(hmm.arrays))
-        )
-
-    return ascent(step, hmm.arrays, tolerance, sound)
-
-
-def _named(states: Sequence[S], fit: Fit[Numbered[X]]) -> Fit[HiddenMarkov[S, X]]:
-    start, moves, laws = fit.model
-    rows = {state: from_logs(states, row.copy()) for state, row in zip(states, moves)}
-    model = HiddenMarkov(from_logs(states, start.copy()), Table(rows), dict(zip(states, laws)))
-    return fit.with_model(model)
+    return BaumWelch[object, X](hmm, sequences, k, tolerance, limit).steps(rng, restarts)

@@ -14,8 +14,10 @@ from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.data.matching import NULL_WORDS, is_missing, require_true_gap
 from bayesfold.data.observations import Observations, in_order
-from bayesfold.data.sequences import end_to_end
+from bayesfold.data.rows import Rows, is_table, read_rows, rows_end_to_end
+from bayesfold.data.sequences import end_to_end, listed
 from bayesfold.errors import BayesfoldError, InvalidInput, WrongType
+from bayesfold.families.record import first_component, for_fitting, record
 from bayesfold.typevars import X
 
 
@@ -25,7 +27,7 @@ class Timeline(Observations[X]):
     def __init__(self, seen: Observations[X], present: NDArray[np.bool_] | None = None) -> None:
         """`present` marks the times that are not gaps, if any is one."""
         super().__init__(seen.values, codes=seen.codes)
-        self.present = present
+        self.present, self.columns = present, seen.columns
         # Each time's position among the values. A gap's is one past the last.
         self.places: Codes = np.arange(len(seen)) if seen.codes is None else seen.codes
         if present is not None:
@@ -38,8 +40,10 @@ def timeline(
 ) -> Timeline[X]:
     """The data, as these emissions see them. Without `copy`, an array may be read in place."""
     items, continuous = cast("Iterable[X]", xs), laws[0].continuous
+    if isinstance(first_component(laws[0]), record):  # which reads its own gaps
+        return Timeline(for_fitting(items, laws[0], copy=copy))
     try:
-        seen = in_order(items, continuous=continuous, copy=copy)
+        seen = for_fitting(items, laws[0], copy=copy)
     except InvalidInput:  # rows do not stack while there is a None between them
         if not isinstance(items, (list, tuple)) or not _gaps(items, laws).any():
             raise
@@ -58,15 +62,34 @@ def timeline(
     else:
         present = ~gaps[seen.codes]
         rest = Coded(seen.values, seen.codes[present])
-    return Timeline(in_order(rest, continuous=continuous), present)
+    kept = in_order(rest, continuous=continuous)
+    kept.columns = seen.columns
+    return Timeline(kept, present)
 
 
 def timelines(
     sequences: Iterable[Iterable[X | None]], laws: Sequence[Distribution[X]]
 ) -> tuple[Timeline[X], Codes]:
     """Many sequences end to end; and where each starts, and then where the last one stops."""
-    xs, bounds = end_to_end(sequences)
+    law = first_component(laws[0])
+    parts = [cast("Iterable[X]", sequences)] if _is_one(sequences, law) else listed(sequences)
+    xs: Iterable[X | None]
+    if any(is_table(part) and not isinstance(part, (list, tuple)) for part in parts):
+        tables: list[Rows[X]] = list(map(read_rows, parts))
+        xs = tables[0] if len(tables) == 1 else rows_end_to_end(tables, law.column_names)
+        return timeline(xs, laws), np.cumsum([0, *map(len, tables)])
+    arrays = [part for part in parts if type(part) is np.ndarray and part.ndim > 1]
+    if len(arrays) == len(parts) and len({(a.shape[1:], a.dtype) for a in arrays}) == 1:
+        xs = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+        return timeline(xs, laws), np.cumsum([0, *map(len, arrays)])
+    xs, bounds = end_to_end(parts)
     return timeline(xs, laws), bounds
+
+
+def _is_one(sequences: object, law: Distribution[X]) -> bool:
+    """Whether these are rows for the law, and so one sequence without its outer brackets."""
+    flat = getattr(sequences, "ndim", 0) == 2 and getattr(sequences, "shape", ())[1:] != (1,)
+    return hasattr(law, "dimensions") and (flat or is_table(sequences))
 
 
 def is_gap(x: object, laws: Collection[Distribution[X]], neighbours: Sequence[X] = ()) -> bool:
