@@ -114,15 +114,12 @@ def cell_edges(law: Points, view: View, most: int) -> Reals:
     """Cells across the view: a grid's own, merged if they are too many, or else even bins."""
     xs, unit = law.xs, _unit(law)
     if is_grid(law):
-        edges = np.concatenate(
-            [[1.5 * xs[0] - xs[1] / 2], (xs[:-1] + xs[1:]) / 2, [1.5 * xs[-1] - xs[-2] / 2]]
-        )
         start, stop = np.searchsorted(xs, view[0]), np.searchsorted(xs, view[1], "right")
         # The cells merge in equal numbers, and more finely where the law's own mass is.
         near, far = np.searchsorted(xs, view_of(law)).clip(start, stop)
         spans = [(start, stop), (near, far)] if 2 * (far - near) < stop - start else [(start, stop)]
         cuts = [np.arange(a, b, max(np.ceil((b - a) * len(spans) / most), 1)) for a, b in spans]
-        return np.asarray(edges[np.unique(np.concatenate([*cuts, [stop]])).astype(int)])
+        return edges_around(xs).take(np.unique(np.concatenate([*cuts, [stop]])).astype(int))
     low, high = np.clip(view, xs[0], xs[-1])
     # Each bin of usual height holds enough points to be steady.
     size = law.draws if law.draws < inf else len(xs)
@@ -132,6 +129,14 @@ def cell_edges(law: Points, view: View, most: int) -> Reals:
     exact = law.draws == inf and high - low < most * unit
     width, low = unit * (1 if exact else np.ceil(width / unit)), xs[np.searchsorted(xs, low)]
     return np.arange(low - unit / 2, high + width - unit / 4, width)
+
+
+def edges_around(xs: Reals) -> Reals:
+    """The ends of each point's cell, which lie halfway to its neighbours."""
+    if len(xs) == 1:
+        return np.linspace(xs[0] - 0.5, xs[0] + 0.5, 2)
+    padded = np.pad(xs, 1, "reflect", reflect_type="odd")
+    return (padded[:-1] + padded[1:]) / 2
 
 
 def _slices(law: OnLine) -> tuple[Reals, Reals, float]:
