@@ -1,6 +1,7 @@
 """Ways to build a `Dist`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from enum import EnumType
 from fractions import Fraction
 from itertools import islice
 from math import isfinite, lcm
@@ -44,6 +45,9 @@ def uniform(xs: Iterable[T], *, exact: bool = False, limit: float = MAX_OUTCOMES
     """
     if (type(xs) is list or type(xs) is tuple) and 0 < len(xs) <= FEW:
         return merged(xs, equal_weights(len(xs), exact))
+    few = tuple(islice(xs, FEW + 1)) if type(xs) in (range, EnumType) else ()
+    if 0 < len(few) <= FEW:
+        return Dist(few, equal_weights(len(few), exact))
     if isinstance(xs, Mapping) and xs and all(isinstance(w, Number) for w in xs.values()):
         raise WrongType("uniform would ignore these weights; use weighted, or pass the keys alone")
     items = _items(xs, limit)

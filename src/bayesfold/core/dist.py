@@ -416,7 +416,7 @@ def _averaged(
     weights: Weights, supports: list[Sequence[T]], branch_weights: list[Weights], limit: float
 ) -> Dist[T]:
     paths, first = weights.chain(branch_weights), supports[0]
-    if all(outcomes is first for outcomes in supports):
+    if all(xs is first or (type(xs) is type(first) is tuple and xs == first) for xs in supports):
         return Dist(first, paths.merge(list(range(len(first))) * len(supports), len(first)))
     result = merged(concatenated(supports), paths)
     advice = "Round or sum the outcomes as you go, or pass a larger limit= to bind."

@@ -76,7 +76,7 @@ class Likelihood(Immutable, Generic[H_contra]):
     def __mul__(self: Likelihood[G], other: Likelihood[G]) -> Likelihood[G]:
         if not isinstance(other, Likelihood):
             return NotImplemented
-        return Likelihood(Product(self.term, other.term))
+        return other if self is ONE else Likelihood(Product(self.term, other.term))
 
     def __pow__(self, power: float) -> Likelihood[H_contra]:
         if not 0 <= power < inf:

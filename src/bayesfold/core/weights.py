@@ -250,9 +250,12 @@ class Floats:
         """Each weight times its score, divided by the sum; and the outcomes that are left."""
         # The top score comes off first, or a vast one would round the weights away.
         logs = in_logs(scores)
-        if type(logs) is list and len(logs) <= FEW and min(logs) > -inf and max(logs) < inf:
-            top, before = max(logs), self.faint_logs or map(log, self.plain)
-            return outcomes, Floats.from_logs([p + (x - top) for p, x in zip(before, logs)])
+        if type(logs) is list and len(logs) <= FEW and -inf < (top := max(logs)) < inf:
+            before = self.faint_logs or map(log, self.plain)
+            after = [p + (x - top) for p, x in zip(before, logs) if x != -inf]
+            if len(after) < len(logs):
+                outcomes = tuple([h for h, x in zip(outcomes, logs) if x != -inf])
+            return outcomes, Floats.from_logs(after)
         array = np.asarray(logs)
         if (top := array.max()) == inf:
             culprit = outcomes[int(array.argmax())]
