@@ -131,6 +131,26 @@ def test_a_faint_state_is_refitted_to_its_own_weights(either_way):
     ).mean == approx(1)
 
 
+@pytest.mark.parametrize("faint", [1e-79, 1e-101, 1e-280])
+@pytest.mark.parametrize("x", [0.0, 200.0, 700.0])
+def test_a_faint_start_keeps_its_own_weight(either_way, faint, x):
+    coin = bf.uniform([0, 1])
+    hmm = bs.hidden_markov(bf.weighted({0: 1, 1: faint}), lambda _: coin, lambda s: bf.normal(s, 1))
+    for decode in (bs.filtered, bs.smoothed):
+        gains = [d.log_prob(1) - d.log_prob(0) for d in decode(hmm, [x, 1.0])]
+        assert gains == approx([math.log(faint) + x - 0.5, 0.5])
+    total = np.logaddexp(0, math.log(faint) + x - 0.5)
+    assert hmm.log_prob([x]) == approx(bf.normal(0, 1).log_prob(x) + total, rel=1e-12)
+
+
+def test_a_faint_start_does_not_send_a_fit_to_logarithms(monkeypatch):
+    coin = bf.uniform([0, 1])
+    hmm = bs.hidden_markov(coin, lambda _: coin, lambda s: bf.normal(30 * s, 1))
+    monkeypatch.delattr("bayesfold.sequences.hidden.in_logs.InLogs.sweep")
+    fit = bs.fit_hidden_markov(hmm, [[-1.0, 1, 29, 33, 0]])
+    assert (fit.model.start(0), fit.model.emission(1).mean) == approx((1, 31))
+
+
 def test_a_wild_outlier_does_not_round_the_rest_away(either_way):
     coin = bf.uniform([0, 1])
     hmm = bs.hidden_markov(coin, lambda _: coin, lambda s: bf.normal(s, 1))
@@ -184,7 +204,7 @@ def lopsided(size):
     return hmm, start, moves, emits.T[xs], xs
 
 
-each_side_of_the_unrolling = pytest.mark.parametrize("size", [5, 6, 32, 33])
+each_side_of_the_unrolling = pytest.mark.parametrize("size", [5, 6, 32, 33, 40])
 
 
 @each_side_of_the_unrolling

@@ -56,3 +56,5 @@ class InLogs(NamedTuple):
         for part in chunks(len(states), 1 + CHUNK // states.shape[1]):
             lacking = self.seen.chances.take(self.seen.codes[part], axis=1) - log(FLOOR)
             states[part] = logs_of(states[part]) + np.minimum(lacking, 0).T
+        starts = np.unique(self.seen.bounds)[:-1]
+        states[starts] += np.minimum(self.start - log(FLOOR), 0)

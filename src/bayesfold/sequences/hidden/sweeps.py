@@ -16,6 +16,8 @@ from bayesfold.arrays.logspace import Codes, Reals
 FLOOR, TRUSTED = 1e-100, 1e-80
 # Loops over up to this many states are unrolled whole. Over more, the outer one is vectorised.
 FEW_STATES = 5
+# Over more, the moves are padded to a multiple of this, so that no vector loop has a remainder.
+BLOCK = 8
 # What `sweep_back` says of a sequence: all is well; it met a lifted chance; it gave up.
 EXACT, LIFTED, GAVE_UP = range(3)
 
@@ -39,7 +41,7 @@ def sweep(halt: Halt, seen: Seen, first: Reals, moves: Reals, kept: Reals, total
     `totals` gets each sequence's log probability, or NaN where the sweep gave up.
     """
     size, failed = len(seen.unrolled) or len(first), np.intp(-1)
-    here, weights = np.empty(size), np.empty(size)
+    here, weights = np.zeros(len(moves)), np.zeros(len(moves))
     for s in range(len(totals)):
         total, log_scale, mass = 0.0, 0.0, 1.0
         for i in range(size):
@@ -74,7 +76,7 @@ def sweep_back(
     `pairs * moves` ends as the expected count of each move.
     """
     size = len(seen.unrolled) or states.shape[1]
-    after, onward, earlier = np.empty(size), np.empty(size), np.empty(size)
+    after, onward, earlier = np.zeros(size + BLOCK), np.zeros(size + BLOCK), np.empty(size)
     for s in range(len(verdicts)):
         start, stop, lifted = seen.bounds[s], seen.bounds[s + 1], False
         for i in range(size):
@@ -83,15 +85,14 @@ def sweep_back(
             t = np.uintp(stop - 1 - step)
             code, total, mass = np.uintp(seen.codes[t]), 0.0, 0.0
             for i in range(size):
-                chance = seen.chances[i, code]
-                earlier[i] = states[t, i] * chance
+                earlier[i] = states[t, i] * seen.chances[i, code]
                 total += earlier[i] * after[i]
-                lifted |= (chance > 0) & (chance < 2 * FLOOR)
+                lifted |= (earlier[i] > 0) & (earlier[i] < 2 * FLOOR)
             scale = 1 / total
             if len(pairs):
                 for i in range(size):
                     weight = earlier[i] * scale
-                    for j in range(size):
+                    for j in range(_width(pairs, seen.unrolled)):
                         pairs[i, j] += weight * onward[j]
             for i in range(size):
                 states[t, i] = earlier[i] * scale * after[i]
@@ -108,23 +109,24 @@ def sweep_back(
         verdicts[s] = max(verdicts[s], LIFTED if lifted else EXACT)
 
 
+def _width(moves: Reals, unrolled: tuple[int, ...]) -> np.uintp:
+    """The length of a row. A constant unrolls its loop, and any other lets it be vectorised.
+
+    It is unsigned, since an index that might count from the end would keep the loop scalar.
+    """
+    return np.uintp(len(unrolled) if 0 < len(unrolled) <= FEW_STATES else moves.shape[1])
+
+
 def _move(weights: Reals, moves: Reals, result: Reals, unrolled: tuple[int, ...]) -> bool:
     """`result = weights @ moves`, and whether any of it is too faint to trust."""
     faint = False
-    for j in range(len(unrolled) if len(unrolled) <= FEW_STATES else len(result)):
-        total = 0.0
-        for i in range(len(unrolled)):
-            total += weights[i] * moves[i, j]
-        result[j] = total
-        faint |= (total > 0) & (total < TRUSTED)
-    if not len(unrolled):
-        for j in range(len(result)):
-            result[j] = 0.0
-        for i in range(len(result)):
-            weight = weights[i]
-            for j in range(len(result) if weight else 0):
-                result[j] += weight * moves[i, j]
-        for total in result:
+    for block in range(1 if len(unrolled) else len(moves) // BLOCK):
+        part, rows, faint = weights[block * BLOCK :], moves[block * BLOCK :], False
+        for j in range(_width(moves, unrolled)):
+            total = result[j] if block else 0.0
+            for i in range(len(unrolled) or BLOCK):
+                total += part[i] * rows[i, j]
+            result[j] = total
             faint |= (total > 0) & (total < TRUSTED)
     return faint
 
@@ -176,7 +178,9 @@ def best_path(
     scores, since maxima alone vectorise, and the way back looks for the one winner that it needs.
     """
     size, few = len(seen.unrolled) or len(first), 0 < len(seen.unrolled) <= FEW_STATES
-    best, scores, log_scale = first.copy(), np.zeros(size), 0.0
+    best, scores, log_scale = np.zeros(len(moves)), np.zeros(len(moves)), 0.0
+    for i in range(size):
+        best[i] = first[i]
     for t in range(len(path)):
         if halted(halt):
             return math.nan
@@ -190,7 +194,7 @@ def best_path(
             _move_best(scores, moves, best, seen.unrolled)
             for i in range(size):
                 kept[t, i] = scores[i]
-    state = scores.argmax()
+    state = scores[:size].argmax()
     total = scores[state] + log_scale
     for t in range(len(path) - 1, -1, -1):
         path[t], later = state, np.uintp(state)
@@ -213,17 +217,14 @@ def _winner(
 
 def _move_best(scores: Reals, moves: Reals, best: Reals, unrolled: tuple[int, ...]) -> None:
     """`_move`, with maxima for sums."""
-    for j in range(len(best)):
-        top = scores[0] + moves[0, j]
-        for i in range(1, len(unrolled)):
-            score = scores[i] + moves[i, j]
-            top = score if score > top else top
-        best[j] = top
-    for i in range(1, 0 if len(unrolled) else len(best)):
-        origin = scores[i]
-        for j in range(len(best)):
-            score, top = origin + moves[i, j], best[j]
-            best[j] = score if score > top else top
+    for block in range(1 if len(unrolled) else len(moves) // BLOCK):
+        part, rows = scores[block * BLOCK :], moves[block * BLOCK :]
+        for j in range(_width(moves, unrolled)):
+            top = best[j] if block else -math.inf
+            for i in range(len(unrolled) or BLOCK):
+                score = part[i] + rows[i, j]
+                top = score if score > top else top
+            best[j] = top
 
 
 def add_rows(halt: Halt, seen: Seen, rows: Reals, sums: Reals) -> None:

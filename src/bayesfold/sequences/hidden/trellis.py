@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from math import inf, log, nan
+from math import inf, log
 from typing import Generic, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,6 +21,7 @@ from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, within_lim
 from bayesfold.sequences.hidden.gaps import Timeline
 from bayesfold.sequences.hidden.in_logs import InLogs
 from bayesfold.sequences.hidden.sweeps import (
+    BLOCK,
     EXACT,
     FEW_STATES,
     FLOOR,
@@ -66,15 +67,23 @@ class Numbered(_Parts[X]):
 
     @cached_property
     def start(self) -> Reals:
-        """The start as plain chances; NaN if one is too faint, so that a sweep gives up."""
-        start = np.exp(self.log_start)
-        faint = start.min(where=self.log_start > -inf, initial=1) < TRUSTED
-        return np.full(len(start), nan) if faint else start
+        """The start as plain chances."""
+        return _lift(self.log_start.copy())
 
     @cached_property
     def moves(self) -> Reals:
-        """The moves as plain chances."""
-        return _lift(self.log_moves.copy())
+        """The moves as plain chances, padded."""
+        return _padded(_lift(self.log_moves.copy()), 0)
+
+    @cached_property
+    def reverse(self) -> Reals:
+        """`moves`, transposed."""
+        return _padded(self.moves.T, 0)
+
+    @cached_property
+    def padded_logs(self) -> Reals:
+        """`log_moves`, padded."""
+        return _padded(self.log_moves, -inf)
 
     def score(self, values: Observations[X], logs: Reals) -> None:
         """Fill in [state, value] the logarithm of each chance."""
@@ -126,10 +135,11 @@ class Trellis(Generic[X]):
                 rows = self._rows(~logged)
                 states[rows] = logs_of(states[rows])
             return Posterior(float(totals.sum()), Chances(states, some), _NO_ROWS)
-        pairs = np.zeros(self.model.log_moves.shape)
+        size = len(self.model.laws)
+        pairs = _padded(np.zeros((size, size)), 0)
         totals, states, verdicts = self._plainly(smoothing, pairs)
         if not any_of(verdicts == GAVE_UP):
-            moves = pairs * np.exp(self.model.log_moves)
+            moves = pairs[:size, :size] * np.exp(self.model.log_moves)
             # A state is refitted to its own weights, however faint, so those must be real too.
             visits = moves.sum(axis=0) + states[self.bounds[:-1]].sum(axis=0)
             if visits.min(where=visits > 0, initial=1) >= 1e10 * TRUSTED:
@@ -154,7 +164,8 @@ class Trellis(Generic[X]):
 
     def best_path(self) -> tuple[Codes, float]:
         """The likeliest states, and the log probability of them with the observations."""
-        path, (start, moves, seen, _) = np.empty(len(self.codes), np.intp), self.in_logs()
+        path, seen = np.empty(len(self.codes), np.intp), self._scaled(lift=False)
+        start, moves = self.model.log_start, self.model.padded_logs
         kept = np.empty(self._shape(len(path)), np.int8 if len(start) <= FEW_STATES else float)
         score = self._kernel(best_path).run(self.work, seen, start, moves, kept, path)
         if score == -inf:
@@ -186,7 +197,7 @@ class Trellis(Generic[X]):
         states = np.empty(self._shape(len(self.codes)))
         totals = self.sweep(states)[0]
         verdicts = np.where(totals > -inf, EXACT, GAVE_UP)
-        reverse = self.model.moves.T.copy() if smoothing else _NO_ROWS
+        reverse = self.model.reverse if smoothing else _NO_ROWS
         self._kernel(sweep_back).run(self.work, self._chances, reverse, states, pairs, verdicts)
         return totals, states, verdicts
 
@@ -251,6 +262,17 @@ class Trellis(Generic[X]):
         advice = "Pass a larger limit=, or use filtered_stream, which holds one time at once."
         within_limit("the pass", rows * len(self.model.laws), "cells", self.limit, advice)
         return rows, len(self.model.laws)
+
+
+def _padded(square: Reals, filler: float) -> Reals:
+    """The array in C order. Of more than a few states, each row fills whole lines of the cache."""
+    if len(square) <= FEW_STATES:
+        return np.ascontiguousarray(square)
+    size = -(-len(square) // BLOCK) * BLOCK
+    room = np.full(size * size + BLOCK, filler, float)
+    padded = room[-room.ctypes.data // 8 % BLOCK :][: size * size].reshape(size, size)
+    padded[: len(square), : len(square)] = square
+    return padded
 
 
 def _lift(logs: Reals) -> Reals:
