@@ -72,6 +72,7 @@ from bayesfold.processes.after import after
 from bayesfold.processes.extremes import best_of, maximum
 from bayesfold.processes.sums import sum_of
 from bayesfold.processes.until import until
+from bayesfold.warming import warm_up
 
 __all__ = [
     "BayesfoldError",
@@ -172,6 +173,7 @@ __all__ = [
     "unnormalized_posterior",
     "until",
     "variance",
+    "warm_up",
     "weibull",
     "weighted",
     "weighted_by",

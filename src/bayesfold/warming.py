@@ -1,0 +1,48 @@
+"""`warm_up`: a small job for every kernel, in each form that it is compiled in."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+
+from bayesfold.arrays.indexing import read_only
+from bayesfold.core.build import certainly, uniform
+from bayesfold.errors import ImpossibleEvidence, whole_number
+from bayesfold.families.finite import bernoulli
+
+
+def warm_up(*, hidden_states: Iterable[int] = range(1, 34)) -> None:
+    """Compile every kernel now, or load it from the cache, so that no later call has to.
+
+    Hidden Markov kernels differ with the number of states, up to 33, which stands for any more.
+    They take most of the time, so name the numbers that you need.
+
+    >>> warm_up(hidden_states=[2])
+    """
+    from bayesfold.arrays.kernels import eagerly  # `import bayesfold` must load none of these
+
+    sizes = [whole_number("a number of hidden states", size, 1) for size in hidden_states]
+    with eagerly():
+        _networks()
+        for size in sizes:
+            _hidden_markov(size)
+
+
+def _networks() -> None:
+    from bayesfold.network import fit_structure, query, rv
+
+    query(rv(bernoulli, rv(uniform([0.2, 0.8]))))
+    columns = np.random.default_rng(0).integers(2, size=(13, 8))  # too many for the exact search
+    fit_structure({str(name): column for name, column in enumerate(columns)})
+
+
+def _hidden_markov(size: int) -> None:
+    from bayesfold.sequences import fit_hidden_markov, hidden_markov, smoothed, viterbi
+
+    model = hidden_markov(uniform(range(size)), certainly, lambda _: uniform([0, 1]))
+    model.simulate(2, 0)
+    fit_hidden_markov(model, [[0, 1, 0]], max_steps=1)
+    for form in (np.copy, read_only):  # a data frame's columns are read-only
+        viterbi(model, form(np.array([0, 1, 0])))
+        with suppress(ImpossibleEvidence):  # which is also tried in logarithms
+            smoothed(model, form(np.array([0, 1, 2])))
