@@ -165,6 +165,7 @@ def test_limits_show_a_tail_that_would_be_cut():
         (dict.fromkeys(range(99), die), {}, "few at a time"),
         (bf.uniform("ab"), {"cumulative": True}, "numbers"),
         ({"a": bf.uniform("ab"), "b": bf.normal(0, 1)}, {}, "finite Dist"),
+        (bf.dirichlet([1, 2]), {}, "plot.parameters"),
         (die, {"xlim": (3, 1)}, "lower first"),
         (die, {"xlim": (0, np.inf)}, "finite"),
     ],
@@ -172,3 +173,29 @@ def test_limits_show_a_tail_that_would_be_cut():
 def test_what_cannot_be_drawn_is_named(d, options, message):
     with pytest.raises(bf.BayesfoldError, match=message):
         drawn(d, **options)
+
+
+def test_a_spike_does_not_crowd_out_its_slab():
+    def story(draw):
+        return 0.0 if draw(bf.bernoulli(0.9)) else draw(bf.normal(5, 1))
+
+    xs, heights = drawn(bf.approximately(story, rng=0).dist).lines[0].get_data()
+    masses = heights * (xs[1] - xs[0])
+    assert (masses[xs < 1].sum(), masses[xs > 1].sum()) == approx((0.9, 0.1), abs=0.03)
+    assert np.average(xs[xs > 1], weights=masses[xs > 1]) == approx(5, abs=0.4)
+
+
+def test_mass_on_a_few_points_of_a_fine_grid_is_drawn_as_bars():
+    d = bf.grid(0, 1, 1001).pipe(bf.observe(bf.bernoulli, [True] * 2000))
+    (bars,) = drawn(d).containers
+    assert bars.datavalues[-2:] == approx([d(0.999), d(1.0)])
+    assert len(bars) <= 8
+
+
+@pytest.mark.parametrize("sides", [1000, 5000])  # listed one by one, and put in bins
+def test_scattered_whole_numbers_keep_their_mass(sides):
+    d = bf.uniform(n for n in range(sides) if n % 10 > 1)
+    xs, heights = drawn(d).lines[0].get_data()
+    assert (len(xs) > 900) == (sides == 1000)
+    assert heights.sum() * (xs[1] - xs[0]) == approx(1)
+    assert heights[-1] > 0.9 / sides

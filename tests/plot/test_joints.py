@@ -77,3 +77,8 @@ def test_a_heat_map_of_a_grid_zooms_to_its_mass():
         assert 285 < ax.get_xlim()[0] < 295 < 305 < ax.get_xlim()[1] < 315
         assert ax.collections[0].get_array().sum() == approx(1, abs=0.01)
         assert moments(ax)[:2] == approx(bf.mean(j), abs=0.05)
+
+
+def test_a_heat_map_keeps_a_spike_at_the_greatest_value():
+    ax = plot.heatmap(draws.starmap(lambda a, b: (min(a, 4.5), b)))
+    assert ax.collections[0].get_array().sum() == approx(1, abs=0.02)

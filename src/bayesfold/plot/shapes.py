@@ -10,13 +10,15 @@ import numpy as np
 from bayesfold.arrays.lazy import Numbers, as_reals
 from bayesfold.arrays.logspace import Reals
 from bayesfold.core.density import Density
-from bayesfold.core.dist import Dist, require_finite
+from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution, summarised
 from bayesfold.data.labels import is_quantity
+from bayesfold.errors import WrongType
 from bayesfold.families.mixture import Mixture
 from bayesfold.typevars import T
 
 BARS, POINTS = 60, 2000
+_SPIKE = 0.2  # one outcome's probability
 _TAILS = np.array([5e-4, 0.005, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4])
 _LEVELS = np.concatenate([_TAILS, [0.5], 1 - _TAILS[::-1]])
 
@@ -54,7 +56,11 @@ def as_drawable(d: Distribution[T]) -> Dist[T] | Density[T]:
     law = summarised(d)
     if isinstance(law, Mixture) and law.holds_tables:
         return law.bulk()
-    return law if isinstance(law, Density) else require_finite(law)
+    if not isinstance(law, (Dist, Density)):
+        raise WrongType(
+            f"{law!r:.80} is on rows; draw plot.parameters(empirical(sample(d, n, rng)))"
+        )
+    return law
 
 
 def on_line(d: Dist[T] | Density[T]) -> OnLine:
@@ -76,6 +82,9 @@ def view_of(law: OnLine) -> View:
     marks, densities, usual = _slices(law)
     kept = np.flatnonzero((densities > usual / 100) | (np.diff(_LEVELS) > 0.06))
     low, high = marks[kept[0]], marks[kept[-1] + 1]
+    if isinstance(law, Points):
+        spikes = law.xs[law.probs > _SPIKE]
+        low, high = spikes.min(initial=low), spikes.max(initial=high)
     margin = max((high - low) / 20, 2 * _least_gap(law))
     first, last = law.xs[[0, -1]] if isinstance(law, Points) else law.bounds
     return max(low - margin, first), min(high + margin, last)
@@ -89,6 +98,9 @@ def shape_of(law: OnLine, view: View) -> Shape:
         return Shape(xs, np.exp(law.log_probs(Numbers(xs))), _least_gap(law), bars)
     if len(law.xs) <= BARS:
         return Shape(law.xs, law.probs, _least_gap(law), bars=True)
+    inside = (view[0] <= law.xs) & (law.xs <= view[1])
+    if inside.sum() <= 8 and law.probs[inside].sum() > 0.99:
+        return shape_of(Points(law.xs[inside], law.probs[inside], law.draws), view)
     edges = cell_edges(law, view, POINTS)
     xs, widths = edges[:-1] + np.diff(edges) / 2, np.diff(edges)
     masses = np.histogram(law.xs, edges, weights=law.probs)[0]
@@ -123,12 +135,13 @@ def cell_edges(law: Points, view: View, most: int) -> Reals:
     low, high = np.clip(view, xs[0], xs[-1])
     # Each bin of usual height holds enough points to be steady.
     size = law.draws if law.draws < inf else len(xs)
-    width = max(1.3 / size ** (1 / 3) / _slices(law)[2], 5 * (high - low) / most)
+    bins = int(np.clip((high - low) * _slices(law)[2] * size ** (1 / 3) / 1.3, 10, most // 5))
     if not unit:
-        return np.linspace(low, high, int(np.ceil((high - low) / width)) + 1)
-    exact = law.draws == inf and high - low < most * unit
-    width, low = unit * (1 if exact else np.ceil(width / unit)), xs[np.searchsorted(xs, low)]
-    return np.arange(low - unit / 2, high + width - unit / 4, width)
+        return np.unique(np.linspace(low, np.nextafter(high, inf), bins + 1))
+    low = xs[np.searchsorted(xs, low)]
+    count = (high - low) // unit + 1
+    run = 1 if law.draws == inf and count <= most else np.ceil(count / bins)  # values to a bin
+    return np.asarray(low + unit * (np.arange(0, count + run, run) - 0.5))
 
 
 def edges_around(xs: Reals) -> Reals:
@@ -142,11 +155,12 @@ def edges_around(xs: Reals) -> Reals:
 def _slices(law: OnLine) -> tuple[Reals, Reals, float]:
     """Some quantiles, the density between each and the next, and the usual such density."""
     if isinstance(law, Points):
-        marks = law.xs[np.searchsorted(np.cumsum(law.probs), _LEVELS)]
+        rest = np.cumsum(law.probs * (law.probs <= _SPIKE))  # a spike has no width to go by
+        sums = rest / rest[-1] if rest[-1] > 0.01 else np.cumsum(law.probs)
+        marks = law.xs[np.searchsorted(sums, _LEVELS)]
     else:
         marks = np.array([law.point_at(q) for q in _LEVELS.tolist()])
-    # A pole or a single heavy outcome must not set the scale.
-    least = max(_least_gap(law), (marks[-4] - marks[3]) / 1000, 1e-300)
+    least = max(_least_gap(law), (marks[-4] - marks[3]) / 1000, 1e-300)  # nor has a pole
     densities = np.diff(_LEVELS) / np.maximum(np.diff(marks), least)
     return marks, densities, float(np.median(densities[4:-4]))
 
@@ -190,7 +204,7 @@ def _unit(law: Points) -> float:
 
 
 def is_grid(law: Points) -> bool:
-    """Whether its points were laid out, evenly or not, and not drawn or scattered."""
+    """Whether its points are few or smoothly spaced, and not drawn, so that each has a cell."""
     if law.draws < inf or _least_gap(law) == 0:
         return False
-    return bool(np.abs(np.diff(np.log(np.diff(law.xs)))).max() < 0.5)
+    return len(law.xs) <= BARS or bool(np.abs(np.diff(np.log(np.diff(law.xs)))).max() < 0.5)
