@@ -101,7 +101,7 @@ def word_model(train):
 def against_nltk(train, test):
     # nltk gives a new word no probability, and takes minutes over all the messages.
     known = set().union(*train)
-    test = [words for words in test if known.issuperset(words)][:100]
+    test = [words for words in test if known.issuperset(words)][:20]
 
     def peer():
         model = KneserNeyInterpolated(3, discount=0.75)
@@ -109,7 +109,7 @@ def against_nltk(train, test):
         return model.perplexity(x for s in test for x in ngrams(["<s>", "<s>", *s, "</s>"], 3))
 
     # It also pads the end twice, and does not discount its lowest order.
-    name = "Kneser-Ney: fitting 4,459 messages, scoring 100"
+    name = "Kneser-Ney: fitting 4,459 messages, scoring 20"
     return Job(name, lambda: word_model(train).perplexity(test), {"nltk.lm": peer}, 100, near(0.02))
 
 

@@ -244,6 +244,11 @@ def test_bad_input_names_its_cause(call, says):
         call()
 
 
+def test_words_that_score_alike_are_in_alphabetical_order():
+    scores = list(surprising_words(genome(300), 5, 1, both_strands=True))
+    assert scores == sorted(scores, key=lambda score: (-score.z, score.word))
+
+
 def test_e_coli(data):
     sequences = read_fasta(data / "dna/ecoli_k12_mg1655.fa.gz")
     for word, order, expected, digits in [

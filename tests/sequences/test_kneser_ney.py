@@ -1,3 +1,4 @@
+import csv
 import itertools
 import math
 import pickle
@@ -131,6 +132,26 @@ def test_long_and_short_sequences_score_alike_together_and_apart(order, smoothin
     stop = chain.next(text[:order]).log_prob(END) if ends else 0
     rest = sum(steps if ends else steps[:-1])
     assert chain.log_prob(text) == approx(chain.log_prob(text[:order]) - stop + rest)
+
+
+@pytest.mark.parametrize(("smoothing", "ends"), [(0, False), (1, False), (KN, False), (KN, True)])
+@pytest.mark.parametrize("most_hashed", [0, 1000])
+def test_a_large_chain_is_searched_and_a_small_one_hashed(
+    monkeypatch, most_hashed, smoothing, ends
+):
+    monkeypatch.setattr("bayesfold.sequences.markov.short._MOST_HASHED", most_hashed)
+    chain = fit_markov(TEXTS, 2, smoothing, ends=ends, unknown="?")
+    texts = ["".join(xs) for n in range(5) for xs in itertools.product("abc?", repeat=n)]
+    assert list(map(chain.log_prob, texts)) == approx(chain.log_probs(texts))
+
+
+def test_a_word_model_of_text_messages(data):
+    with (data / "tables/sms_spam.csv").open(encoding="utf-8", newline="") as file:
+        texts = [re.findall(r"[a-z0-9']+", row["text"].lower()) for row in csv.DictReader(file)]
+    train, test = texts[:4459], texts[4459:]
+    added, chain = (fit_markov(train, 2, how, ends=True, unknown="<unk>") for how in (1, KN))
+    assert chain.perplexity(test) < 205 < 4669 < added.perplexity(test)
+    assert list(map(chain.log_prob, test)) == approx(chain.log_probs(test))
 
 
 def test_parts_with_their_own_symbols_add_up():

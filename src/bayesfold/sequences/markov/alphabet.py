@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
+from itertools import repeat
 from typing import Final, Generic
 
 import numpy as np
@@ -53,31 +54,41 @@ class Alphabet(Generic[S]):
     def has_words(self) -> bool:
         return has_words(self.named)
 
-    def codes(self, symbols: Sequence[S]) -> list[int]:
-        """The code of each symbol, or an error that says why it has none."""
+    def find(self, symbols: Sequence[S]) -> list[int]:
+        """The code of each symbol; -1 for one that cannot be read."""
         index = self.index
         try:
-            return list(map(index.__getitem__, symbols))
-        except KeyError:
-            others = [x for x in symbols if x not in index]
+            codes = list(map(index.get, symbols, repeat(-1)))
         except TypeError as error:
             raise WrongType(f"values must be hashable, as tuples are: {error}") from None
-        require_symbols(x for x in others if type(x) is not str)
+        if -1 not in codes:
+            return codes
+        require_symbols(x for x in symbols if type(x) is not str and x not in index)
         if self.unknown is None:
-            raise UnknownName(
-                f"{others[0]!r:.60} is not in the alphabet; "
-                f"{nearest(others[0], self.symbols[:10_000])}. "
-                "To allow for symbols that the data lack, fit with alphabet= or unknown="
-            )
+            return codes
         if not self.has_words:
             require_not_several(symbols, self.named)
-        unknown = index[self.unknown]
-        return [index.get(x, unknown) for x in symbols]
+        return list(map(index.get, symbols, repeat(index[self.unknown])))
 
-    def recoded(self, symbols: Sequence[S], codes: NDArray[np.integer]) -> NDArray[np.integer]:
-        """Positions among some other symbols, as codes."""
-        ours = np.array(self.codes(symbols), np.min_scalar_type(len(self.symbols)))
-        return np.asarray(ours[codes])
+    def codes(self, symbols: Sequence[S]) -> list[int]:
+        """The code of each symbol, which must have one."""
+        if -1 in (codes := self.find(symbols)):
+            raise self.unknown_name(symbols[codes.index(-1)])
+        return codes
+
+    def unknown_name(self, x: S) -> UnknownName:
+        """The error for a symbol that cannot be read."""
+        return UnknownName(
+            f"{x!r:.60} is not in the alphabet; {nearest(x, self.symbols[:10_000])}. "
+            "To allow for symbols that the data lack, fit with alphabet= or unknown="
+        )
+
+    def recoded(self, ours: Sequence[int], codes: NDArray[np.integer]) -> NDArray[np.integer]:
+        """Positions among some symbols, as the codes that those have here."""
+        table = np.array(ours, np.min_scalar_type(len(self.symbols)))
+        if table.itemsize == codes.itemsize == 1:  # letters, three times as quickly
+            return np.frombuffer(codes.tobytes().translate(table.tobytes().ljust(256)), np.uint8)
+        return np.asarray(table[codes])
 
     def require_no_bare_word(self, xs: Iterable[S]) -> None:
         """Refuse a string, which would be read letter by letter, where the symbols are words."""

@@ -109,7 +109,8 @@ class MarkovChain(Distribution[Sequence[S]], Generic[S, End_co]):
         return self._scorer.log_probs(xs.derived(Texts) if type(xs) is Observations else Texts(xs))
 
     def log_likelihood(self, seen: Observations[Sequence[S]]) -> float:
-        require_not_all_single(seen.derived(Texts).parts)
+        if all(isinstance(x, str) for x in seen):  # which may be the letters of one text
+            require_not_all_single(seen)
         return log_product(self.log_probs(seen) * seen.weights)
 
     def perplexity(self, sequences: Iterable[Iterable[S]]) -> float:

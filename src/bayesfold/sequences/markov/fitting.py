@@ -83,7 +83,7 @@ def fit_markov(
     if alphabet is not None:
         for part in parts if unknown is not None else ():
             known.require_no_bare_word(part)
-        codes = known.recoded(symbols, codes)
+        codes = known.recoded(known.codes(symbols), codes)
     if ends:
         codes, bounds = padded(codes, bounds, order, base - 1)
     steps = count_grams(codes, bounds, base, order + 1)

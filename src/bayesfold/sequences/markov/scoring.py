@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from bayesfold.arrays.grams import Letters, sum_over_runs
 from bayesfold.arrays.logspace import Codes, Reals, logs_of
 from bayesfold.data.sequences import encode_sequences, listed, one_sequence, require_no_slip
-from bayesfold.errors import InvalidInput, UnknownName
+from bayesfold.errors import InvalidInput
 from bayesfold.sequences.markov.alphabet import Alphabet, padded
 from bayesfold.sequences.markov.levels import Levels
 from bayesfold.sequences.markov.openings import Openings
@@ -37,9 +37,11 @@ class Texts(Generic[S]):
         first, first_ends = self._first = self._first or (alphabet, ends)
         if ends != first_ends:
             raise InvalidInput("a chain with ends cannot be weighed against one without")
+        if first is alphabet:
+            return
         knowing = [one for one in (first, alphabet) if one.unknown is not None]
         strangers = [x for one in knowing for x in self.symbols if x not in one.named]
-        if strangers and first is not alphabet and first.named != alphabet.named:
+        if strangers and first.named != alphabet.named:
             raise InvalidInput(
                 f"{strangers[0]!r:.60} is read as unknown, which does not stand for the same "
                 "symbols in each chain; to compare chains, fit them all with one alphabet="
@@ -58,28 +60,24 @@ class Scorer(Generic[S]):
     def log_prob(self, xs: Collection[S]) -> float:
         if isinstance(xs, (list, tuple, str)) and len(xs) in self._short_lengths:
             self.alphabet.require_no_bare_word(xs)
-            try:
-                return self._short(self.alphabet.codes(xs))
-            except UnknownName:  # the long way knows whether that is an error
-                pass
+            if -1 not in (codes := self.alphabet.find(xs)):
+                return self._short(codes)
         return float(self.log_probs(Texts([xs]))[0])
 
     def log_probs(self, texts: Texts[S]) -> Reals:
         for part in texts.parts:
             self.alphabet.require_no_bare_word(part)
         texts.require_read_alike(self.alphabet, self.ends)
-        try:
-            codes = self.alphabet.recoded(texts.symbols, texts.codes)
-        except UnknownName:
-            require_no_slip(texts.symbols, self.alphabet.index)
-            if self.levels.smoothed:
-                raise
-            # Without smoothing, a new symbol is simply impossible.
-            codes = np.array([self.alphabet.index.get(x, -1) for x in texts.symbols])[texts.codes]
-            logs = self._of_codes(np.maximum(codes, 0), texts.bounds)
-            logs[texts.bounds.searchsorted(np.flatnonzero(codes < 0), "right") - 1] = -inf
-            return logs
-        return self._of_codes(codes, texts.bounds)
+        ours = self.alphabet.find(texts.symbols)
+        if -1 not in ours:
+            return self._of_codes(self.alphabet.recoded(ours, texts.codes), texts.bounds)
+        require_no_slip(texts.symbols, self.alphabet.index)
+        if self.levels.smoothed:  # without smoothing, a new symbol is simply impossible
+            raise self.alphabet.unknown_name(texts.symbols[ours.index(-1)])
+        codes = np.take(ours, texts.codes)
+        logs = self._of_codes(np.maximum(codes, 0), texts.bounds)
+        logs[texts.bounds.searchsorted(np.flatnonzero(codes < 0), "right") - 1] = -inf
+        return logs
 
     @cached_property
     def _short_lengths(self) -> range:
