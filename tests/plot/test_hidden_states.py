@@ -83,7 +83,7 @@ def test_symbols_stand_at_their_names():
 def test_one_column_of_rows_is_drawn_against_dates():
     hmm = model(lambda high: bf.record({"a": bf.normal(9 * high, 1), "b": bf.poisson(3)}))
     days = [date(2020, 1, 1), date(2020, 1, 3), date(2020, 1, 9)]
-    ax = drawn(hmm, pd.DataFrame({"a": [0.0, 0.0, 9.0], "b": [1, 2, 3]}), column="b", times=days)
+    ax = drawn(hmm, pd.DataFrame({"b": [1, 2, 3], "a": [0.0, 0.0, 9.0]}), column="b", times=days)
     assert ax.lines[0].get_xydata() == approx(np.c_[date2num(days), [1, 2, 3]])
     assert shades(ax, date2num(days[0]) + np.array([4.9, 5.1])) == [LOW, HIGH]
     vectors = model(lambda high: bf.multivariate_normal([0, 9 * high], np.eye(2)))

@@ -59,6 +59,8 @@ def test_parts_within_parts_are_named_and_can_be_chosen():
     assert labels(figure) == [("probability", "cause"), ("effect[0]", ""), ("effect[1]", "")]
     pair = plot.parameters(j, ["effect[1]", "effect[0]"]).axes[1]
     assert moments(pair) == approx((-4.5, 55, 0.95), rel=0.04)
+    nested = draws.starmap(lambda a, b: (a, (b, 0)))
+    assert moments(plot.parameters(nested).axes[1]) == approx((4.5, 55, -0.95), rel=0.04)
     with pytest.raises(bf.UnknownName, match="cause"):
         plot.parameters(j, ["caus"])
 
