@@ -3,7 +3,6 @@
 from math import inf
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bayesfold.arrays.logspace import Floating, Reals, as_python
 from bayesfold.errors import InvalidInput
@@ -17,16 +16,9 @@ def checked_smoothing(smoothing: float) -> float:
     return float(smoothing)
 
 
-def smoothed_probs(counts: ArrayLike, totals: ArrayLike, choices: float, smoothing: float) -> Reals:
-    """(count + smoothing) / (total + smoothing * choices); zero where that is 0 / 0."""
-    whole = np.add(totals, smoothing * choices)
-    return np.asarray(
-        np.add(counts, smoothing) / (whole if smoothing else np.where(whole > 0, whole, inf))
-    )
-
-
 def smoothed_rows(counts: Reals, smoothing: float, unseen: Floating) -> Reals:
     """Each row of counts as probabilities. A row with nothing to go on becomes `unseen`."""
     totals = counts.sum(axis=-1, keepdims=True)
-    probs = smoothed_probs(counts, totals, counts.shape[-1], smoothing)
-    return probs if smoothing else np.where(totals > 0, probs, unseen)
+    if smoothing:
+        return np.asarray((counts + smoothing) / (totals + smoothing * counts.shape[-1]))
+    return np.where(totals > 0, counts / np.where(totals > 0, totals, inf), unseen)

@@ -23,7 +23,7 @@ from bayesfold.core.normalising import from_probs
 from bayesfold.data.columns import encode, python_items
 from bayesfold.data.labels import abridged, label
 from bayesfold.data.observations import Observations
-from bayesfold.data.sequences import listed, one_sequence, require_not_all_single
+from bayesfold.data.sequences import one_sequence, require_not_all_single
 from bayesfold.errors import ImpossibleEvidence, InvalidInput, WrongType, within_limit
 from bayesfold.learning.smoothing import checked_smoothing
 from bayesfold.sequences.markov.alphabet import END, Alphabet, End, require_symbols
@@ -120,7 +120,7 @@ class MarkovChain(Distribution[Sequence[S]], Generic[S, End_co]):
         >>> round(fit_markov(["acgt"], 0).perplexity(["gataag"]), 9)
         4.0
         """
-        texts = Texts(listed(sequences))
+        texts = Texts(sequences)
         require_not_all_single(texts.parts)
         score, size = self._scorer.log_probs(texts).sum(), len(texts.codes)
         if not (size := size + self.ends * len(texts.parts)):
