@@ -84,3 +84,8 @@ def test_a_heat_map_of_a_grid_zooms_to_its_mass():
 def test_a_heat_map_keeps_a_spike_at_the_greatest_value():
     ax = plot.heatmap(draws.starmap(lambda a, b: (min(a, 4.5), b)))
     assert ax.collections[0].get_array().sum() == approx(1, abs=0.02)
+
+
+def test_a_heat_map_says_what_it_leaves_out():
+    ax = plot.heatmap(bf.product(bf.uniform("ab"), bf.uniform(map(str, range(96)))))
+    assert ax.get_title("right") == "75% out of view"

@@ -16,7 +16,18 @@ try:
 except ImportError as error:
     raise ImportError('pictures need the plot extra: pip install ".[plot]"') from error
 
-__all__ = ["PLAIN", "Artist", "Axes", "Figure", "axes", "captions", "chosen", "legend", "palette"]
+__all__ = [
+    "PLAIN",
+    "Artist",
+    "Axes",
+    "Figure",
+    "axes",
+    "captions",
+    "chosen",
+    "legend",
+    "out_of_view",
+    "palette",
+]
 
 
 class _Plain(TypedDict):
@@ -49,6 +60,13 @@ def chosen(names: Iterable[str], known: Sequence[str]) -> list[str]:
         if name not in known:
             raise UnknownName(f"nothing to draw is named {name!r}; {nearest(name, known)}")
     return listed
+
+
+def out_of_view(share: float) -> str:
+    """Words for the share of the mass that a picture leaves out; none, if it is under 1%."""
+    if share < 0.01:
+        return ""
+    return f"{share:.0%} out of view" if share < 0.99 else "over 99% out of view"
 
 
 def palette(size: int) -> list[str]:

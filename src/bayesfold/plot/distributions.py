@@ -13,7 +13,7 @@ from bayesfold.core.dist import Dist, grid_flaw, require_finite
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.intervals import credible_interval
 from bayesfold.errors import InvalidInput, WrongType, within_limit
-from bayesfold.plot.canvas import PLAIN, Artist, Axes, axes, captions, legend, palette
+from bayesfold.plot.canvas import PLAIN, Artist, Axes, axes, captions, legend, out_of_view, palette
 from bayesfold.plot.shapes import (
     OnLine,
     Shape,
@@ -211,11 +211,8 @@ def _checked(xlim: View) -> View:
 
 
 def _noted(name: str, law: OnLine, view: View) -> str:
-    """The name, with the share that is out of view if that is 1% or more."""
-    if (share := mass_outside(law, view)) < 0.01:
-        return name
-    note = f"{share:.0%} out of view" if share < 0.99 else "over 99% out of view"
-    return f"{name}\n({note})" if name else note
+    note = out_of_view(mass_outside(law, view))
+    return f"{name}\n({note})" if name and note else name or note
 
 
 def _figure(x: float, digits: int) -> str:

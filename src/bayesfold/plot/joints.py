@@ -12,7 +12,7 @@ from bayesfold.core.dist import Dist, derived, require_finite
 from bayesfold.core.joints import joint_axes
 from bayesfold.data.columns import encode
 from bayesfold.errors import InvalidInput, within_limit
-from bayesfold.plot.canvas import PLAIN, Axes, Figure, axes, captions, chosen
+from bayesfold.plot.canvas import PLAIN, Axes, Figure, axes, captions, chosen, out_of_view
 from bayesfold.plot.distributions import distribution
 from bayesfold.plot.shapes import cell_edges, is_grid, on_numbers, points_of, view_of
 from bayesfold.typevars import A, B, T
@@ -46,7 +46,8 @@ def heatmap(j: Dist[tuple[A, B]], *, ax: Axes | None = None) -> Axes:
         raise InvalidInput(f"a heat map needs a joint of pairs, not of {j.outcomes[0]!r}")
     ax = axes(ax, (6.4, 4.8))
     across, up = (_axis(_place("", *place, j)) for place in found)
-    _shade(ax, across, up, j.weights.probs())
+    if note := out_of_view(1 - _shade(ax, across, up, j.weights.probs())):
+        ax.set_title(note, loc="right", size="small", color="0.4")
     ax.figure.colorbar(ax.collections[-1], ax=ax, label="probability")
     for axis, name in zip([ax.xaxis, ax.yaxis], getattr(j.outcomes[0], "_fields", ())):
         axis.set_label_text(name)
@@ -149,10 +150,12 @@ def _label(ax: Axes, across: str, up: str) -> None:
             locator.set_params(nbins=4)
 
 
-def _shade(ax: Axes, across: _Axis, up: _Axis, probs: Reals) -> None:
+def _shade(ax: Axes, across: _Axis, up: _Axis, probs: Reals) -> float:
+    """Draw the cells, and give the probability that they hold."""
     shape = len(up.edges), len(across.edges)
     sums = np.bincount(up.cells * shape[1] + across.cells, probs, shape[0] * shape[1])
-    heights = sums.reshape(shape)[:-1, :-1] / np.outer(up.widths, across.widths)
+    shown = sums.reshape(shape)[:-1, :-1]
+    heights = shown / np.outer(up.widths, across.widths)
     ax.pcolormesh(across.edges, up.edges, heights, cmap="Blues", vmin=0, rasterized=True)
     if across.names:
         room = 11 * ax.get_window_extent().width / ax.figure.dpi  # in letters
@@ -162,6 +165,7 @@ def _shade(ax: Axes, across: _Axis, up: _Axis, probs: Reals) -> None:
         ax.locator_params(axis="x", nbins=6)
     if up.names:
         ax.set_yticks(range(len(up.names)), up.names, **PLAIN)
+    return float(shown.sum())
 
 
 def _axis(place: _Place) -> _Axis:
