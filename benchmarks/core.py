@@ -53,6 +53,60 @@ def pmf_maia(table, seen):
     return belief.ps
 
 
+def numpy_maia(table, seen):
+    columns = {x: np.array([row[x] for row in table.values()]) for x in Action}
+    belief = np.full(3, 1 / 3)
+    for x in seen:
+        belief = belief * columns[x]
+        belief /= belief.sum()
+    return belief
+
+
+def small_models():
+    """Each from its definition to one number, by us and by lea."""
+    rates = {"ill": {"+": 0.9, "-": 0.1}, "well": {"+": 0.05, "-": 0.95}}
+    prior, sides, rolls = {"ill": 0.01, "well": 0.99}, [4, 6, 8, 12, 20], [6, 4, 8]
+
+    def our_test():
+        return bf.posterior(bf.weighted(prior), bf.likelihood(bf.table(rates), "+"))("ill")
+
+    def lea_test():
+        state = lea.pmf(prior)
+        result = state.switch({h: lea.pmf(row) for h, row in rates.items()})
+        return state.given(result == "+").p("ill")
+
+    def our_alarm():
+        rang = bf.likelihood(lambda theft: bf.bernoulli(0.9 if theft else 0.05), True)
+        return bf.posterior(bf.bernoulli(0.01), rang)(True)
+
+    def lea_alarm():
+        theft = lea.event(0.01)
+        return lea.P(theft.given(lea.if_(theft, lea.event(0.9), lea.event(0.05))))
+
+    def our_die():
+        seen = bf.likelihoods(lambda n: bf.uniform(range(1, n + 1)), rolls)
+        return bf.posterior(bf.uniform(sides), seen)(8)
+
+    def lea_die():
+        die, faces = lea.vals(*sides), {n: lea.interval(1, n) for n in sides}
+        for x in rolls:
+            die = die.given(die.switch(faces) == x).new()
+        return die.p(8)
+
+    def our_pair():
+        die = bf.uniform(range(1, 7))
+        return bf.product(die, die).given(lambda p: p[0] + p[1] == 8).prob(lambda p: p[0] == 3)
+
+    def lea_pair():
+        die = lea.interval(1, 6)
+        return die.given(die + die.new() == 8).p(3)
+
+    yield "A medical test", our_test, lea_test
+    yield "An alarm", our_alarm, lea_alarm
+    yield "Which die", our_die, lea_die
+    yield "Two dice, given their sum", our_pair, lea_pair
+
+
 def our_walk(exact):
     d = bf.certainly(0)
     for _ in range(200):
@@ -75,13 +129,31 @@ def icepool_walk():
     return d.probability(10)
 
 
+def numpy_walk():
+    return reduce(np.convolve, [[0.5, 0, 0.5]] * 200)[200 + 10]
+
+
+def by_squaring(p, n):
+    """The n-fold convolution. Unlike ours, its tails underflow."""
+    if n == 1:
+        return p
+    half = by_squaring(p, n // 2)
+    return np.convolve(np.convolve(half, half), p) if n % 2 else np.convolve(half, half)
+
+
 def dice(n, exact):
     at = n * 7 // 2
     sixth, kind = (Fraction(1, 6), "r") if exact else (1 / 6, "x")
     peers = {
         "lea": lambda: lea.pmf(dict.fromkeys(range(1, 7), sixth), prob_type=kind).times(n).p(at)
     }
+    faces = np.full(6, 1 / 6)
+    plain = {
+        "a fold of `convolve`": lambda: reduce(np.convolve, [faces] * n)[at - n],
+        "`convolve` by squaring": lambda: by_squaring(faces, n)[at - n],
+    }
     if exact:
+        plain = {}
         peers["icepool"] = lambda: (n @ icepool.Die(range(1, 7))).probability(at)
         if n > 100:
             del peers["lea"]  # it takes minutes
@@ -93,6 +165,7 @@ def dice(n, exact):
         lambda: bf.sum_of(bf.uniform(range(1, 7), exact=exact), n)(at),
         peers,
         goal=2 if exact else 15,
+        plain=plain,
     )
 
 
@@ -114,14 +187,19 @@ def jobs():
         table, suffix = rows(exact), ", in fractions" * exact
         for name, seen in [("Maia from scratch", SEEN), ("1,000 single updates", MANY)]:
             peers = {"lea": partial(lea_maia, table, seen, exact)}
+            plain = {} if exact else {"arrays": partial(numpy_maia, table, seen)}
             if not exact:
                 peers["empiricaldist"] = partial(pmf_maia, table, seen)
             ours = partial(our_maia, table, seen, exact, seen is MANY)
-            yield Job(name + suffix, ours, peers, goal=2 if exact else 5)
+            yield Job(name + suffix, ours, peers, goal=2 if exact else 5, plain=plain)
         peers = {"lea": partial(lea_walk, exact), "icepool": icepool_walk}
-        yield Job("A 200-step walk, bind by bind" + suffix, partial(our_walk, exact), peers)
+        plain = {} if exact else {"a fold of `convolve`": numpy_walk}
+        name = "A 200-step walk, bind by bind" + suffix
+        yield Job(name, partial(our_walk, exact), peers, plain=plain)
         yield dice(100, exact)
         yield dice(1000, exact)
+    for name, ours, theirs in small_models():
+        yield Job(f"{name}, from scratch", ours, {"lea": theirs}, 5, group="Small models")
     yield draws(3, goal=2)
     yield draws(10_000, goal=3)
     maia = """

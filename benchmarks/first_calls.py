@@ -16,6 +16,8 @@ JOBS = {
     "A query on 10,000 variables": CHAIN.format(9999),
     "Smoothing 100 times": "bs.smoothed(bs.hidden_markov(step(0), step, step), [True] * 100)",
     "Smoothing 100,000 times": "bs.smoothed(bs.hidden_markov(step(0), step, step), [True] * 10**5)",
+    "`warm_up(hidden_states=[2])`": "bf.warm_up(hidden_states=[2])",
+    "`warm_up()`": "bf.warm_up()",
 }
 
 if __name__ == "__main__":

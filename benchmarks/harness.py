@@ -31,10 +31,13 @@ class Job:
     name: str
     ours: Callable
     peers: dict
-    goal: float = 2
+    goal: float | None = 2  # against the fastest of `peers`; None where only the group has one
     agree: Callable = field(default_factory=close)
     group: str = ""  # jobs whose ratios are also reported as a geometric mean
     traced: bool = True  # false where the peer's memory is out of tracemalloc's sight
+    plain: dict = field(default_factory=dict)  # the best plain NumPy, beside library peers
+    plain_goal: float | None = None
+    group_goal: float | None = None  # for the geometric mean
 
 
 def timed(f, budget=0.6):
@@ -65,29 +68,42 @@ def duration(seconds):
     return f"{seconds * scale:.3g} {unit}"
 
 
+def verdict(ratio, goal):
+    return f"{goal:g}x" + ("" if ratio >= goal else ", **missed**") if goal else "-"
+
+
+def times(ratio):
+    return f"{ratio:.1f}x" if ratio >= 1 else f"{ratio:.2g}x"
+
+
 def report(jobs):
     """Print a Markdown table. True if every answer agreed."""
-    print("| Job | bayesfold | Fastest peer | Ratio | Goal | Peak memory (peer's) |")
-    print("|---|---|---|---|---|---|")
+    print("| Job | bayesfold | Fastest peer | Ratio | Goal | Plain NumPy | Peak memory (peer's) |")
+    print("|---" * 7 + "|")
     agreed, groups = True, {}
     for job in jobs:
         answer, ours = timed(job.ours)
-        results = {name: timed(peer) for name, peer in job.peers.items()}
+        results = {name: timed(peer) for name, peer in (job.peers | job.plain).items()}
         differ = [name for name, (theirs, _) in results.items() if not job.agree(answer, theirs)]
-        best = min(results, key=lambda name: results[name][1])
+        best = min(job.peers, key=lambda name: results[name][1])
         theirs = results[best][1]
-        groups.setdefault(job.group, []).append(theirs / ours)
+        groups.setdefault((job.group, job.group_goal), []).append(theirs / ours)
         memory = peak(job.ours) if ours < 5 else "-"
         memory += f" ({peak(job.peers[best])})" if job.traced and theirs < 2 else ""
-        verdict = f"{job.goal:g}x" + ("" if theirs / ours >= job.goal else ", **missed**")
-        verdict += f", ANSWER DIFFERS from {differ}" if differ else ""
-        cells = [job.name, duration(ours), f"{best}, {duration(theirs)}", f"{theirs / ours:.1f}x"]
-        print("|", " | ".join([*cells, verdict, memory]), "|", flush=True)
+        goal = verdict(theirs / ours, job.goal) + f", ANSWER DIFFERS from {differ}" * bool(differ)
+        plain = "-"
+        if job.plain:
+            least, name = min((results[name][1], name) for name in job.plain)
+            plain = f"{name}, {duration(least)}: {times(least / ours)}"
+            plain += f" (goal {verdict(least / ours, job.plain_goal)})" if job.plain_goal else ""
+        cells = [job.name, duration(ours), f"{best}, {duration(theirs)}", times(theirs / ours)]
+        print("|", " | ".join([*cells, goal, plain, memory]), "|", flush=True)
         agreed &= not differ
-    for group, ratios in groups.items():
+    for (group, goal), ratios in groups.items():
         if group:
             typical = statistics.geometric_mean(ratios)
-            print(f"| **{group}: geometric mean** | | | **{typical:.1f}x** | | |")
+            cells = f"**{group}: geometric mean**", "", "", f"**{times(typical)}**"
+            print("|", " | ".join([*cells, verdict(typical, goal), "", ""]), "|")
     return agreed
 
 

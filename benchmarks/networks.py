@@ -3,6 +3,7 @@
 import math
 import operator
 import tempfile
+from collections import defaultdict
 from functools import cache, partial
 
 import numpy as np
@@ -14,7 +15,8 @@ from harness import Job, close, data, fresh_python, unzipped, wanted
 from bayesfold import network as bn
 from bayesfold.learning import to_frame
 
-# pyAgrum cannot load `child`, and runs out of 8 GB on all the posteriors of `link`.
+# pyAgrum cannot load `child`, and runs out of 8 GB on all the posteriors of `link`, as its
+# order does on the most probable world.
 NAMES = "asia alarm win95pts hailfinder hepar2 andes pathfinder barley diabetes munin link".split()
 HEAVY = {"barley", "diabetes", "munin", "link"}
 FOLDER = tempfile.TemporaryDirectory()
@@ -36,6 +38,12 @@ def questions(net, count):
 
 def said(net, evidence):
     return [net[name].eq(value) for name, value in evidence.items()]
+
+
+@np.errstate(divide="ignore")
+def log_tables(theirs):
+    """Each of pyAgrum's tables: the names of its axes, and its logarithms."""
+    return [(cpt.names[::-1], np.log(cpt.toarray())) for cpt in map(theirs.cpt, theirs.nodes())]
 
 
 def afresh(net, f):
@@ -66,7 +74,7 @@ def one_posterior(name):
 
     kinds = [gum.LazyPropagation, gum.VariableElimination]
     peers = {kind.__name__: partial(peer, kind(theirs)) for kind in kinds}
-    return afresh(net, ours), peers, 10
+    return {"ours": afresh(net, ours), "peers": peers, "goal": None}
 
 
 def all_posteriors(name):
@@ -87,7 +95,8 @@ def all_posteriors(name):
         return answers
 
     kinds = [gum.LazyPropagation, gum.ShaferShenoyInference]
-    return afresh(net, ours), {kind.__name__: partial(peer, kind(theirs)) for kind in kinds}, 3
+    peers = {kind.__name__: partial(peer, kind(theirs)) for kind in kinds}
+    return {"ours": afresh(net, ours), "peers": peers, "goal": 3}
 
 
 def rows(name):
@@ -108,7 +117,8 @@ def rows(name):
 
     kinds = [gum.LazyPropagation, gum.VariableElimination]
     peers = {kind.__name__: partial(peer, kind(theirs)) for kind in kinds}
-    return afresh(net, lambda: np.asarray(bn.query_rows(net, target, frame))), peers, 3
+    ours = afresh(net, lambda: np.asarray(bn.query_rows(net, target, frame)))
+    return {"ours": ours, "peers": peers, "goal": 3}
 
 
 def simulation(name):
@@ -124,13 +134,25 @@ def simulation(name):
         column = generator.varOrderNames().index(last)
         return np.mean([generator.samplesAt(row, column) == 0 for row in range(2000)])
 
-    return ours, {"BNDatabaseGenerator": peer}, 5
+    return {"ours": ours, "peers": {"BNDatabaseGenerator": peer}, "goal": 5, "agree": close(0.05)}
 
 
 def loading(name):
     path = loaded(name)[0]
-    peers = {"loadBN": lambda: gum.loadBN(str(path)).size()}
-    return lambda: len(bn.read_network(path)), peers, 2
+
+    def same_tables(net, theirs):
+        def table(x):  # a row for each combination of the parents' states, in our order
+            rows = net[x].model.rows.values() if net[x].parents else [net[x].model]
+            return [[row(state) for state in net[x].states] for row in rows]
+
+        def cpt(x):
+            axes = [x, *(parent.name for parent in reversed(net[x].parents))]
+            return theirs.cpt(x).reorganize(axes).toarray().reshape(-1, len(net[x].states))
+
+        return set(net) == theirs.names() and all(close(1e-3)(table(x), cpt(x)) for x in net)
+
+    peers = {"loadBN": partial(gum.loadBN, str(path))}
+    return {"ours": partial(bn.read_network, path), "peers": peers, "goal": 1, "agree": same_tables}
 
 
 def fitting(name):
@@ -150,7 +172,7 @@ def fitting(name):
         fitted = learner.learnParameters(theirs.dag())
         return fitted.cpt(root)[0]
 
-    return ours, {"BNLearner": peer}, 2
+    return {"ours": ours, "peers": {"BNLearner": peer}, "goal": 2}
 
 
 def with_gaps(name):
@@ -174,7 +196,7 @@ def with_gaps(name):
         fitted = learner.learnParameters(theirs.dag())
         return [fitted.cpt(root)[0] for root in roots]
 
-    return ours, {"BNLearner": peer}, 10
+    return {"ours": ours, "peers": {"BNLearner": peer}, "goal": 10, "agree": close(1e-3)}
 
 
 def held_out(name):
@@ -192,18 +214,54 @@ def held_out(name):
             logs.append(theirs.log2JointProbability(world) * math.log(2))
         return logs
 
-    return afresh(net, lambda: bn.log_prob_rows(net, frame)), {"log2JointProbability": peer}, 10
+    def by_numpy():
+        codes = {x: pd.Categorical(frame[x], theirs.variable(x).labels()).codes for x in net}
+        return sum(logs[tuple(codes[y] for y in scope)] for scope, logs in tables)
+
+    ours, tables = afresh(net, lambda: bn.log_prob_rows(net, frame)), log_tables(theirs)
+    peers, plain = {"log2JointProbability": peer}, {"indexing": by_numpy}
+    return {"ours": ours, "peers": peers, "goal": 10, "plain": plain}
 
 
 def best_world(name):
-    net = loaded(name)[1]
-    asked = [said(net, evidence) for _, evidence in questions(net, 2 if name in HEAVY else 40)]
+    """pyAgrum's `mpe` fails on these, so the peer is max-product in NumPy, in pyAgrum's order."""
+    _, net, theirs = loaded(name)
+    asked = [evidence for _, evidence in questions(net, 2 if name in HEAVY else 40)]
+    order = [
+        theirs.variable(v).name() for v in gum.JunctionTreeGenerator().eliminationOrder(theirs)
+    ]
+    rank, tables = {x: i for i, x in enumerate(order)}, []
+    for names, logs in log_tables(theirs):
+        scope = [rank[x] for x in names]
+        tables.append((sorted(scope), logs.transpose(np.argsort(scope)).copy()))
 
-    def asking(answer):
-        return afresh(net, lambda: [len(dict(answer(net, given))) for given in asked])
+    def by_numpy(evidence):
+        world = {rank[x]: net[x].states.index(state) for x, state in evidence.items()}
+        buckets, joined = defaultdict(list), []
+        for scope, logs in tables:
+            free = [v for v in scope if v not in world]
+            cut = logs[tuple(world.get(v, slice(None)) for v in scope)]
+            buckets[min(free, default=None)].append((free, cut))
+        for v in (v for v in range(len(order)) if v in buckets):
+            _, *rest = whole = sorted({u for scope, _ in buckets[v] for u in scope})
+            logs = sum(
+                t[tuple(slice(None) if u in s else None for u in whole)] for s, t in buckets[v]
+            )
+            buckets[min(rest, default=None)].append((rest, logs.max(axis=0)))
+            joined.append((v, rest, logs))
+        for v, rest, logs in reversed(joined):
+            world[v] = logs[:, *(world[u] for u in rest)].argmax()
+        return {x: net[x].states[world[v]] for x, v in rank.items()}
 
-    ours = asking(lambda net, given: bn.most_probable(net, given).values)
-    return ours, {"our `posteriors`": asking(bn.posteriors)}, 1
+    def ours():
+        return [bn.most_probable(net, said(net, evidence)).values for evidence in asked]
+
+    def as_likely(*answers):  # worlds may tie
+        scores = [[bn.log_prob(said(net, {x: w[x] for x in net})) for w in ws] for ws in answers]
+        return close(1e-5)(*scores)
+
+    peers = {"NumPy": lambda: list(map(by_numpy, asked))}
+    return {"ours": afresh(net, ours), "peers": peers, "agree": as_likely}
 
 
 def jobs():
@@ -218,18 +276,17 @@ query(rain, [rv(lambda r: bernoulli(0.9 if r else 0.1), rain).eq(True)])
     if not data("networks"):
         return
     bn.posteriors(loaded("link")[1])  # enough work to compile the kernels
-    for title, job, names, agree in [
-        ("One posterior", one_posterior, NAMES, close(1e-5)),
-        ("All posteriors", all_posteriors, NAMES[:-1], close(1e-5)),
-        ("1,000 rows", rows, NAMES, close(1e-5)),
-        ("100,000 worlds", simulation, NAMES, close(0.05)),
-        ("Loading", loading, NAMES, operator.eq),
-        ("Fitting 100,000 rows from CSV", fitting, NAMES[:5], close(1e-5)),
-        ("EM, a tenth of the cells missing", with_gaps, NAMES[:2], close(1e-3)),
-        ("Scoring 100,000 rows", held_out, NAMES[:4], close(1e-5)),
-        ("Most probable", best_world, NAMES, operator.eq),
+    for title, job, names, typically in [
+        ("One posterior", one_posterior, NAMES, 10),
+        ("All posteriors", all_posteriors, NAMES[:-1], None),
+        ("1,000 rows", rows, NAMES, None),
+        ("100,000 worlds", simulation, NAMES, None),
+        ("Loading", loading, NAMES, 2),
+        ("Fitting 100,000 rows from CSV", fitting, NAMES[:5], None),
+        ("EM, a tenth of the cells missing", with_gaps, NAMES[:2], None),
+        ("Scoring 100,000 rows", held_out, NAMES[:4], None),
+        ("Most probable", best_world, NAMES[:-1], None),
     ]:
-        for name in names:
-            if wanted(f"{title}: {name}"):
-                ours, peers, goal = job(name)
-                yield Job(f"{title}: {name}", ours, peers, goal, agree, title, traced=False)
+        for name in filter(lambda name, title=title: wanted(f"{title}: {name}"), names):
+            shared = {"group": title, "group_goal": typically, "traced": False}
+            yield Job(f"{title}: {name}", **({"agree": close(1e-5)} | job(name)), **shared)

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 from harness import Job, close
+from scipy import special
 from scipy.integrate import quad
 from scipy.optimize import brentq, minimize_scalar
 
@@ -72,6 +73,11 @@ def coin_by_hand(flips):
     return by_hand(lambda p: wins * math.log(p) + losses * math.log1p(-p), 1e-12, 1 - 1e-12)
 
 
+def coin_in_closed_form(flips):
+    a, b = 2 + np.count_nonzero(flips), 2 + np.count_nonzero(~flips)
+    return a / (a + b), *special.betaincinv(a, b, [0.05, 0.95])
+
+
 def jobs():
     for n in (20, 10_000):
         counts, flips = rng.poisson(4, n), rng.random(n) < 0.4
@@ -112,4 +118,7 @@ def jobs():
                 {"quad and brentq": partial(peer, data)},
                 agree=close(1e-6),
                 group="One parameter",
+                plain={"`betaincinv`": partial(coin_in_closed_form, data)}
+                if model is bf.bernoulli
+                else {},
             )

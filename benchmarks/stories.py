@@ -1,6 +1,5 @@
 """Stories and dice pools, against emcee, lea and icepool. `compilers.py` adds PyMC and NumPyro."""
 
-import itertools
 import math
 import sys
 from fractions import Fraction
@@ -189,28 +188,24 @@ def lea_tug_of_war():
     return strength["bob"].given(*(pull(won) > pull(lost) for won, lost in MATCHES)).p(10)
 
 
-def plain_tug_of_war():
-    """The story's own cost: its paths by nested loops, with no library."""
-    totals = {5: 0.0, 10: 0.0}
-    for strengths in itertools.product([5, 10], repeat=5):
-        strength = dict(zip(PEOPLE, strengths))
-        for efforts in itertools.product([0.5, 1], repeat=8):
-            pulls = iter(efforts)
-            sums = [sum(strength[x] * next(pulls) for x in team) for m in MATCHES for team in m]
-            if sums[0] > sums[1] and sums[2] > sums[3]:
-                totals[strength["bob"]] += 2 ** efforts.count(1)
-    return totals[10] / sum(totals.values())
+def numpy_tug_of_war():
+    """Every path at once, with an axis for each draw."""
+    axes = np.meshgrid(*[[5, 10]] * 5, *[[0.5, 1]] * 8, indexing="ij", sparse=True)
+    strength, pulls = dict(zip(PEOPLE, axes)), iter(axes[5:])
+    sums = [sum(strength[x] * next(pulls) for x in team) for teams in MATCHES for team in teams]
+    weights = math.prod(axes[5:]) * ((sums[0] > sums[1]) & (sums[2] > sums[3]))
+    return weights[1].sum() / weights.sum()
 
 
 def jobs():
     for size in [(4, 6, 3), (10, 10, 3), (100, 20, 10)]:
         yield pool(*size)
-    for name, peer in [("lea", lea_tug_of_war), ("nested loops", plain_tug_of_war)]:
-        yield Job(
-            f"`exactly`: a tug of war, beside {name}",
-            lambda: bf.exactly(tug_of_war)(10),
-            {name: peer},
-        )
+    yield Job(
+        "`exactly`: a tug of war",
+        lambda: bf.exactly(tug_of_war)(10),
+        {"lea": lea_tug_of_war},
+        plain={"broadcasting": numpy_tug_of_war},
+    )
     if folder := data("posteriors"):
         for name in filter(wanted, PUBLISHED):
             yield emcee_job(name, *published(folder, name))

@@ -180,6 +180,9 @@ def on_models(n):
         "predictive interval": lambda: bf.credible_interval(
             bf.posterior_predictive(bf.poisson, rates), 0.9
         ),
+        "best_of, a hundredth as many arms": partial(
+            bf.best_of, dict.fromkeys(range(n // 100), bf.binomial(200, 0.5))
+        ),
         "sum_of": partial(bf.sum_of, bf.uniform(range(1, 7)), n // 10),
     }.items()
 
