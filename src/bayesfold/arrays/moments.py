@@ -31,7 +31,8 @@ class Moments(NamedTuple):
         size = weights.sum(axis=1)[:, None, None]
         mean = (weights @ rows)[:, :, None] / (size + (size == 0))
         gaps = np.ascontiguousarray(rows.T) - mean
-        return Moments(size, mean, (gaps * weights[:, None]) @ gaps.mT)
+        gaps *= np.sqrt(weights)[:, None]
+        return Moments(size, mean, gaps @ gaps.mT)
 
     @staticmethod
     def of_runs(xs: Reals, sizes: Codes) -> Moments:
@@ -52,7 +53,11 @@ class Moments(NamedTuple):
         size = self.size + other.size
         share = other.size / (size + (size == 0))
         gap = other.mean - self.mean
-        between = (gap * share) * ((gap.mT if np.ndim(gap) == 3 else gap) * self.size)
+        between = (
+            (gap * share) * (gap * self.size)
+            if np.ndim(gap) < 3
+            else gap * gap.mT * (share * self.size)
+        )
         return Moments(
             size,
             np.where(self.size > 0, self.mean + gap * share, other.mean),

@@ -150,21 +150,14 @@ class Observations(Lazy[T]):
         array = self.values.array if isinstance(self.values, Numbers) else _stacked(self.values)
         if array.dtype.kind not in "biuf":
             array = as_reals(array.ravel().tolist(), "a law on vectors").reshape(array.shape)
-        return _without_gaps(np.asarray(array, float))
+        return _without_gaps(np.asarray(array, float), self.columns)
 
     def rows_by_name(self, names: tuple[str, ...]) -> Reals:
         """`rows`; but of a table, these columns in this order."""
-        if self.table is None:
+        if (table := self.table) is None:
             return self.rows
         if names not in self._kept:
-            matrix = self.table.matrix(names)
-            for column, row in np.argwhere(np.isnan(matrix.T))[:1]:
-                name = (names or tuple(self.table.cells))[column]
-                raise InvalidInput(
-                    f"column {name!r} has a missing value in row {row}; drop such rows first, or "
-                    "use a record, which takes gaps"
-                )
-            self._kept[names] = matrix
+            self._kept[names] = _without_gaps(table.matrix(names), names or tuple(table.cells))
         return cast("Reals", self._kept[names])
 
     @cached_property
@@ -256,26 +249,9 @@ def batches(xs: Iterable[T]) -> Iterator[Observations[T]]:
                 yield Observations(tuple(counts), tuple(counts.values()))
 
 
-def in_order(
-    xs: Iterable[T], *, continuous: bool, copy: bool = True, columns: tuple[str, ...] = ()
-) -> Observations[T]:
-    """The data with their order, for a fit. Without `copy`, an array may be read in place.
-
-    Of a table, it takes the `columns` that are named, or else all.
-    """
-    xs = _with_rows(tuple(xs) if isinstance(xs, Iterator) else xs)
-    if isinstance(xs, Rows):
-        cells = [column.cells for column in xs.columns_named(columns)]
-        rows = (
-            cells[0]
-            if len(cells) == 1
-            else Numbers(xs.matrix(columns))
-            if continuous
-            else zip(*cells)
-        )
-        seen = in_order(cast("Iterable[T]", rows), continuous=continuous, copy=False)
-        seen.columns = columns or tuple(name for name in xs.cells if isinstance(name, str))
-        return seen
+def in_order(xs: Iterable[T], *, continuous: bool, copy: bool = True) -> Observations[T]:
+    """The data with their order, for a fit. Without `copy`, an array may be read in place."""
+    xs = _with_rows(xs)
     if continuous:
         values = sequence_of(xs)
         array = values.array if isinstance(values, Numbers) else to_array(values)
@@ -289,9 +265,9 @@ def in_order(
 
 def together(parts: Sequence[tuple[Observations[T], float]]) -> Observations[T]:
     """All the parts as one, each seen so many times."""
-    # Rows of tables whose columns stand in other orders may be equal, and still differ.
-    few = sum(len(seen.values) for seen, _ in parts) < 64 * len(parts)
-    if few and not any(isinstance(seen.values[0], Row) for seen, _ in parts if len(seen)):
+    if len(parts) == 1 and parts[0][1] == 1:
+        return parts[0][0]
+    if sum(len(seen.values) for seen, _ in parts) < 64 * len(parts):
         counts: dict[T, float] = defaultdict(int)
         with suppress(TypeError):  # arrays cannot be counted
             for seen, times in parts:
@@ -355,10 +331,14 @@ def _stacked(rows: object) -> Array:
     return np.array(rows, object) if array.dtype.kind in "US" else array  # 1 must not become "1"
 
 
-def _without_gaps(numbers: Reals) -> Reals:
-    if any_of(numbers != numbers):
-        raise InvalidInput("the data hold NaN; drop the missing values first")
-    return numbers
+def _without_gaps(numbers: Reals, columns: Sequence[str] = ()) -> Reals:
+    if not any_of(gaps := numbers != numbers):
+        return numbers
+    where = ""
+    if gaps.ndim == 2 and len(columns) == gaps.shape[1]:
+        row, column = np.argwhere(gaps)[0].tolist()
+        where = f" (column {columns[column]!r}, row {row}), or use a record, which takes gaps"
+    raise InvalidInput(f"the data hold NaN; drop the missing values first{where}")
 
 
 def require_shape(

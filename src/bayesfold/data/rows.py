@@ -80,7 +80,10 @@ class Rows(Lazy[T]):
 def is_table(xs: object) -> bool:
     """Whether it is a data frame, a mapping of columns, or a sequence of rows with named cells."""
     if isinstance(xs, (list, tuple, Coded)):
-        return len(xs) > 0 and isinstance(xs[0], (Mapping, Row))
+        if not (len(xs) and isinstance(first := xs[0], Mapping)):
+            return len(xs) > 0 and isinstance(xs[0], Row)
+        # A tuple may be one cell. Lists make the first item a table of its own.
+        return tuple in map(type, first.values()) or not is_table(first)
     if isinstance(xs, Mapping):
         return len(xs) > 0 and all(map(_is_column, xs.values()))
     return isinstance(xs, Rows) or hasattr(type(xs), "columns")

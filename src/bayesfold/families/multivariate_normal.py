@@ -115,8 +115,7 @@ class Normals(Laws[Point], Lazy[Distribution[Point]]):
     def at(self, positions: Codes) -> Iterable[Distribution[Point]]:
         for i in positions.tolist():
             one = self.arrays.members(slice(i, i + 1))
-            lower = np.tril(one.covariances[0])  # the two halves may differ by rounding
-            covariance = tuple(as_items(lower + np.tril(lower, -1).T))
+            covariance = tuple(as_items(one.covariances[0]))
             given = {"mean": tuple(one.means.ravel().tolist()), "covariance": covariance}
             yield multivariate_normal.unchecked({**given, "_factored": one})
 

@@ -10,7 +10,6 @@ from typing import Generic, Self, TypeAlias, TypeVar, cast
 import numpy as np
 
 from bayesfold.arrays.frozen import Frozen
-from bayesfold.arrays.lazy import Numbers
 from bayesfold.arrays.logspace import Reals
 from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist
@@ -18,11 +17,10 @@ from bayesfold.core.distribution import Distribution
 from bayesfold.core.draws import sample
 from bayesfold.core.summaries import entropy, kl_divergence, mode
 from bayesfold.data.fields import Field, FieldReader
-from bayesfold.data.observations import Data, Observations, as_observations, in_order
+from bayesfold.data.observations import Data, Observations, as_observations
 from bayesfold.data.rows import Rows
 from bayesfold.errors import InvalidDistribution, InvalidInput, WrongType, not_a
 from bayesfold.families.finite import bernoulli
-from bayesfold.families.mixture import Mixture
 from bayesfold.typevars import T
 
 Fields: TypeAlias = Mapping[str, object]
@@ -113,19 +111,6 @@ class record(Distribution[Fields], Generic[L_co]):
             )
             for name, law in self.laws.items()
         ]
-
-
-def for_fitting(xs: Iterable[T], law: Distribution[T], *, copy: bool = True) -> Observations[T]:
-    """The data with their order, as a law of this kind reads them."""
-    if not isinstance(law := first_component(law), record):
-        return in_order(xs, continuous=law.continuous, copy=copy, columns=law.column_names)
-    values = as_observations(xs).values
-    return Observations(Numbers(values.array.copy()) if isinstance(values, Numbers) else values)
-
-
-def first_component(law: Distribution[T]) -> Distribution[T]:
-    """The law; or of a mixture, a part that is no mixture, which shows what its outcomes are."""
-    return first_component(law.laws[0]) if isinstance(law, Mixture) else law
 
 
 def states_of(law: Distribution[T]) -> frozenset[object] | None:

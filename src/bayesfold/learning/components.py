@@ -6,6 +6,7 @@ from typing import Protocol, TypeVar, cast
 
 import numpy as np
 
+from bayesfold.arrays.lazy import Numbers
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.data.observations import Observations
@@ -63,9 +64,10 @@ def require_suited(laws: Sequence[Distribution[T]], seen: Observations[T]) -> No
     if isinstance(first, record):
         first.read(cast("Observations[Fields]", seen))
     elif type(first) is not Dist:
-        few = Observations(seen.values[:1])
+        vectors = hasattr(first, "dimensions")
+        few = Observations[T](Numbers(seen.rows[:1]) if vectors else seen.values[:1])
         few.columns = seen.columns
-        for law in laws if hasattr(first, "dimensions") else [first]:
+        for law in laws if vectors else [first]:
             law.log_probs(few)
     elif isinstance(seen[0], (tuple, Mapping)) and not isinstance(first.outcomes[0], type(seen[0])):
         raise WrongType(

@@ -21,7 +21,7 @@ from bayesfold.families.family import Family
 from bayesfold.families.laws import is_family
 from bayesfold.families.mixture import Mixture, unscored
 from bayesfold.families.multivariate_normal import multivariate_normal
-from bayesfold.families.record import for_fitting
+from bayesfold.families.reading import for_fitting
 from bayesfold.learning.components import checked_kind, member_of
 from bayesfold.learning.em import Em, checked_k
 from bayesfold.learning.fit import Step, faint_and_gaining

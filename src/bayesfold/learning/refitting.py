@@ -10,8 +10,8 @@ from typing import Generic, cast
 import numpy as np
 from toolz import concat
 
-from bayesfold.arrays.gaussians import Gaussians
-from bayesfold.arrays.indexing import any_of
+from bayesfold.arrays.gaussians import Gaussians, rows_per_pass
+from bayesfold.arrays.indexing import any_of, chunks
 from bayesfold.arrays.logspace import FAINT, Reals, exps_of
 from bayesfold.arrays.moments import Moments
 from bayesfold.arrays.special import LOG_TWO_PI
@@ -71,7 +71,13 @@ class Refitter(Generic[T]):
         self, laws: Sequence[Distribution[T]], parts: Iterable[tuple[slice, Reals]]
     ) -> tuple[list[float], Sequence[Distribution[T]]]:
         rows = self.seen.rows.reshape(len(self.seen), -1)
-        moments = reduce(Moments.pooled, (Moments.of_vectors(rows[cut], w) for cut, w in parts))
+        step = rows_per_pass(len(laws) * rows.shape[1])
+        pieces = (
+            Moments.of_vectors(rows[cut][part], weights[:, part])
+            for cut, weights in parts
+            for part in chunks(weights.shape[1], step)
+        )
+        moments = reduce(Moments.pooled, pieces)
         sizes, means, covariances = moments.size.ravel().tolist(), moments.mean, moments.variance
 
         def fitted(which: slice) -> Sequence[Distribution[T]]:

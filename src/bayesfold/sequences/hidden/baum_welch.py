@@ -26,6 +26,7 @@ from bayesfold.sequences.hidden.trellis import Numbered, Trellis
 from bayesfold.typevars import S, X
 
 MAX_STATES = 5_000
+_LEAST = 1e-50
 
 
 class BaumWelch(Em[X, Numbered[X], HiddenMarkov[S, X]], Generic[S, X]):
@@ -78,7 +79,7 @@ class BaumWelch(Em[X, Numbered[X], HiddenMarkov[S, X]], Generic[S, X]):
         self.failed = self.refit.collapsed + (self.given is None and min(sizes) < 1e-6)
         return Step(
             found.log_prob,
-            Numbered(logs_of(start), logs_of(moves), laws),
+            Numbered(_logs_in_reach(start), _logs_in_reach(moves), laws),
             still_moving=faint_and_gaining(earlier, moves),
         )
 
@@ -111,3 +112,8 @@ class BaumWelch(Em[X, Numbered[X], HiddenMarkov[S, X]], Generic[S, X]):
         counts = [np.bincount(places[t : t + length], minlength=size + 1)[:size] for t in starts]
         little = 1e-3 if self.laws[0].continuous else 0.3
         return np.asarray(counts + self.data.weights * (little * length / len(places)))
+
+
+def _logs_in_reach(probs: Reals) -> Reals:
+    """A chance on its way to zero stops where the passes need no logarithms. Zero stays zero."""
+    return logs_of(np.maximum(probs, _LEAST * (probs > 0)))

@@ -17,7 +17,8 @@ from bayesfold.data.observations import Observations, in_order
 from bayesfold.data.rows import Rows, is_table, read_rows, rows_end_to_end
 from bayesfold.data.sequences import end_to_end, listed
 from bayesfold.errors import BayesfoldError, InvalidInput, WrongType
-from bayesfold.families.record import first_component, for_fitting, record
+from bayesfold.families.reading import first_component, for_fitting
+from bayesfold.families.record import record
 from bayesfold.typevars import X
 
 

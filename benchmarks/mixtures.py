@@ -1,0 +1,84 @@
+"""Normal laws on vectors, in mixtures and in hidden models, against scikit-learn and hmmlearn."""
+
+import math
+from functools import partial
+
+import numpy as np
+from harness import Job, close, data
+from hmmlearn.hmm import GaussianHMM
+from sklearn.mixture import GaussianMixture
+
+import bayesfold as bf
+from bayesfold import learning as bl
+from bayesfold import sequences as bs
+
+rng = np.random.default_rng(5)
+
+
+def clusters(size, width, k):
+    """Overlapping clusters of different shapes, each visited for a while."""
+    labels = np.repeat(rng.integers(k, size=size // 20), 20)
+    shapes, centres = rng.normal(size=(k, width, width)), rng.normal(0, 2, (k, width))
+    return centres[labels] + np.einsum("ijk,ik->ij", shapes[labels], rng.normal(size=(size, width)))
+
+
+def from_one_start(name, rows, k, steps):
+    """Both sides take the same steps from the same start, and give every mean."""
+    means, spread = rows[rng.choice(len(rows), k, replace=False)], np.cov(rows.T)
+    even, moves = np.full(k, 1 / k), np.full((k, k), 0.2 / k) + 0.8 * np.eye(k)
+
+    def laws():
+        return [bf.multivariate_normal(mean, spread) for mean in means]
+
+    def mixture():
+        fit = bl.fit_mixture(laws(), rows, max_steps=steps, tolerance=0)
+        return [law.mean for law in fit.model.components]
+
+    def scikit_learn():
+        start = {"weights_init": even, "means_init": means, "init_params": "random_from_data"}
+        start["precisions_init"] = np.array([np.linalg.inv(spread)] * k)
+        return GaussianMixture(k, tol=0, reg_covar=0, max_iter=steps, **start).fit(rows).means_
+
+    def hidden():
+        stays = bf.table({i: dict(enumerate(row)) for i, row in enumerate(moves.tolist())})
+        start = bs.hidden_markov(bf.uniform(range(k)), stays, laws().__getitem__)
+        model = bs.fit_hidden_markov(start, [rows], max_steps=steps, tolerance=0).model
+        return [model.emission(state).mean for state in range(k)]
+
+    def hmmlearn(mode):
+        options = {"implementation": mode, "init_params": "", "n_iter": steps, "tol": -math.inf}
+        model = GaussianHMM(k, "full", covars_prior=0, **options)
+        model.startprob_, model.transmat_, model.means_ = even, moves, means
+        model.covars_ = np.array([spread] * k)
+        return model.fit(rows).means_
+
+    title = f"{name}, {k} laws, {steps} steps"
+    yield Job(f"Mixture: {title}", mixture, {"scikit-learn": scikit_learn}, 4, close(1e-6))
+    peers = {f"hmmlearn ({mode})": partial(hmmlearn, mode) for mode in ("scaling", "log")}
+    yield Job(f"Hidden states: {title}", hidden, peers, 4, close(1e-6))
+
+
+def from_data_alone(name, rows, k):
+    """The peer takes five starts, the least that we do, and stops far sooner."""
+
+    def scikit_learn():
+        model = GaussianMixture(k, tol=1e-6, max_iter=1000, n_init=5, random_state=0)
+        return model.fit(rows).score(rows) * len(rows)
+
+    return Job(
+        f"Mixture from data alone: {name}, {k} laws",
+        lambda: bl.fit_mixture(bf.multivariate_normal, rows, k=k).score,
+        {"scikit-learn": scikit_learn},
+        agree=lambda ours, theirs: ours >= theirs - 1e-6,
+    )
+
+
+def jobs():
+    yield from from_one_start("200,000 by 8", clusters(200_000, 8, 5), 5, 10)
+    yield next(from_one_start("20,000 by 40", clusters(20_000, 40, 10), 10, 5))
+    yield from_data_alone("50,000 by 8", clusters(50_000, 8, 5), 5)
+    if path := data("tables/old_faithful.csv"):
+        geyser = np.loadtxt(path, delimiter=",", skiprows=1)
+        yield from from_one_start("272 by 2", geyser, 3, 50)
+        yield from_data_alone("272 by 2", geyser, 2)
+        yield from_data_alone("272 by 2", geyser, 3)
