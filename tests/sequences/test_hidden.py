@@ -12,6 +12,8 @@ from support import assert_matches, fractions, hard_floats, log, normalised, wei
 
 import bayesfold as bf
 from bayesfold import sequences as bs
+from bayesfold.sequences.hidden.gaps import timelines
+from bayesfold.sequences.hidden.trellis import Trellis
 
 umbrella = bs.hidden_markov(
     bf.bernoulli(0.5),
@@ -149,6 +151,38 @@ def test_a_faint_start_does_not_send_a_fit_to_logarithms(monkeypatch):
     monkeypatch.delattr("bayesfold.sequences.hidden.in_logs.InLogs.sweep")
     fit = bs.fit_hidden_markov(hmm, [[-1.0, 1, 29, 33, 0]])
     assert (fit.model.start(0), fit.model.emission(1).mean) == approx((1, 31))
+
+
+@pytest.mark.parametrize(("turn", "plainly"), [([], True), ([1, 0] * 3, True), ([0] * 99, False)])
+def test_counting_needs_logarithms_only_if_a_faint_state_comes_back(either_way, turn, plainly):
+    stays = lambda s: bf.weighted({s: 1, 1 - s: 1e-200})  # noqa: E731
+    hmm = bs.hidden_markov(bf.uniform([0, 1]), stays, lambda s: bf.bernoulli([0.01, 0.99][s]))
+    data, bounds = timelines([[1] * 99 + turn, [0] * 200], hmm.arrays.laws)
+    trellis = Trellis(hmm.arrays, data, bounds, math.inf)
+    logs, states = trellis.in_logs(), np.empty((bounds[-1], 2))
+    total, after = logs.sweep(states)[0].sum(), logs.after()
+    counts = logs.counts(states, after)
+    logs.join(states, after)
+    found = trellis.posterior(smoothing=True, counting=True)
+    assert (found.log_prob, found.states.logged) == (approx(total, rel=1e-12), not plainly)
+    assert found.moves == approx(counts, rel=1e-9, abs=1e-20)
+    assert found.states.probs() == approx(np.exp(states), rel=1e-9, abs=1e-20)
+
+
+@pytest.mark.parametrize("size", [5, 6, 33])
+def test_measurements_are_scored_in_parts_and_across_gaps(either_way, monkeypatch, size):
+    monkeypatch.setattr("bayesfold.sequences.hidden.trellis._PART", 3)
+    anywhere = bf.uniform(range(size))
+    hmm = bs.hidden_markov(anywhere, lambda _: anywhere, lambda s: bf.normal(9 * s, 1))
+    states = [4, 0, 3, 3, 1, 2, 0]
+    for gaps in ([], [None]):
+        xs = [9.0 * s + 1 for s in states] + gaps
+        path = bs.viterbi(hmm, xs)
+        assert path.values[:7] == states
+        assert path.log_prob == approx(7 * bf.normal(0, 1).log_prob(1) - len(xs) * math.log(size))
+        assert [d.log_prob(0) for d in bs.smoothed(hmm, xs)[:7]] == approx(
+            [(1 - x * x) / 2 for x in xs[:7]], abs=1e-9
+        )
 
 
 def test_a_wild_outlier_does_not_round_the_rest_away(either_way):

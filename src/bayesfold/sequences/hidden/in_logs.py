@@ -1,6 +1,6 @@
 """The passes along a hidden Markov model in logarithms: slow, and right at any size."""
 
-from math import log
+from math import inf, log
 from typing import NamedTuple
 
 import numpy as np
@@ -35,13 +35,13 @@ class InLogs(NamedTuple):
 
     def join(self, before: Reals, after: Floating) -> None:
         """Turn what a forward sweep kept into each state's posterior."""
-        before += self.seen.chances.T[self.seen.codes]
+        before += self.seen.chances[self.seen.codes]
         before += after
         before -= log_sum(before, axis=1)[:, None]
 
     def counts(self, before: Reals, after: Reals) -> Reals:
         """The expected count of each move, as a plain number."""
-        logs, codes, counts = self.seen.chances.T, self.seen.codes, np.zeros(self.moves.shape)
+        logs, codes, counts = self.seen.chances, self.seen.codes, np.zeros(self.moves.shape)
         later = np.delete(np.arange(len(codes) + 1), self.seen.bounds)
         for part in chunks(len(later), max(1, 2**17 // counts.size)):
             t = later[part]
@@ -54,7 +54,8 @@ class InLogs(NamedTuple):
     def unlift(self, states: Reals) -> None:
         """Turn plain posteriors into logarithms, less what each one's own chance was lifted by."""
         for part in chunks(len(states), 1 + CHUNK // states.shape[1]):
-            lacking = self.seen.chances.take(self.seen.codes[part], axis=1) - log(FLOOR)
-            states[part] = logs_of(states[part]) + np.minimum(lacking, 0).T
+            rows, lacking = states[part], self.seen.chances.take(self.seen.codes[part], axis=0)
+            lacking -= log(FLOOR)
+            np.add(logs_of(rows), lacking.clip(-inf, 0, out=lacking), out=rows)
         starts = np.unique(self.seen.bounds)[:-1]
         states[starts] += np.minimum(self.start - log(FLOOR), 0)

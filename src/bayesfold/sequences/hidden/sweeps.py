@@ -2,7 +2,8 @@
 
 Positive chances are lifted to `FLOOR`, so no product underflows and a zero is a true zero. That
 is invisible in any value that is at least `TRUSTED`. A sweep that meets a smaller one gives up,
-and is done again in logarithms.
+and is done again in logarithms. Expected counts need only their sums to be right, so a sweep for
+them lifts such a value too, and gives up only if the observations then turn out to rest on it.
 """
 
 import math
@@ -25,7 +26,7 @@ EXACT, LIFTED, GAVE_UP = range(3)
 class Seen(NamedTuple):
     """Sequences of observations, end to end."""
 
-    chances: Reals  # [state, value]: the chance of each distinct observation, or its logarithm
+    chances: Reals  # [value, state]: the chance of each distinct observation, or its logarithm
     log_scales: Reals  # the logarithm of what each value's chances were divided by
     codes: Codes  # which value was seen at each time
     bounds: Codes  # where each sequence starts, and then where the last one stops
@@ -34,7 +35,26 @@ class Seen(NamedTuple):
     unrolled: tuple[int, ...]
 
 
-def sweep(halt: Halt, seen: Seen, first: Reals, moves: Reals, kept: Reals, totals: Reals) -> int:
+def scale(logs: Reals, least: float, seen: Seen, start: int) -> None:
+    """Put logarithms, [state, value], into `seen` from this row on, each less the greatest.
+
+    So no outlier rounds all else away. None that is finite ends below `least`.
+    """
+    size = len(seen.unrolled) or len(logs)
+    for value in range(np.uintp(logs.shape[1])):
+        top, row = -1e290, np.uintp(start) + value
+        for i in range(size):
+            seen.chances[row, i] = log = logs[i, value]
+            top = log if log > top else top
+        seen.log_scales[row] = top
+        for i in range(size):
+            log = seen.chances[row, i] - top
+            seen.chances[row, i] = least if (log < least) & (log > -math.inf) else log
+
+
+def sweep(
+    halt: Halt, seen: Seen, first: Reals, moves: Reals, counting: bool, kept: Reals, totals: Reals
+) -> int:
     """Weigh by what was seen, and move. Gives the time of the last failure.
 
     Row t of `kept`, if it has rows, gets the weights before the observation at t, on some scale.
@@ -53,29 +73,32 @@ def sweep(halt: Halt, seen: Seen, first: Reals, moves: Reals, kept: Reals, total
                 for i in range(size):
                     kept[t, i] = here[i]
             for i in range(size):
-                weights[i] = here[i] * seen.chances[i, code]
+                weights[i] = here[i] * seen.chances[code, i]
                 mass += weights[i]
             faint = _move(weights, moves, here, seen.unrolled)
-            if faint or mass < TRUSTED or halted(halt):
+            if (faint and not counting) or mass < TRUSTED or halted(halt):
                 total, mass, failed = math.nan if mass else -math.inf, 1.0, np.intp(t)
                 break
             if mass < 1e-20:  # rescaling at every step would double the time
                 for i in range(size):
                     here[i] /= mass
                 total, log_scale, mass = total + (math.log(mass) + log_scale), 0.0, 1.0
+            if faint:
+                _lift(here)
         totals[s] = total + (math.log(mass) + log_scale)
     return int(failed)
 
 
 def sweep_back(
     halt: Halt, seen: Seen, reverse: Reals, states: Reals, pairs: Reals, verdicts: Codes
-) -> None:
+) -> float:
     """Turn what `sweep` kept into each state's posterior, where it has not been given up.
 
     `reverse` is the moves, transposed; it has no rows when filtering. If `pairs` has rows, then
-    `pairs * moves` ends as the expected count of each move.
+    `pairs * moves` ends as the expected count of each move, and the result bounds what lifting
+    has added to any count.
     """
-    size = len(seen.unrolled) or states.shape[1]
+    size, doubt = len(seen.unrolled) or states.shape[1], 0.0
     after, onward, earlier = np.zeros(size + BLOCK), np.zeros(size + BLOCK), np.empty(size)
     for s in range(len(verdicts)):
         start, stop, lifted = seen.bounds[s], seen.bounds[s + 1], False
@@ -85,28 +108,37 @@ def sweep_back(
             t = np.uintp(stop - 1 - step)
             code, total, mass = np.uintp(seen.codes[t]), 0.0, 0.0
             for i in range(size):
-                earlier[i] = states[t, i] * seen.chances[i, code]
+                earlier[i] = states[t, i] * seen.chances[code, i]
                 total += earlier[i] * after[i]
                 lifted |= (earlier[i] > 0) & (earlier[i] < 2 * FLOOR)
-            scale = 1 / total
+            share = 1 / total
+            doubt += share
             if len(pairs):
                 for i in range(size):
-                    weight = earlier[i] * scale
+                    weight = earlier[i] * share
                     for j in range(_width(pairs, seen.unrolled)):
                         pairs[i, j] += weight * onward[j]
             for i in range(size):
-                states[t, i] = earlier[i] * scale * after[i]
+                states[t, i] = earlier[i] * share * after[i]
             for i in range(size):
-                onward[i] = seen.chances[i, code] * after[i]
+                onward[i] = seen.chances[code, i] * after[i]
                 mass += onward[i]
             faint = len(reverse) > 0 and _move(onward, reverse, after, seen.unrolled)
-            if faint or total < TRUSTED or halted(halt):
+            if (faint and not len(pairs)) or total < TRUSTED or halted(halt):
                 verdicts[s] = GAVE_UP
                 break
             if mass < 1e-20 and len(reverse):
                 for i in range(size):
                     after[i], onward[i] = after[i] / mass, onward[i] / mass
+            if faint:
+                _lift(after)
         verdicts[s] = max(verdicts[s], LIFTED if lifted else EXACT)
+    return doubt * size * FLOOR
+
+
+def _lift(weights: Reals) -> None:
+    for i in range(np.uintp(len(weights))):
+        weights[i] = max(weights[i], FLOOR) if weights[i] else 0.0
 
 
 def _width(moves: Reals, unrolled: tuple[int, ...]) -> np.uintp:
@@ -144,7 +176,7 @@ def sweep_logs(
         for step in range(stop - start):
             t = stop - 1 - step if backwards else start + step
             for i in range(size):
-                weights[i] = here[i] + seen.chances[i, seen.codes[t]]
+                weights[i] = here[i] + seen.chances[seen.codes[t], i]
                 if len(kept):
                     kept[t, i] = here[i]
             mass = _log_sum(weights)
@@ -187,7 +219,7 @@ def best_path(
         code = np.uintp(seen.codes[t])
         log_scale += seen.log_scales[code]
         for i in range(size):
-            scores[i] = best[i] + seen.chances[i, code]
+            scores[i] = best[i] + seen.chances[code, i]
         for j in range(size if few else 0):
             kept[t, j], best[j] = _winner(scores, moves, np.uintp(j), seen.unrolled)
         if not few:

@@ -27,10 +27,10 @@ from bayesfold.sequences.hidden.sweeps import (
     FLOOR,
     GAVE_UP,
     LIFTED,
-    TRUSTED,
     Seen,
     add_rows,
     best_path,
+    scale,
     sweep,
     sweep_back,
 )
@@ -41,6 +41,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 
 MAX_CELLS = 100_000_000  # times by states; a pass holds up to four such arrays
 _UNROLLED = 32
+_PART = 8_008  # values scored at once; rows of a power of two would evict each other from the cache
 _NO_ROWS = np.empty((0, 0))
 
 
@@ -68,12 +69,12 @@ class Numbered(_Parts[X]):
     @cached_property
     def start(self) -> Reals:
         """The start as plain chances."""
-        return _lift(self.log_start.copy())
+        return _lift(self.log_start)
 
     @cached_property
     def moves(self) -> Reals:
         """The moves as plain chances, padded."""
-        return _padded(_lift(self.log_moves.copy()), 0)
+        return _padded(_lift(self.log_moves), 0)
 
     @cached_property
     def reverse(self) -> Reals:
@@ -85,13 +86,14 @@ class Numbered(_Parts[X]):
         """`log_moves`, padded."""
         return _padded(self.log_moves, -inf)
 
-    def score(self, values: Observations[X], logs: Reals) -> None:
-        """Fill in [state, value] the logarithm of each chance."""
+    def log_chances(self, values: Observations[X]) -> Reals:
+        """[state, value]"""
         if self.vocabulary and self.vocabulary.is_small:
-            logs[:] = self.vocabulary.log_probs(values.values)
-        else:
-            for row, law in zip(logs, self.laws):
-                row[:] = law.log_probs(values)
+            return self.vocabulary.log_probs(values.values)
+        logs = np.empty((len(self.laws), len(values)))
+        for row, law in zip(logs, self.laws):
+            row[:] = law.log_probs(values)
+        return logs
 
 
 class Posterior(NamedTuple):
@@ -137,12 +139,12 @@ class Trellis(Generic[X]):
             return Posterior(float(totals.sum()), Chances(states, some), _NO_ROWS)
         size = len(self.model.laws)
         pairs = _padded(np.zeros((size, size)), 0)
-        totals, states, verdicts = self._plainly(smoothing, pairs)
+        totals, states, verdicts, doubt = self._plainly(smoothing, pairs)
         if not any_of(verdicts == GAVE_UP):
             moves = pairs[:size, :size] * np.exp(self.model.log_moves)
             # A state is refitted to its own weights, however faint, so those must be real too.
             visits = moves.sum(axis=0) + states[self.bounds[:-1]].sum(axis=0)
-            if visits.min(where=visits > 0, initial=1) >= 1e10 * TRUSTED:
+            if visits.min(where=visits > 0, initial=1) >= 1e12 * doubt:
                 return Posterior(float(totals.sum()), Chances(states, False), moves)
         logs = self.in_logs()
         self._require_possible(totals := logs.sweep(states)[0])
@@ -152,8 +154,9 @@ class Trellis(Generic[X]):
 
     def each_posterior(self, *, smoothing: bool) -> EachPosterior:
         """`posterior`, with logarithms only for the sequences that need them."""
-        totals, states, verdicts = self._plainly(smoothing, _NO_ROWS)
+        totals, states, verdicts, _ = self._plainly(smoothing, _NO_ROWS)
         if any_of(logged := verdicts != EXACT):
+            del self._chances  # to make room for their logarithms
             for logs, rows in self._redone(verdicts == LIFTED, states):
                 logs.unlift(rows)
             for logs, rows in self._redone(hard := verdicts == GAVE_UP, states):
@@ -166,7 +169,10 @@ class Trellis(Generic[X]):
         """The likeliest states, and the log probability of them with the observations."""
         path, seen = np.empty(len(self.codes), np.intp), self._scaled(lift=False)
         start, moves = self.model.log_start, self.model.padded_logs
-        kept = np.empty(self._shape(len(path)), np.int8 if len(start) <= FEW_STATES else float)
+        if len(start) > FEW_STATES and self.data.codes is None and self.data.present is None:
+            kept = seen.chances  # each row is read once, just before its scores are kept
+        else:
+            kept = np.empty(self._shape(len(path)), np.int8 if len(start) <= FEW_STATES else float)
         score = self._kernel(best_path).run(self.work, seen, start, moves, kept, path)
         if score == -inf:
             self._require_possible(np.array([score]))
@@ -186,20 +192,20 @@ class Trellis(Generic[X]):
         start, moves, _ = self.model
         return InLogs(start, moves, self._scaled(lift=False), self.work)
 
-    def sweep(self, kept: Reals) -> tuple[Reals, int]:
+    def sweep(self, kept: Reals, counting: bool = False) -> tuple[Reals, int]:
         """Each sequence's log probability or NaN, on plain chances; and the last failure's time."""
         totals, model = np.empty(len(self.bounds) - 1), self.model
-        arguments = self._chances, model.start, model.moves, kept, totals
+        arguments = self._chances, model.start, model.moves, counting, kept, totals
         return totals, self._kernel(sweep).run(self.work, *arguments)
 
-    def _plainly(self, smoothing: bool, pairs: Reals) -> tuple[Reals, Reals, Codes]:
-        """Each sequence's log probability, the posteriors, and each sequence's verdict."""
+    def _plainly(self, smoothing: bool, pairs: Reals) -> tuple[Reals, Reals, Codes, float]:
+        """Each sequence's log probability, the posteriors, and what `sweep_back` finds."""
         states = np.empty(self._shape(len(self.codes)))
-        totals = self.sweep(states)[0]
+        totals = self.sweep(states, counting=len(pairs) > 0)[0]
         verdicts = np.where(totals > -inf, EXACT, GAVE_UP)
         reverse = self.model.reverse if smoothing else _NO_ROWS
-        self._kernel(sweep_back).run(self.work, self._chances, reverse, states, pairs, verdicts)
-        return totals, states, verdicts
+        arguments = self._chances, reverse, states, pairs, verdicts
+        return totals, states, verdicts, self._kernel(sweep_back).run(self.work, *arguments)
 
     # Some of the sequences
 
@@ -239,21 +245,19 @@ class Trellis(Generic[X]):
         return self._scaled(lift=True)
 
     def _scaled(self, lift: bool) -> Seen:
-        """Each value's chances over the greatest, lest an outlier round all else away."""
-        data = self.data
-        table = np.empty(self._shape(len(data) + (data.present is not None))[::-1])
-        log_scales = np.zeros(table.shape[1])
-        table[:, len(data) :] = 1.0 if lift else 0.0  # a gap is certain, in every state
-        for part, values in data.parts(1 << 14) if len(data) else ():
-            logs, tops = table[:, : len(data)][:, part], log_scales[: len(data)][part]
-            self.model.score(values, logs)
-            if logs.max(axis=0, initial=-1e290, out=tops).max() == inf:
-                culprit = values[int(tops.argmax())]
+        data, size = self.data, len(self.data)
+        table = np.empty(self._shape(size + (data.present is not None)))
+        seen = Seen(table, np.zeros(len(table)), self.codes, self.bounds, self.unrolled)
+        table[size:] = 1.0 if lift else 0.0  # a gap is certain, in every state
+        for part, values in data.parts(_PART) if size else ():
+            logs, least = self.model.log_chances(values), log(FLOOR) if lift else -inf
+            if logs.max() == inf:
+                culprit = values[int(logs.argmax()) % len(values)]
                 raise InvalidDistribution(f"an emission's density is infinite at {culprit!r}")
-            logs -= tops
+            self._kernel(scale).suited_to(logs.size)(logs, least, seen, part.start or 0)
             if lift:
-                _lift(logs)
-        return Seen(table, log_scales, self.codes, self.bounds, self.unrolled)
+                np.exp(rows := table[:size][part], out=rows)
+        return seen
 
     def _kernel(self, function: F) -> Kernel[F]:
         return kernel(function, len(self.unrolled))
@@ -276,7 +280,5 @@ def _padded(square: Reals, filler: float) -> Reals:
 
 
 def _lift(logs: Reals) -> Reals:
-    """Turn logarithms into chances in place, with none between zero and the floor."""
-    if (least := logs.min()) < log(FLOOR):
-        np.maximum(logs, log(FLOOR), out=logs, where=least > -inf or logs > -inf)
-    return np.exp(logs, out=logs)
+    """The chances, with none between zero and the floor."""
+    return np.exp(np.maximum(logs, log(FLOOR))) * (logs > -inf)
