@@ -11,7 +11,7 @@ from math import inf
 import numpy as np
 
 from bayesfold.arrays.indexing import chunks
-from bayesfold.arrays.logspace import Reals
+from bayesfold.arrays.logspace import LOG_FAINT, Reals
 from bayesfold.core.density import Density
 from bayesfold.core.terms import Product
 from bayesfold.data.observations import as_measurements
@@ -66,6 +66,26 @@ class Updated(Density[T], abstract=True):
 
     def find_log_sf(self, x: Reals) -> Reals:
         return self._log_tail(x, upper=True)
+
+    def outcome_at(self, q: float) -> T:
+        return super().outcome_at(q) if 0 < q < 1 else self.as_outcome(self._end(upper=q == 1))
+
+    @np.errstate(all="ignore")
+    def _end(self, *, upper: bool) -> float:
+        """Where the evidence cuts the belief off; or the prior's bound, if it only fades away."""
+        xs, _, scores = (row[:: -1 if upper else 1] for row in self.kept)
+        if not (first := int(np.argmax(scores > -inf))):
+            return self.bounds[upper]
+        outside, inside, score, beyond = xs[first - 1], xs[first], scores[first], scores[first - 1]
+        halved = np.asarray if self.continuous else np.floor
+        while (middle := float(halved(outside / 2 + inside / 2))) not in (outside, inside):
+            if (found := self.scores_at(np.array([middle])).item()) > -inf:
+                inside, score = middle, found
+            else:
+                outside, beyond = middle, found
+        # A zero that follows a failure, or a very faint score, may be only an underflow.
+        is_cut = beyond == -inf and score > np.nanmax(scores) + LOG_FAINT
+        return float(inside) if is_cut else self.bounds[upper]
 
     def rescored(self, xs: Reals) -> Reals:
         """The logarithm of the evidence, worked out afresh."""

@@ -1,0 +1,50 @@
+"""The ends of an integrated posterior, and how a story's draws print."""
+
+from functools import partial
+from math import exp, inf
+from typing import NamedTuple
+
+import pytest
+
+import bayesfold as bf
+
+
+def ends(prior, lik):
+    belief = bf.posterior(prior, lik)
+    return bf.quantile(belief, 0), bf.quantile(belief, 1)
+
+
+def test_the_ends_are_where_the_evidence_cuts_the_prior_off():
+    below = bf.likelihoods(partial(bf.continuous_uniform, 0), [1.0, 3.7])
+    assert ends(bf.exponential(0.1), below) == (3.7, inf)
+    window = bf.likelihoods(lambda m: bf.continuous_uniform(m - 1, m + 1), [0.25, 1.5])
+    assert ends(bf.normal(0, 5), window) == pytest.approx((0.5, 1.25), rel=1e-14)
+    assert ends(bf.poisson(20), bf.likelihood(lambda n: bf.binomial(n, 0.5), 13)) == (13, inf)
+    assert ends(bf.poisson(20), lambda n: n <= 17) == (0, 17)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-200])
+def test_evidence_that_only_fades_leaves_the_priors_ends(scale):
+    assert ends(bf.normal(0, 50), lambda x: scale * exp(-x * x)) == (-inf, inf)
+    assert ends(bf.student_t(1, 0, 1), bf.likelihood(lambda m: bf.normal(m, 1), 2)) == (-inf, inf)
+    assert ends(bf.beta(2, 2), bf.likelihood(lambda p: bf.binomial(9, p * p), 4)) == (0, 1)
+    assert ends(bf.lognormal(0, 2), bf.likelihoods(bf.poisson, [3, 4])) == (0, inf)
+
+
+class Line(NamedTuple):
+    level: float
+    slope: float
+
+
+def test_continuous_draws_print_as_a_summary():
+    d = bf.approximately(lambda draw: Line(draw(bf.normal(1e6, 1)), draw(bf.normal(0, 2))), rng=0)
+    header, *rows, note = map(str.split, str(d.dist).splitlines())
+    assert header == ["part", "mean", "sd", "5%", "95%"]
+    assert "draws," in note
+    for (name, *shown), field, part in zip(rows, Line._fields, bf.marginals(d.dist), strict=True):
+        figures = [bf.mean(part), bf.variance(part) ** 0.5, *bf.credible_interval(part, 0.9)]
+        assert (name, list(map(float, shown))) == (field, pytest.approx(figures, abs=0.01))
+    assert "slope" in d.dist._repr_html_()
+    assert str(bf.marginals(d.dist)[0]).startswith("part")
+    assert "█" in str(d.dist.map(lambda line: line.slope > 0))
+    assert "█" in str(d.dist.map(lambda line: (line.slope, "a")))
