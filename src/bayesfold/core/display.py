@@ -4,14 +4,17 @@ from collections.abc import Iterable, Sequence
 from enum import Enum
 from fractions import Fraction
 from html import escape
+from math import inf
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from bayesfold.arrays.lazy import Numbers
+from bayesfold.arrays.lazy import Numbers, to_array
 from bayesfold.arrays.logspace import FAINT, decimal_of
+from bayesfold.core.grids import Grid
 from bayesfold.core.weights import Exact, Weights
 from bayesfold.data.labels import is_quantity, label, shortened
+from bayesfold.data.observations import Observations
 
 _ROWS = 20
 _BAR = 30
@@ -33,8 +36,12 @@ def as_call(outcomes: Sequence[object], weights: Weights) -> str:
     return f"weighted({{{', '.join(pairs + rest)}}})"
 
 
-def as_text(outcomes: Sequence[object], weights: Weights) -> str:
-    """A table with bars."""
+def as_text(outcomes: Sequence[object], weights: Weights, grid: Grid | None) -> str:
+    """A table with bars; or for continuous draws, a summary."""
+    if summary := _summary(outcomes, weights, grid):
+        table, note = summary
+        widths = [max(map(len, column)) for column in zip(*table)]
+        return "\n".join([*("  ".join(map(str.rjust, row, widths)) for row in table), note])
     rows, note = _rows(outcomes, weights)
     left, right = (max(len(row.label) for row in rows), max(len(row.probability) for row in rows))
     lines = [
@@ -44,8 +51,11 @@ def as_text(outcomes: Sequence[object], weights: Weights) -> str:
     return "\n".join([*lines, note] if note else lines)
 
 
-def as_html(outcomes: Sequence[object], weights: Weights) -> str:
-    """A table with bars, for a notebook."""
+def as_html(outcomes: Sequence[object], weights: Weights, grid: Grid | None) -> str:
+    """The same for a notebook."""
+    if summary := _summary(outcomes, weights, grid):
+        (header, *parts), note = summary
+        return html_table(header, parts, caption=note)
     rows, note = _rows(outcomes, weights)
     return html_table(
         ["outcome", "probability"],
@@ -79,6 +89,26 @@ def html_table(
     # The two classes stop MathJax 2 and 3 from typesetting what lies between dollar signs.
     opening = '<table class="tex2jax_ignore mathjax_ignore">'
     return f"{opening}{title}<tr>{cells('th', header)}</tr>{body}</table>"
+
+
+def _summary(
+    outcomes: Sequence[object], weights: Weights, grid: Grid | None
+) -> tuple[list[list[str]], str] | None:
+    """For draws of numbers that seldom repeat: a header, a row for each part, and a note."""
+    if not grid or grid.draws == inf or np.sort(probs := weights.probs())[-_ROWS:].sum() > 0.5:
+        return None
+    draws = to_array([tuple(x) if isinstance(x, tuple) else x for x in outcomes])
+    if draws.dtype.kind != "f" or not np.isfinite(draws).all():
+        return None
+    table, columns = [["part", "mean", "sd", "5%", "95%"]], draws.reshape(len(draws), -1).T
+    for name, xs in zip(getattr(outcomes[0], "_fields", range(len(columns))), columns):
+        seen, order = Observations(Numbers[float](xs), probs), xs.argsort()
+        ends, sd = xs[order[probs[order].cumsum().searchsorted([0.05, 0.95])]], seen.variance**0.5
+        # Enough digits to show the spread, however far from zero it lies.
+        digits = 3 + int(np.log10(np.clip(abs(seen.mean) / (sd or inf), 1, 1e12)))
+        mean, low, high = (f"{x:.{digits + 1}g}" for x in (seen.mean, *ends))
+        table.append([str(name), mean, f"{sd:.3g}", low, high])
+    return table, f"{len(outcomes):,} weighted draws, worth {grid.draws:,.0f} independent ones"
 
 
 def _rows(outcomes: Sequence[object], weights: Weights) -> tuple[list[_Row], str]:

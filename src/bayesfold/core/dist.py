@@ -322,10 +322,10 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         return display.as_call(self.outcomes, self.weights)
 
     def __str__(self) -> str:
-        return display.as_text(self.outcomes, self.weights)
+        return display.as_text(self.outcomes, self.weights, self.grid)
 
     def _repr_html_(self) -> str:
-        return display.as_html(self.outcomes, self.weights)
+        return display.as_html(self.outcomes, self.weights, self.grid)
 
     def _find(self, x: T) -> int | None:
         outcomes = self.outcomes
