@@ -27,7 +27,7 @@ def test_a_page_prints_what_it_shows(page, capsys, tmp_path, monkeypatch):
         assert capsys.readouterr().out == shown, code
 
 
-@pytest.mark.parametrize("part", ["", ".learning", ".network", ".sequences", ".plot"])
+@pytest.mark.parametrize("part", ["", ".learning", ".network", ".sequences", ".storage", ".plot"])
 def test_every_public_name_has_a_doctest(part):
     module = import_module(f"bayesfold{part}")
     examples = doctest.DocTestParser().get_examples

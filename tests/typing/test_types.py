@@ -23,7 +23,7 @@ def mypy(folder, program, config=""):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
 
 
-@pytest.mark.parametrize("name", ["programs.py", "story_programs.py"])
+@pytest.mark.parametrize("name", ["programs.py", "story_programs.py", "storage_programs.py"])
 def test_right_programs_pass_and_each_wrong_line_fails(tmp_path, name):
     # Under --strict an ignore that is not needed is itself an error.
     report = mypy(tmp_path, Path(__file__).with_name(name).read_text())

@@ -1,0 +1,160 @@
+"""From values to the schema's records and back. Each kind of value registers its two ways here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence, Sized
+from enum import Enum
+from typing import Any, TypeVar, cast, get_origin
+
+import msgspec
+
+from bayesfold.arrays.lazy import Lazy
+from bayesfold.data.files import Oversized
+from bayesfold.errors import FormatError, WrongType
+from bayesfold.families.laws import is_family
+from bayesfold.storage import schema
+from bayesfold.storage.refusals import unstorable
+from bayesfold.typevars import T
+
+MAX_DEPTH = 64
+# Any, since each takes its own kind of value or record.
+Write = TypeVar("Write", bound=Callable[[Any, "Writer"], schema.Value])
+Read = TypeVar("Read", bound=Callable[[Any, "Reader"], object])
+
+_WRITERS: dict[type, Callable[[Any, Writer], schema.Value]] = {}
+_READERS: dict[type, Callable[[Any, Reader], object]] = {}
+_OPEN: list[type] = []  # the kinds whose subclasses are stored too
+_SCALARS = frozenset({type(None), bool, int, float, str})
+
+
+def writes(*kinds: type, subclasses: bool = False) -> Callable[[Write], Write]:
+    """Register how values of exactly these types are stored."""
+
+    def register(function: Write) -> Write:
+        _WRITERS.update(dict.fromkeys(kinds, function))
+        _OPEN.extend(kinds if subclasses else ())
+        return function
+
+    return register
+
+
+def reads(record: type[schema.Typed]) -> Callable[[Read], Read]:
+    """Register how a record is checked, and made into its value."""
+
+    def register(function: Read) -> Read:
+        _READERS[record] = function
+        return function
+
+    return register
+
+
+def writer_of(kind: type) -> Callable[[Any, Writer], schema.Value] | None:
+    """How values of this type are stored, if they are."""
+    bases = (_WRITERS[base] for base in _OPEN if issubclass(kind, base))
+    return _WRITERS.get(kind) or next(bases, None)
+
+
+class Writer:
+    """Call it on a value for its stored form. It notes the user's classes that it meets."""
+
+    def __init__(self) -> None:
+        self.classes: dict[str, type] = {}
+
+    def __call__(self, value: object) -> schema.Value:
+        if (write := _WRITERS.get(type(value)) or writer_of(type(value))) is None:
+            raise unstorable(value)
+        return write(value, self)
+
+    def all(self, values: Iterable[object]) -> list[schema.Value]:
+        return list(map(self, values))
+
+    def name_of(self, kind: type) -> str:
+        """What a class of the user's is called in the file."""
+        if self.classes.setdefault(kind.__name__, kind) is not kind:
+            raise FormatError(f"two different classes are called {kind.__name__}; rename one")
+        return kind.__name__
+
+
+class Reader:
+    """Call it on a stored form for its value. It makes no class's values unless it was given it."""
+
+    def __init__(self, classes: Iterable[type]) -> None:
+        if isinstance(classes, (type, str)) or not isinstance(classes, Iterable):
+            raise WrongType(f"enums= takes a list of classes, not {classes!r:.80}")
+        self._classes: dict[str, type] = {}
+        self._depth = 0
+        for kind in classes:
+            if not (is_enum(kind) or is_named_tuple(kind) or is_family(kind)):
+                raise WrongType(f"enums= takes enums, named tuples and families, not {kind!r:.80}")
+            if self._classes.setdefault(kind.__name__, kind) is not kind:
+                raise WrongType(f"enums= has two different classes called {kind.__name__}")
+
+    def __call__(self, stored: object) -> object:
+        if type(stored) in _SCALARS:
+            return stored
+        if type(stored) is dict:  # inside an array, which the schema could not look into
+            stored = msgspec.convert({"item": stored}, schema.InArray).item
+        return self.within(_READERS.get(type(stored), _tuple), stored)
+
+    def within(self, read: Callable[[Any, Reader], T], stored: object) -> T:
+        """`read`, one level down."""
+        if self._depth == MAX_DEPTH:
+            raise too_deep()
+        self._depth += 1
+        value = read(stored, self)
+        self._depth -= 1
+        return value
+
+    def all(self, stored: Sequence[object]) -> tuple[object, ...]:
+        return tuple(stored if _SCALARS.issuperset(map(type, stored)) else map(self, stored))
+
+    def a(self, kind: Callable[..., T], stored: object, what: str) -> T:
+        """The value, which must be of this class."""
+        return require_a(kind, self(stored), what)
+
+    def class_named(self, name: str, fits: Callable[[type], bool], what: str) -> Any:
+        """One of the user's classes. Any, since it may be of three unrelated sorts."""
+        if not fits(kind := self._classes.get(name, object)):
+            raise FormatError(f"it holds the {what} {name:.80}; pass that class in enums=[...]")
+        return kind
+
+
+def is_enum(kind: object) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Enum)
+
+
+def is_named_tuple(kind: object) -> bool:
+    return isinstance(kind, type) and issubclass(kind, tuple) and hasattr(kind, "_fields")
+
+
+def too_deep() -> Oversized:
+    return Oversized(f"it is too deep: values are nested more than {MAX_DEPTH} levels")
+
+
+def require_a(kind: Callable[..., T], value: object, what: str) -> T:
+    """The value, which must be of this class."""
+    if not isinstance(value, origin := cast("type", get_origin(kind) or kind)):
+        raise FormatError(f"{what} must be a {origin.__name__}, not {value!r:.80}")
+    return cast("T", value)
+
+
+def require_length(items: Sized, length: int, what: str) -> None:
+    if len(items) != length:
+        raise FormatError(f"there are {len(items):,} {what}, where {length:,} are needed")
+
+
+def require_distinct(items: Sequence[T], what: str) -> Sequence[T]:
+    """The items, which must be hashable and differ. Lazy ones do, as they are made here."""
+    try:
+        repeats = not isinstance(items, Lazy) and len(set(items)) < len(items)
+    except TypeError as error:
+        raise FormatError(f"the {what} must be hashable: {error}") from None
+    if repeats:
+        last = {x: i for i, x in enumerate(items)}
+        twice = next(x for i, x in enumerate(items) if last[x] != i)
+        raise FormatError(f"{twice!r:.80} is twice among the {what}")
+    return items
+
+
+def _tuple(stored: Sequence[object], read: Reader) -> tuple[object, ...]:
+    return read.all(stored)

@@ -1,0 +1,190 @@
+"""`write_model` and `read_model`."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeAlias, TypeVar, get_origin, overload
+
+import msgspec
+import webencodings
+
+from bayesfold.arrays.frozen import Frozen
+from bayesfold.core.density import Density
+from bayesfold.core.dist import Dist
+from bayesfold.core.distribution import Distribution
+from bayesfold.core.models import Table
+from bayesfold.data.files import Oversized, as_path, read_bytes
+from bayesfold.errors import BayesfoldError, FormatError, TooLarge, checked_limit
+from bayesfold.families.family import Family
+from bayesfold.families.mixture import Mixture
+from bayesfold.families.record import record
+from bayesfold.inference.estimate import Estimate
+from bayesfold.learning.fit import Fit
+from bayesfold.learning.naive_bayes.model import NaiveBayes
+from bayesfold.network.formats.files import write_whole
+from bayesfold.network.networks import Network
+from bayesfold.sequences import End, HiddenMarkov, MarkovChain
+
+# Importing these registers the forms that they store.
+from bayesfold.storage import fitted, laws, networks, schema, sequences  # noqa: F401
+from bayesfold.storage.codec import Reader, Writer, too_deep
+from bayesfold.storage.kinds import require_class, require_kind
+
+M = TypeVar("M")
+Where: TypeAlias = str | os.PathLike[str]
+Classes: TypeAlias = Iterable[type]
+
+MAX_BYTES = 250_000_000
+_DECODER = msgspec.json.Decoder(schema.File)
+
+
+class _Bare:
+    """No one's type argument. Only a class given with none matches, and is then over `object`."""
+
+
+def write_model(value: object, path: Where, *, limit: float = MAX_BYTES) -> None:
+    """Store a model as JSON, gzipped if the name ends in `.gz`. A failure leaves the old file.
+
+    >>> from tempfile import TemporaryDirectory
+    >>> from bayesfold import poisson
+    >>> with TemporaryDirectory() as folder:
+    ...     write_model(poisson(3), Path(folder, "calls.json"))
+    ...     print(Path(folder, "calls.json").read_text())
+    {"format":"bayesfold","version":1,"model":{"type":"family","name":"poisson",...{"rate":3}}}
+    """
+    file, write, limit = as_path(path), Writer(), checked_limit(limit)
+    with _named(file):
+        content = msgspec.json.encode(schema.File("bayesfold", schema.VERSION, write(value)))
+        content += b"\n"
+        if len(content) > limit:
+            raise Oversized(
+                f"the model needs {len(content):,} bytes, and the limit is {limit:,.0f}; "
+                "pass a larger limit= to write it, and again to read it"
+            )
+        decoded(content, Reader(write.classes.values()))  # what could not be read is not written
+    write_whole(file, content)
+
+
+# fmt: off
+@overload
+def read_model(path: Where, kind: type[Dist[_Bare]], *, enums: Classes = ..., limit: float = ...
+               ) -> Dist[object]: ...
+@overload
+def read_model(path: Where, kind: type[Mixture[_Bare, _Bare]], *,
+               enums: Classes = ..., limit: float = ...
+               ) -> Mixture[object, Distribution[object]]: ...
+@overload
+def read_model(path: Where, kind: Callable[..., Density[_Bare]], *,
+               enums: Classes = ..., limit: float = ...) -> Density[object]: ...
+@overload
+def read_model(path: Where, kind: Callable[..., Family[_Bare]], *,
+               enums: Classes = ..., limit: float = ...) -> Family[object]: ...
+@overload
+def read_model(path: Where, kind: type[record[_Bare]], *,
+               enums: Classes = ..., limit: float = ...) -> record[Distribution[object]]: ...
+@overload
+def read_model(path: Where, kind: type[Table[_Bare, _Bare]], *,
+               enums: Classes = ..., limit: float = ...) -> Table[object, object]: ...
+@overload
+def read_model(path: Where, kind: type[Network[_Bare]], *,
+               enums: Classes = ..., limit: float = ...) -> Network[object]: ...
+@overload
+def read_model(path: Where, kind: type[NaiveBayes[_Bare]], *,
+               enums: Classes = ..., limit: float = ...) -> NaiveBayes[object]: ...
+@overload
+def read_model(path: Where, kind: type[MarkovChain[_Bare, End]], *,
+               enums: Classes = ..., limit: float = ...) -> MarkovChain[object, End]: ...
+@overload
+def read_model(path: Where, kind: type[HiddenMarkov[_Bare, _Bare]], *,
+               enums: Classes = ..., limit: float = ...) -> HiddenMarkov[object, object]: ...
+@overload
+def read_model(path: Where, kind: Callable[..., Distribution[_Bare]], *,
+               enums: Classes = ..., limit: float = ...) -> Distribution[object]: ...
+@overload
+def read_model(path: Where, kind: type[Fit[_Bare]], *,
+               enums: Classes = ..., limit: float = ...) -> Fit[object]: ...
+@overload
+def read_model(path: Where, kind: type[Estimate[_Bare]], *,
+               enums: Classes = ..., limit: float = ...) -> Estimate[object]: ...
+@overload
+def read_model(path: Where, kind: type[dict[_Bare, _Bare]], *,
+               enums: Classes = ..., limit: float = ...) -> dict[object, object]: ...
+@overload
+def read_model(path: Where, kind: Callable[..., Mapping[_Bare, _Bare]], *,
+               enums: Classes = ..., limit: float = ...) -> Mapping[object, object]: ...
+@overload
+def read_model(path: Where, kind: type[list[_Bare]], *,
+               enums: Classes = ..., limit: float = ...) -> list[object]: ...
+@overload
+def read_model(path: Where, kind: type[tuple[_Bare, ...]], *,
+               enums: Classes = ..., limit: float = ...) -> tuple[object, ...]: ...
+@overload
+def read_model(path: Where, kind: Callable[..., M], *,
+               enums: Classes = ..., limit: float = ...) -> M: ...
+# fmt: on
+def read_model(
+    path: Where, kind: object, *, enums: Classes = (), limit: float = MAX_BYTES
+) -> object:
+    """The model in a file, which must be of this class. Nothing in the file is imported or run.
+
+    `enums` are your own classes that it holds: enums, named tuples and families. `limit` bounds
+    its bytes, once unzipped.
+
+    >>> from tempfile import TemporaryDirectory
+    >>> from bayesfold import uniform
+    >>> with TemporaryDirectory() as folder:
+    ...     write_model(uniform("ab"), Path(folder, "coin.json.gz"))
+    ...     read_model(Path(folder, "coin.json.gz"), Dist[str])
+    weighted({'a': 0.5, 'b': 0.5})
+    """
+    file, read, limit = as_path(path), Reader(enums), checked_limit(limit)
+    require_class(kind)
+    with _named(file):
+        value = decoded(read_bytes(file, limit), read)
+        if isinstance(value, Frozen) and (get_origin(kind) or kind) is dict:
+            value = dict(value)
+        require_kind(value, kind)
+    return value
+
+
+def decoded(content: bytes, read: Reader) -> object:
+    """The value that a file's content stands for."""
+    try:
+        # Whatever does not open as `write_model` left it may have a byte-order mark.
+        text = content if content[:1] == b"{" else webencodings.decode(content, "utf8", "strict")[0]
+        return read(_DECODER.decode(text).model)
+    except msgspec.ValidationError as error:
+        _require_known_version(text)
+        raise FormatError(f"it is not a valid model: {error}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise FormatError(f"it is cut short, or is not JSON in UTF-8: {error}") from None
+    except FormatError:
+        raise
+    except TooLarge as error:
+        raise Oversized(str(error)) from None
+    # Each value is built by its own constructor, whose checks may raise any of these.
+    except (BayesfoldError, ArithmeticError, TypeError, ValueError) as error:
+        raise FormatError(f"it is not a valid model: {error}") from error
+
+
+def _require_known_version(text: bytes | str) -> None:
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        try:
+            version = msgspec.json.decode(text, type=schema.Header).version
+        except msgspec.ValidationError as error:
+            raise FormatError(f"it is not a file that write_model wrote: {error}") from None
+        if version > schema.VERSION:
+            raise FormatError(
+                f"it is in version {version} of the format, which is later than this release "
+                f"reads ({schema.VERSION}); upgrade bayesfold"
+            )
+
+
+@contextmanager
+def _named(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (FormatError, RecursionError) as caught:
+        error = caught if isinstance(caught, FormatError) else too_deep()
+        raise type(error)(f"{file.name}: {error}") from None

@@ -1,0 +1,337 @@
+"""Version 1 of the stored form, as docs/storage.md describes it.
+
+Files outlive releases. So a record may gain a field with a default, and nothing else may change.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Final, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+VERSION: Final = 1
+LARGEST = 2**53 - 1  # past this, a reader that holds every number as a float would round
+
+Tally: TypeAlias = Annotated[int, Meta(ge=0, le=LARGEST)]
+Positive: TypeAlias = Annotated[int, Meta(ge=1, le=LARGEST)]
+Chance: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Part(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """A JSON object."""
+
+
+class Typed(Part, tag_field="type"):
+    """A JSON object that says its type."""
+
+
+# Plain values
+
+
+class Integer(Typed, tag="integer"):
+    hex: Annotated[str, Meta(pattern="^-?[0-9a-f]+$")]
+
+
+class Infinity(Typed, tag="infinity"):
+    negative: bool = False
+
+
+class Fraction(Typed, tag="fraction"):
+    numerator: int | Integer
+    denominator: int | Integer
+
+
+class Decimal(Typed, tag="decimal"):
+    text: str
+
+
+class Text(Typed, tag="text"):
+    code_points: list[Annotated[int, Meta(ge=0, le=0x10FFFF)]]
+
+
+class Bytes(Typed, tag="bytes"):
+    base64: bytes
+
+
+class Date(Typed, tag="date"):
+    iso: str
+
+
+class Time(Typed, tag="time"):
+    iso: str
+
+
+class Datetime(Typed, tag="datetime"):
+    iso: str
+    zone: str | None = None
+    fold: Literal[0, 1] = 0
+
+
+class Timestamp(Typed, tag="pandas_timestamp"):
+    iso: str
+    unit: Literal["s", "ms", "us", "ns"]
+    zone: str | None = None
+
+
+class Timedelta(Typed, tag="timedelta"):
+    days: int
+    seconds: int
+    microseconds: int
+
+
+class NumPy(Typed, tag="numpy"):
+    dtype: str
+    value: Value
+
+
+class Enum(Typed, tag="enum"):
+    name: str
+    member: str
+
+
+class Flag(Typed, tag="flag"):
+    name: str
+    members: list[str]
+
+
+class NamedTuple(Typed, tag="named_tuple"):
+    name: str
+    fields: dict[str, Value]
+
+
+class FrozenSet(Typed, tag="frozenset"):
+    items: list[Value]
+
+
+class List(Typed, tag="list"):
+    items: list[Value]
+
+
+class Dict(Typed, tag="dict"):
+    items: list[tuple[Value, Value]]
+
+
+class Mapping(Typed, tag="mapping"):
+    items: list[tuple[Value, Value]]
+
+
+# Distributions
+
+
+class Product(Part):
+    factors: Annotated[list[list[Value] | Product], Meta(min_length=1)]
+    positions: list[Tally] | None = None
+
+
+class Axis(Part):
+    stops: tuple[bool | None, bool | None]
+    unused: tuple[float, ...] = ()
+
+
+class Dist(Typed, tag="dist"):
+    outcomes: list[Value] | Product | None = None
+    probabilities: list[Chance] | None = None
+    logs: list[float] | None = None
+    counts: list[int | Integer] | None = None
+    axes: tuple[Axis | None, ...] = ()
+    flaw: str | None = None
+    draws: Annotated[float, Meta(gt=0)] | None = None
+
+
+class Family(Typed, tag="family"):
+    name: str
+    parameters: dict[str, Value]
+    own: bool = False
+    column_names: tuple[str, ...] = ()
+
+
+class Columns(Part):
+    name: str
+    parameters: dict[str, int | float | Integer | list[float]]
+    own: bool = False
+
+
+class Mixture(Typed, tag="mixture"):
+    choice: Value
+    components: Laws
+
+
+class Each(Typed, tag="each"):
+    shape: Annotated[list[Positive], Meta(min_length=1, max_length=63)]
+    laws: Laws
+    column_names: tuple[str, ...] = ()
+
+
+class Record(Typed, tag="record"):
+    fields: list[tuple[str | Text, Value]]
+
+
+class Truncated(Typed, tag="truncated"):
+    law: Value
+    low: Value
+    high: Value
+
+
+class Maximum(Typed, tag="maximum"):
+    laws: Annotated[list[Value], Meta(min_length=2)]
+
+
+class Histogram(Typed, tag="histogram"):
+    edges: list[float]
+    counts: Annotated[list[Tally | float], Meta(min_length=1)]
+
+
+class Table(Typed, tag="table"):
+    hypotheses: list[Value]
+    rows: list[Value]
+    names: tuple[str | Text | None, ...] = ()  # msgspec copies it
+
+
+# Networks
+
+
+class Probabilities(Typed, tag="probabilities"):
+    states: list[Value] | Product
+    probabilities: list[Chance]
+    logs: list[float | None] | None = None
+    cases: list[Tally] | None = None
+
+
+class Counts(Typed, tag="counts"):
+    states: list[Value] | Product
+    counts: list[Tally]
+    declared: bool = False
+
+
+class Function(Typed, tag="function"):
+    states: list[Value] | Product
+    results: list[Tally]
+    cases: list[Tally] | None = None
+
+
+class Cross(Typed, tag="cross"):
+    cases: list[Tally] | None = None
+
+
+class NoisyOr(Typed, tag="noisy_or"):
+    strengths: list[Chance]
+    leak: Chance
+
+
+class Variable(Part):
+    name: str | Text | None
+    parents: list[Tally]
+    rule: Probabilities | Counts | Function | Cross | NoisyOr
+    unnamed: bool = False
+
+
+class Network(Typed, tag="network"):
+    variables: list[Variable]
+    order: list[Tally]
+    smoothing: float | None = None
+
+
+# Fitted models
+
+
+class Categories(Typed, tag="categories"):
+    values: list[Value]
+    counts: list[list[Tally]]
+
+
+class Words(Typed, tag="words"):
+    words: tuple[str, ...]
+    groups: list[Positive]
+    counts: list[list[Tally]]
+
+
+class Numbers(Typed, tag="numbers"):
+    counts: list[Tally]
+    means: list[Annotated[float, Meta(gt=-1e151, lt=1e151)]]
+    squared_deviations: list[Annotated[float, Meta(ge=0)]]
+
+
+class NaiveBayes(Typed, tag="naive_bayes"):
+    labels: Annotated[list[Value], Meta(min_length=1)]
+    counts: list[Positive]
+    smoothing: float
+    features: list[tuple[Value, Categories | Words | Numbers | None]]
+    prior: Value = None
+
+
+class Runs(Part):
+    symbols: list[list[Tally]]
+    counts: list[Positive]
+
+
+class KneserNey(Typed, tag="kneser_ney"):
+    discount: float
+
+
+class End(Typed, tag="end"):
+    pass
+
+
+class MarkovChain(Typed, tag="markov_chain"):
+    alphabet: Annotated[list[Value], Meta(min_length=1)]
+    order: Annotated[int, Meta(ge=0, le=100)]
+    smoothing: float | KneserNey
+    steps: Runs
+    endings: Runs | None = None
+    declared: bool = False
+    ends: bool = False
+    unknown: Value = None
+
+
+class HiddenMarkov(Typed, tag="hidden_markov"):
+    states: list[Value]
+    start: Value
+    transitions: list[Value]
+    emissions: list[Value]
+    skips_unseen: bool = False
+
+
+class Fit(Typed, tag="fit"):
+    model: Value
+    score: Value
+    steps: Tally
+    converged: bool
+    bic_penalty: Annotated[float, Meta(ge=0)] | None = None
+
+
+class Estimate(Typed, tag="estimate"):
+    dist: Value
+    effective_sample_size: Annotated[float, Meta(gt=0)]
+    log_evidence: float
+
+
+class InArray(Struct):
+    """No part of a file. msgspec remembers how to check a class, but not a bare union."""
+
+    item: Tagged
+
+
+class Header(Struct):
+    """What a file of any version holds."""
+
+    format: Literal["bayesfold"]
+    version: int
+
+
+class File(Part):
+    format: Literal["bayesfold"]
+    version: Literal[1]
+    model: Value
+
+
+# fmt: off
+Tagged: TypeAlias = (
+    Integer | Infinity | Fraction | Decimal | Text | Bytes | Date | Time | Datetime | Timestamp
+    | Timedelta | NumPy | Enum | Flag | NamedTuple | FrozenSet | List | Dict | Mapping
+    | Dist | Family | Mixture | Each | Record | Truncated | Maximum | Histogram | Table | Network
+    | NaiveBayes | End | MarkovChain | HiddenMarkov | Fit | Estimate
+)
+# fmt: on
+# An array is a tuple of values. An alias cannot name itself, so its items are checked when read.
+Value: TypeAlias = bool | int | float | str | tuple[object, ...] | Tagged | None
+Laws: TypeAlias = Annotated[list[Value], Meta(min_length=1)] | Columns
