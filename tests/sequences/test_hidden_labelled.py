@@ -76,6 +76,21 @@ def test_an_unseen_word_is_a_gap(smoothing, cells, monkeypatch):
     assert hmm != by_hand
 
 
+def test_a_refit_still_skips_the_unseen():
+    fit = bs.fit_hidden_markov(TAGGER, [["the", "yak", "barks"], ["dogs", "bark"]], max_steps=3)
+    gaps = bs.fit_hidden_markov(TAGGER, [["the", None, "barks"], ["dogs", "bark"]], max_steps=3)
+    assert (fit, fit.model.log_prob(["yak"])) == (gaps, approx(0))
+
+
+def test_a_model_cannot_win_by_knowing_fewer_words():
+    models = {"english": TAGGER, "french": fit(Run("DN", ["le", "dog"]))}
+    lik = bf.likelihood(models.__getitem__, ["dog", "yak"])
+    scores = [math.exp(hmm.log_prob(["dog"])) for hmm in models.values()]
+    assert bf.posterior(bf.uniform(models), lik)("english") == approx(scores[0] / sum(scores))
+    with pytest.raises(bf.InvalidInput, match="skips a symbol"):
+        bf.posterior(bf.uniform(models), bf.likelihood(models.__getitem__, ["the", "dog"]))
+
+
 def test_a_seen_word_can_still_be_impossible():
     with pytest.raises(bf.ImpossibleEvidence, match="'the' at position 1"):
         bs.viterbi(fit_hidden_markov_labelled(RUNS, 0), ["yak", "the"])

@@ -37,10 +37,16 @@ def points(stay=9):
     return sticky(lambda s: bf.each(bf.normal, [3 * s, 0], 1), stay)
 
 
+def pets(stay=9):
+    return sticky(lambda s: bf.record({"pet": letters().emission(s), "x": bf.normal(s, 1)}), stay)
+
+
+FRAME = pd.DataFrame({"x": [0.5, math.nan, 2.0], "pet": ["a", "b", None]})
 GRID = np.random.default_rng(0).normal(size=(3, 4, 2))
 CASES = [
     (letters, ["abba", "", "b", "aab"]),
     (letters, [list("abba"), "ab", ("b", None, "a")]),
+    (letters, list("ab" * 6)),
     (words, [["sun", "rain"], ["rain", "rain"]]),
     (words, [["sun", None, "rain"], [], ["rain"]]),
     (words, np.array([["sun", "rain"], ["rain", "rain"]])),
@@ -57,6 +63,11 @@ CASES = [
     (points, GRID.tolist()),
     (points, [GRID[0], GRID[1, :2]]),
     (points, [[(0.0, 1.0), None, (3.0, 0.5)], [(1.0, 1.0)]]),
+    (points, [pd.DataFrame(rows, columns=["u", "v"]) for rows in GRID]),
+    (pets, [FRAME, FRAME[1:]]),
+    (pets, [FRAME.to_dict("list"), {"pet": ["b"], "x": [3.0]}]),
+    (pets, [[{"pet": "a"}, None, {"x": 1.0, "pet": "b"}], [{"x": 2.0}]]),
+    (pets, [[("a", None), ("b", 1.0)], [("b", 2.0)]]),
 ]
 
 
@@ -78,6 +89,17 @@ def test_telling_models_apart_is_bayes_rule(make, sequences):
         (bf.likelihoods(models.__getitem__, sequences), sum(gains)),
     ]:
         assert bf.posterior(bf.uniform(models), lik)("slow") == approx(1 / (1 + math.exp(-gain)))
+
+
+@pytest.mark.parametrize(("make", "sequences"), CASES)
+def test_a_stream_is_read_as_a_sequence_is(make, sequences):
+    streamed = [d(1) for d in bs.filtered_stream(make(), sequences[0])]
+    assert streamed == approx(bs.filtered(make(), sequences[0]).column(1))
+
+
+def test_bare_rows_are_one_sequence():
+    for hmm, rows in [(points(), GRID[0]), (pets(), FRAME)]:
+        assert hmm.log_probs(rows) == approx([hmm.log_prob(rows)])
 
 
 def test_the_sequences_of_one_length_sum_to_one():
@@ -134,6 +156,8 @@ def test_a_lifted_chance_is_put_back_in_its_own_sequence(either_way):
 @pytest.mark.parametrize(
     ("call", "says"),
     [
+        (lambda: bf.log_evidence(bf.uniform([1, 9]), bf.likelihoods(pets, FRAME)), "one sequence"),
+        (lambda: bf.log_evidence(bf.uniform([1, 9]), bf.likelihoods(letters, "ab")), "one item"),
         (lambda: bf.sample(coins(), 3, rng=0), "simulate"),
         (lambda: coins().log_probs([0, 1, 1]), r"write \[xs\]"),
         (lambda: smoothed_each(coins(), np.array([0, 1, 1])), r"write \[xs\]"),

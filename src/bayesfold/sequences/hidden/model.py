@@ -16,7 +16,7 @@ from toolz import concat
 from bayesfold.arrays.frozen import Frozen
 from bayesfold.arrays.indexing import any_of
 from bayesfold.arrays.kernels import kernel
-from bayesfold.arrays.lazy import Coded, Numbers
+from bayesfold.arrays.lazy import Coded
 from bayesfold.arrays.logspace import Reals, exps_of
 from bayesfold.bayes import likelihood, posterior
 from bayesfold.core.build import RAISE_LIMIT
@@ -28,10 +28,12 @@ from bayesfold.core.models import Table, laws_over, require_one_kind
 from bayesfold.core.rows import DistRows
 from bayesfold.data.columns import data_items
 from bayesfold.data.labels import label, shortened
-from bayesfold.data.observations import Observations
+from bayesfold.data.rows import is_table, read_rows
 from bayesfold.data.sequences import require_no_slip
 from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest, not_a, within_limit
 from bayesfold.families.laws import Laws
+from bayesfold.families.reading import first_component
+from bayesfold.families.record import record
 from bayesfold.sequences.hidden.gaps import is_gap
 from bayesfold.sequences.hidden.reading import read_many, read_one
 from bayesfold.sequences.hidden.sweeps import walk
@@ -132,16 +134,8 @@ class HiddenMarkov(Distribution[Iterable[X | None]], Generic[S, X]):
         >>> hidden_markov(certainly(2), certainly, poisson).log_probs([[0, 0], [-1], []])
         array([ -4., -inf,   0.])
         """
-        if isinstance(sequences, Observations):
-            values = sequences.values
-            sequences = values.array if isinstance(values, Numbers) else values
         data, bounds = read_many(self.arrays, sequences, self.skips_unseen)
         return self._checked(Trellis(self.arrays, data, bounds, limit))
-
-    def log_likelihood(self, seen: Observations[Iterable[X | None]]) -> float:
-        if not isinstance(seen.values, Numbers) and any(isinstance(xs, Iterator) for xs in seen):
-            raise WrongType("every model must read the sequence, so pass a list, not an iterator")
-        return super().log_likelihood(seen)
 
     def draw(self, n: int, rng: np.random.Generator) -> NoReturn:
         raise WrongType(
@@ -252,9 +246,11 @@ def filtered_stream(hmm: HiddenMarkov[S, X], stream: Iterable[X | None]) -> Iter
     symbols = hmm.arrays.vocabulary if hmm.skips_unseen else None
     if symbols:
         symbols.require_split([stream])
-    for x in data_items(stream):
-        gap = is_gap(x, witnesses) or (symbols and not symbols.any_symbol(cast("X", x)))
-        belief = prior if gap else posterior(prior, likelihood(hmm.emission, cast("X", x)))
+    reads_own_gaps = isinstance(first_component(witnesses[0]), record)
+    for x in cast("Iterable[X]", read_rows(stream) if is_table(stream) else data_items(stream)):
+        gap = not reads_own_gaps and is_gap(x, witnesses)
+        unseen = not gap and symbols and not symbols.any_symbol(x)
+        belief = prior if gap or unseen else posterior(prior, likelihood(hmm.emission, x))
         yield belief
         prior = belief.bind(hmm.transition)
 

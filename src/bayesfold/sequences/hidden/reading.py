@@ -1,13 +1,17 @@
 """Reading sequences as one model sees them."""
 
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import cast
 
 import numpy as np
 
+from bayesfold.arrays.lazy import Numbers
 from bayesfold.arrays.logspace import Codes
-from bayesfold.data.sequences import listed, one_sequence
+from bayesfold.data.observations import Observations
+from bayesfold.data.rows import is_table, read_rows
+from bayesfold.data.sequences import end_to_end, listed, one_sequence, require_not_all_single
+from bayesfold.errors import InvalidInput, WrongType
+from bayesfold.families.reading import first_component
 from bayesfold.sequences.hidden.gaps import Timeline, timeline, timelines
 from bayesfold.sequences.hidden.trellis import Numbered
 from bayesfold.typevars import X
@@ -15,7 +19,7 @@ from bayesfold.typevars import X
 
 def read_one(model: Numbered[X], xs: Iterable[X | None], skips_unseen: bool) -> Timeline[X]:
     """One sequence. An array may be read in place."""
-    data = timeline(one_sequence(xs), model.witnesses, copy=False)
+    data = timeline(xs if is_table(xs) else one_sequence(xs), model.witnesses, copy=False)
     return _as_seen(model, data, [xs], skips_unseen)
 
 
@@ -23,16 +27,54 @@ def read_many(
     model: Numbered[X], sequences: Iterable[Iterable[X | None]], skips_unseen: bool
 ) -> tuple[Timeline[X], Codes]:
     """Many sequences end to end, and their bounds. An array may be read in place."""
-    if isinstance(sequences, np.ndarray) and sequences.ndim > 1 and sequences.shape[1] > 1:
+    if isinstance(sequences, Observations):
+        return _read_compared(model, sequences, skips_unseen)
+    emits_rows = hasattr(first_component(model.laws[0]), "dimensions")
+    if isinstance(sequences, np.ndarray) and sequences.ndim > 1 + emits_rows:
         count, length, *rest = sequences.shape
-        flat = cast("Iterable[X]", sequences.reshape(count * length, *rest))
-        return read_one(model, flat, skips_unseen), np.arange(count + 1) * length
+        if length > 1:  # a column may be one sequence
+            flat = cast("Iterable[X]", sequences.reshape(count * length, *rest))
+            return read_one(model, flat, skips_unseen), np.arange(count + 1) * length
+    if emits_rows:
+        return timelines(sequences, model.laws)
     parts = listed(sequences)
-    if set(map(type, parts)) <= {list, tuple}:
-        bounds = np.cumsum([0, *map(len, cast("list[list[X]]", parts))])
-        return read_one(model, list(chain.from_iterable(parts)), skips_unseen), bounds
-    data, bounds = timelines(parts, model.witnesses)
+    if set(map(type, parts)) <= {list, tuple, str}:
+        xs, bounds = end_to_end(parts, singles=True)
+        data = timeline(xs, model.witnesses)
+    else:
+        data, bounds = timelines(parts, model.witnesses)
     return _as_seen(model, data, parts, skips_unseen), bounds
+
+
+def _read_compared(
+    model: Numbered[X], seen: Observations[Iterable[X | None]], skips_unseen: bool
+) -> tuple[Timeline[X], Codes]:
+    """The sequences of a likelihood, which every model must read alike."""
+    data, bounds = read_many(model, seen.derived(_sequences), skips_unseen)
+    if len(bounds) != len(seen) + 1:
+        raise WrongType("these are the rows of one sequence; pass it to likelihood, or write [xs]")
+    gaps = seen.derived(_gaps_so_far)
+    gaps.add(b"" if data.present is None else np.flatnonzero(~data.present).tobytes())
+    if len(gaps) > 1:
+        raise InvalidInput(
+            "the models cannot be compared, since one skips a symbol that another scores, and "
+            "would gain by it. Fit them on the same symbols, or write such a symbol as a gap"
+        )
+    return data, bounds
+
+
+def _sequences(seen: Observations[Iterable[X]]) -> Iterable[Iterable[X]]:
+    if isinstance(seen.values, Numbers):
+        return cast("Iterable[Iterable[X]]", seen.values.array)
+    if any(isinstance(xs, Iterator) for xs in seen):
+        raise WrongType("every model must read the sequence, so pass a list, not an iterator")
+    if all(isinstance(xs, str) for xs in seen):  # which may be the letters of one text
+        require_not_all_single(cast("Sequence[str]", seen))
+    return [read_rows(xs) if isinstance(xs, Mapping) and is_table(xs) else xs for xs in seen]
+
+
+def _gaps_so_far(_: Observations[X]) -> set[bytes]:
+    return set()
 
 
 def _as_seen(

@@ -88,8 +88,8 @@ class Numbered(_Parts[X]):
 
     def log_chances(self, values: Observations[X]) -> Reals:
         """[state, value]"""
-        if self.vocabulary and self.vocabulary.is_small:
-            return self.vocabulary.log_probs(values.values)
+        if self.vocabulary and (logs := self.vocabulary.find_logs(values.values)) is not None:
+            return logs
         logs = np.empty((len(self.laws), len(values)))
         for row, law in zip(logs, self.laws):
             row[:] = law.log_probs(values)

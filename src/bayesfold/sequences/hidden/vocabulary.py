@@ -44,13 +44,15 @@ class Vocabulary(Generic[X]):
 
     @cached_property
     def is_small(self) -> bool:
-        """Whether `log_probs` has room for every law's chance of every symbol."""
+        """Whether there is room for every law's chance of every symbol."""
         longest = max(len(law.outcomes) for law in self.laws)
         return longest <= MOST_SYMBOLS and len(self.laws) * len(self.index) <= MOST_CELLS
 
-    def log_probs(self, values: Sequence[X]) -> Reals:
-        """[law, value]"""
-        return self._logs.take(self._places(values), axis=1)
+    def find_logs(self, values: Sequence[X]) -> Reals | None:
+        """[law, value]: each chance's logarithm, unless the laws had better be asked in turn."""
+        if all(law.outcomes is values for law in self.laws):  # as at each step of a fit
+            return np.array([law.weights.logs() for law in self.laws])
+        return self._logs.take(self._places(values), axis=1) if self.is_small else None
 
     def known_part(self, data: Timeline[X]) -> Timeline[X]:
         """The data, with a gap wherever no table has the symbol."""
