@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from threading import RLock, current_thread, main_thread
 from typing import Concatenate, Generic, ParamSpec, TypeAlias, TypeVar, cast
@@ -18,9 +19,10 @@ from typing import Concatenate, Generic, ParamSpec, TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesfold.typevars import R, T
+
 F = TypeVar("F", bound=Callable[..., object])
 P = ParamSpec("P")
-R = TypeVar("R")
 Halt: TypeAlias = NDArray[np.uint8]  # one flag, raised once nobody waits for the answer
 
 # A kernel is compiled once its uncompiled runs would add up to about this many seconds.
@@ -30,6 +32,7 @@ _NEVER: Halt = np.zeros(1, np.uint8)
 _LOCK = RLock()  # held while Numba is imported, and while it compiles
 _COMPILER = "bayesfold.arrays.compiler"
 _EAGER = ContextVar("eager", default=False)
+_HALT = ContextVar[Halt]("halt")  # of the job that this thread works for
 _KERNELS: dict[tuple[object, int], object] = {}
 
 # A child would inherit locks that no thread is left to release, so a fork waits for the compiler.
@@ -69,17 +72,40 @@ class Kernel(Generic[F]):
         """Call a kernel that returns early once `halted`, so that Ctrl-C can stop it."""
         function = self.suited_to(operations)
         if operations < _LONG_JOB or current_thread() is not main_thread():
-            return function(_NEVER, *args, **kwargs)
+            return function(_HALT.get(_NEVER), *args, **kwargs)
         # Machine code hears no signals. It runs in another thread, while this one listens.
-        halt, pool = _NEVER.copy(), ThreadPoolExecutor(1)
-        try:
-            job = pool.submit(function, halt, *args, **kwargs)
-            while wait([job], timeout=0.1).not_done:
-                pass
-            return job.result()
-        finally:
-            halt[0] = 1
-            pool.shutdown(wait=False)
+        (result,) = in_threads(lambda _: function(_HALT.get(), *args, **kwargs), [None], 1)
+        return result
+
+
+def in_threads(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+    """`map`, in order, for a function that spends its time in kernels. Ctrl-C halts them."""
+
+    def awaited(job: Future[R]) -> R:
+        while not job.done():
+            with suppress(TimeoutError):  # an endless wait hears no signals on Windows
+                job.exception(timeout=0.1)
+        return job.result()
+
+    halt, jobs = _NEVER.copy(), deque[Future[R]]()
+    pool = ThreadPoolExecutor(threads, initializer=_HALT.set, initargs=(halt,))
+    try:
+        for item in items:
+            jobs.append(pool.submit(function, item))
+            if len(jobs) > 2 * threads:
+                yield awaited(jobs.popleft())
+        yield from map(awaited, jobs)
+    finally:
+        halt[0] = 1
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def cores() -> int:
+    """How many the process may use, or else `NUMBA_NUM_THREADS`. It loads Numba."""
+    with _LOCK:
+        import numba
+
+    return int(vars(numba.config)["NUMBA_NUM_THREADS"])
 
 
 def halted(halt: Halt) -> bool:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from functools import partial
 from itertools import islice
 from math import prod
 
 import numpy as np
 
 from bayesfold.arrays.indexing import ravelled
-from bayesfold.arrays.logspace import Codes, Reals
+from bayesfold.arrays.logspace import Chances, Codes, Reals
 from bayesfold.core.dist import require_comparable
 from bayesfold.core.draws import Rng, as_generator
 from bayesfold.data.columns import encode
@@ -26,7 +27,7 @@ from bayesfold.network.engine.plan import EVERYTHING
 from bayesfold.network.engine.solve import MAX_ENTRIES, Engine, Factor
 from bayesfold.network.networks import Network
 from bayesfold.network.nodes import Node
-from bayesfold.network.rows import codes_of, distinct_columns, planned_rows, with_sensors
+from bayesfold.network.rows import RowGroup, codes_of, distinct_columns, planned_rows, with_sensors
 
 # A latent variable's starts are thinned in rounds: so many of them each take so many steps.
 _ROUNDS = (16, 15), (4, 45)
@@ -173,14 +174,16 @@ def _expecter(
     )
     groups = list(planned)
 
+    def posteriors(
+        engine: Engine, group: RowGroup, rows: Codes, states: Codes
+    ) -> tuple[Reals, Chances]:
+        return engine.posteriors(group.plan, group.roles, states, limit, FAMILIES, weights[rows])
+
     def expect(tables: list[Reals]) -> tuple[float, list[Reals]]:
         engine = with_sensors(Engine(parents, list(map(Factor, tables))), sensed)
         score, counts = 0.0, np.zeros(len(engine.probs))
         for group in groups:
-            for rows, states in group.parts(limit):
-                logs, totals = engine.posteriors(
-                    group.plan, group.roles, states, limit, FAMILIES, weights[rows]
-                )
+            for rows, (logs, totals) in group.answers(partial(posteriors, engine, group), limit):
                 score += float(logs @ weights[rows])
                 counts += totals.probs()
         pieces = np.split(counts, engine.net.table_starts[1:])

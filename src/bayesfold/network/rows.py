@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from math import inf
 from typing import NamedTuple, overload
@@ -12,22 +12,26 @@ from numpy.typing import NDArray
 
 from bayesfold.arrays.codes import positions_by_code
 from bayesfold.arrays.indexing import chunks
+from bayesfold.arrays.kernels import cores, in_threads
 from bayesfold.arrays.logspace import Chances, Codes, Reals, log_sum, logs_of
 from bayesfold.core.rows import DistRows
 from bayesfold.data.matching import MISSING, UNKNOWN, Matcher, by_name
 from bayesfold.data.tables import MAX_CELLS, Column, Columns, TableLike, read_table
 from bayesfold.errors import ImpossibleEvidence, UnknownName, checked_limit, nearest, within_limit
+from bayesfold.network.engine.contract import CONTRACT
 from bayesfold.network.engine.plan import CONDITIONAL, JOINT, KEPT, OBSERVED, RISKY, Plan, Roles
 from bayesfold.network.engine.solve import MAX_ENTRIES, Engine, Factor
 from bayesfold.network.networks import Network, require_network
 from bayesfold.network.nodes import Node, UnknownState, Variable
 from bayesfold.network.variables import RV
-from bayesfold.typevars import S, T
+from bayesfold.typevars import R, S, T
 
 _PLANNED_ROWS = 64
 _PLANNING = 1000  # what a plan costs for each variable, in multiplications
 _SENSOR_ENTRIES = 1_000_000
 _IN_CACHE = 1 << 18  # entries
+_SHARED_WORK = 5e6  # multiplications that pay for starting threads
+_MOST_THREADS = 8  # more would only wait for the interpreter
 
 
 class RowGroup(NamedTuple):
@@ -39,15 +43,32 @@ class RowGroup(NamedTuple):
     variables: Codes  # the observed ones
     codes: Codes  # [observed variable, row]
 
-    def parts(self, limit: float) -> Iterator[tuple[Codes, Codes]]:
-        """A few rows at a time, with their `states` for the engine."""
-        fixed, per_row = self.plan.fixed, max(self.plan.per_row, 1)
-        wanted = max(max(_IN_CACHE, 4 * fixed) // (per_row + len(self.roles)), 16)
-        step = int(max(1, min(wanted, 4096, (checked_limit(limit) / 2 - fixed) // per_row)))
-        for part in chunks(len(self.rows), step):
+    def answers(self, ask: Callable[[Codes, Codes], R], limit: float) -> Iterator[tuple[Codes, R]]:
+        """A few rows at a time, with what `ask` makes of them and their `states` for the engine.
+
+        The parts and their order never depend on how many threads share them.
+        """
+
+        def answer(part: slice) -> tuple[Codes, R]:
             states = np.zeros((len(self.roles), part.stop - part.start), np.intp)
             states[self.variables] = self.codes[:, part]
-            yield self.rows[part], states
+            return self.rows[part], ask(self.rows[part], states)
+
+        fixed, per_row, size = self.plan.fixed, max(self.plan.per_row, 1), len(self.rows)
+        wanted = max(max(_IN_CACHE, 4 * fixed) // (per_row + len(self.roles)), 16)
+        room = checked_limit(limit) / 2
+        step = int(max(1, min(wanted, 4096, (room - fixed) // per_row)))
+        work = self.plan.work * size / min(size, _PLANNED_ROWS)
+        if size > step and _SHARED_WORK < work < inf:
+            CONTRACT.suited_to(work)  # now, and not at whichever part gets there first
+            threads = int(min(cores(), _MOST_THREADS, room / (fixed + per_row * step)))
+            if threads > 1:
+                return in_threads(answer, chunks(size, step), threads)
+        return map(answer, chunks(size, step))
+
+    def sums(self, engine: Engine, limit: float) -> Iterator[tuple[Codes, Chances]]:
+        """`answers`, for the plan's last table."""
+        return self.answers(lambda _, at: engine.sums(self.plan, self.roles, at, limit), limit)
 
 
 @overload
@@ -81,9 +102,8 @@ def query_rows(
     engine, _, groups = planned_rows(graph.engine, variables, codes, CONDITIONAL, limit, kept)
     weights, faint = np.empty((len(x.states), codes.shape[1])), np.zeros(codes.shape[1], bool)
     for group in groups:
-        for rows, states in group.parts(limit):
-            result, faint[rows] = engine.sums(group.plan, group.roles, states, limit)
-            weights[:, rows] = result.reshape(len(weights), -1)
+        for rows, sums in group.sums(engine, limit):
+            weights[:, rows], faint[rows] = sums.values.reshape(len(weights), -1), sums.logged
     logged = bool(faint.any())
     if logged:
         weights[:, ~faint] = logs_of(weights[:, ~faint])
@@ -115,8 +135,8 @@ def log_prob_rows(net: Network[S], table: TableLike, *, limit: float = MAX_ENTRI
         some = codes if len(chosen) == given.rows else codes[:, chosen]
         whole, _, groups = planned_rows(engine, variables, some, JOINT, limit)
         for group in groups:
-            for rows, states in group.parts(limit):
-                logs[chosen[rows]] = whole.sums(group.plan, group.roles, states, limit).logs()
+            for rows, sums in group.sums(whole, limit):
+                logs[chosen[rows]] = sums.logs()
     return logs.clip(max=0)
 
 
