@@ -185,6 +185,18 @@ def test_measurements_are_scored_in_parts_and_across_gaps(either_way, monkeypatc
         )
 
 
+@pytest.mark.parametrize("spare", [0, 10_000])
+@pytest.mark.parametrize("tails", [0, 50, 301])
+def test_the_score_is_right_whether_or_not_a_faint_state_comes_back(
+    either_way, monkeypatch, spare, tails
+):
+    monkeypatch.setattr("bayesfold.sequences.hidden.trellis._SPARE_CELLS", spare)
+    hmm = bs.hidden_markov(bf.uniform([0.001, 0.999]), bf.certainly, bf.bernoulli)
+    logs = [300 * math.log(p) + tails * math.log(1 - p) - math.log(2) for p in hmm.states]
+    scores = hmm.log_probs([[True], [True] * 300 + [False] * tails, [True] * 300 + [7]])
+    assert scores == approx([math.log(0.5), np.logaddexp(*logs), -math.inf], rel=1e-12)
+
+
 def test_a_wild_outlier_does_not_round_the_rest_away(either_way):
     coin = bf.uniform([0, 1])
     hmm = bs.hidden_markov(coin, lambda _: coin, lambda s: bf.normal(s, 1))

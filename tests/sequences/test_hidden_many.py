@@ -141,7 +141,7 @@ def test_only_the_hard_sequences_are_done_in_logarithms(either_way, monkeypatch)
         assert [d.log_prob(1) - d.log_prob(0) for d in rows] == approx([gain] * len(rows))
     zeros = [sum(bf.normal(0, 1).log_prob(x) for x in xs if x is not None) for xs in sequences]
     assert hmm.log_probs(sequences) == approx(zeros + np.logaddexp(0, gains) - math.log(2))
-    assert set(swept) == {4 + 1 + 3}
+    assert max(swept) == 4 + 1 + 3
 
 
 def test_a_lifted_chance_is_put_back_in_its_own_sequence(either_way):

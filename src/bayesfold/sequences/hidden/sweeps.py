@@ -2,8 +2,8 @@
 
 Positive chances are lifted to `FLOOR`, so no product underflows and a zero is a true zero. That
 is invisible in any value that is at least `TRUSTED`. A sweep that meets a smaller one gives up,
-and is done again in logarithms. Expected counts need only their sums to be right, so a sweep for
-them lifts such a value too, and gives up only if the observations then turn out to rest on it.
+and is done again in logarithms. Where only sums are wanted, `lenient` sweeps lift such a value too,
+and the backward one gives up only if the observations turn out to rest on it.
 """
 
 import math
@@ -53,7 +53,7 @@ def scale(logs: Reals, least: float, seen: Seen, start: int) -> None:
 
 
 def sweep(
-    halt: Halt, seen: Seen, first: Reals, moves: Reals, counting: bool, kept: Reals, totals: Reals
+    halt: Halt, seen: Seen, first: Reals, moves: Reals, lenient: bool, kept: Reals, totals: Reals
 ) -> int:
     """Weigh by what was seen, and move. Gives the time of the last failure.
 
@@ -76,7 +76,7 @@ def sweep(
                 weights[i] = here[i] * seen.chances[code, i]
                 mass += weights[i]
             faint = _move(weights, moves, here, seen.unrolled)
-            if (faint and not counting) or mass < TRUSTED or halted(halt):
+            if (faint and not lenient) or mass < TRUSTED or halted(halt):
                 total, mass, failed = math.nan if mass else -math.inf, 1.0, np.intp(t)
                 break
             if mass < 1e-20:  # rescaling at every step would double the time
@@ -84,13 +84,19 @@ def sweep(
                     here[i] /= mass
                 total, log_scale, mass = total + (math.log(mass) + log_scale), 0.0, 1.0
             if faint:
-                _lift(here)
+                _raise_to_floor(here)
         totals[s] = total + (math.log(mass) + log_scale)
     return int(failed)
 
 
 def sweep_back(
-    halt: Halt, seen: Seen, reverse: Reals, states: Reals, pairs: Reals, verdicts: Codes
+    halt: Halt,
+    seen: Seen,
+    reverse: Reals,
+    lenient: bool,
+    states: Reals,
+    pairs: Reals,
+    verdicts: Codes,
 ) -> float:
     """Turn what `sweep` kept into each state's posterior, where it has not been given up.
 
@@ -124,19 +130,19 @@ def sweep_back(
                 onward[i] = seen.chances[code, i] * after[i]
                 mass += onward[i]
             faint = len(reverse) > 0 and _move(onward, reverse, after, seen.unrolled)
-            if (faint and not len(pairs)) or total < TRUSTED or halted(halt):
+            if (faint and not lenient) or total < TRUSTED or halted(halt):
                 verdicts[s] = GAVE_UP
                 break
             if mass < 1e-20 and len(reverse):
                 for i in range(size):
                     after[i], onward[i] = after[i] / mass, onward[i] / mass
             if faint:
-                _lift(after)
+                _raise_to_floor(after)
         verdicts[s] = max(verdicts[s], LIFTED if lifted else EXACT)
     return doubt * size * FLOOR
 
 
-def _lift(weights: Reals) -> None:
+def _raise_to_floor(weights: Reals) -> None:
     for i in range(np.uintp(len(weights))):
         weights[i] = max(weights[i], FLOOR) if weights[i] else 0.0
 
@@ -169,6 +175,11 @@ def sweep_logs(
     """`sweep`, with every number a logarithm. Over transposed moves it runs backwards."""
     size, failed = len(first), -1
     here, weights, terms = np.empty(size), np.empty(size), np.empty(size)
+    origins, counts = np.empty((size, size), np.uintp), np.zeros(size, np.intp)
+    for j in range(size):  # few moves are possible in most models that need logarithms
+        for i in range(size):
+            origins[j, counts[j]] = i
+            counts[j] += moves[i, j] > -math.inf
     for s in range(len(totals)):
         start, stop, totals[s] = seen.bounds[s], seen.bounds[s + 1], 0.0
         for i in range(size):
@@ -185,9 +196,9 @@ def sweep_logs(
                 failed = t
                 break
             for j in range(size):
-                for i in range(size):
-                    terms[i] = weights[i] + moves[i, j]
-                here[j] = _log_sum(terms) - mass
+                for i in range(np.uintp(counts[j])):
+                    terms[i] = weights[origins[j, i]] + moves[origins[j, i], j]
+                here[j] = _log_sum(terms[: counts[j]]) - mass
     return failed
 
 

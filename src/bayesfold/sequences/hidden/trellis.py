@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from math import inf, log
+from math import inf, log, nan
 from typing import Generic, NamedTuple, TypeAlias
 
 import numpy as np
@@ -40,6 +40,7 @@ from bayesfold.typevars import X
 Flags: TypeAlias = NDArray[np.bool_]
 
 MAX_CELLS = 100_000_000  # times by states; a pass holds up to four such arrays
+_SPARE_CELLS = 25_000_000  # the most that are held only to save time
 _UNROLLED = 32
 _PART = 8_008  # values scored at once; rows of a power of two would evict each other from the cache
 _NO_ROWS = np.empty((0, 0))
@@ -126,6 +127,16 @@ class Trellis(Generic[X]):
         """The log probability of each sequence."""
         totals = self.sweep(_NO_ROWS)[0]
         if any_of(hard := np.isnan(totals)):
+            totals[hard] = self._only(hard).faint_log_probs()
+        return totals
+
+    def faint_log_probs(self) -> Reals:
+        """`log_probs` where some state fades. A pass back can show that it never matters again."""
+        totals = np.full(len(self.bounds) - 1, nan)
+        if len(self.codes) * len(self.model.laws) <= min(self.limit, _SPARE_CELLS):
+            totals, _, verdicts, _ = self._plainly(smoothing=True, lenient=True)
+            totals[verdicts == GAVE_UP] = nan
+        if any_of(hard := np.isnan(totals)):
             totals[hard] = self._only(hard).in_logs().sweep(_NO_ROWS)[0]
         return totals
 
@@ -139,7 +150,7 @@ class Trellis(Generic[X]):
             return Posterior(float(totals.sum()), Chances(states, some), _NO_ROWS)
         size = len(self.model.laws)
         pairs = _padded(np.zeros((size, size)), 0)
-        totals, states, verdicts, doubt = self._plainly(smoothing, pairs)
+        totals, states, verdicts, doubt = self._plainly(smoothing, lenient=True, pairs=pairs)
         if not any_of(verdicts == GAVE_UP):
             moves = pairs[:size, :size] * np.exp(self.model.log_moves)
             # A state is refitted to its own weights, however faint, so those must be real too.
@@ -154,7 +165,7 @@ class Trellis(Generic[X]):
 
     def each_posterior(self, *, smoothing: bool) -> EachPosterior:
         """`posterior`, with logarithms only for the sequences that need them."""
-        totals, states, verdicts, _ = self._plainly(smoothing, _NO_ROWS)
+        totals, states, verdicts, _ = self._plainly(smoothing, lenient=False)
         if any_of(logged := verdicts != EXACT):
             del self._chances  # to make room for their logarithms
             for logs, rows in self._redone(verdicts == LIFTED, states):
@@ -192,19 +203,21 @@ class Trellis(Generic[X]):
         start, moves, _ = self.model
         return InLogs(start, moves, self._scaled(lift=False), self.work)
 
-    def sweep(self, kept: Reals, counting: bool = False) -> tuple[Reals, int]:
+    def sweep(self, kept: Reals, lenient: bool = False) -> tuple[Reals, int]:
         """Each sequence's log probability or NaN, on plain chances; and the last failure's time."""
         totals, model = np.empty(len(self.bounds) - 1), self.model
-        arguments = self._chances, model.start, model.moves, counting, kept, totals
+        arguments = self._chances, model.start, model.moves, lenient, kept, totals
         return totals, self._kernel(sweep).run(self.work, *arguments)
 
-    def _plainly(self, smoothing: bool, pairs: Reals) -> tuple[Reals, Reals, Codes, float]:
+    def _plainly(
+        self, smoothing: bool, lenient: bool, pairs: Reals = _NO_ROWS
+    ) -> tuple[Reals, Reals, Codes, float]:
         """Each sequence's log probability, the posteriors, and what `sweep_back` finds."""
         states = np.empty(self._shape(len(self.codes)))
-        totals = self.sweep(states, counting=len(pairs) > 0)[0]
+        totals = self.sweep(states, lenient)[0]
         verdicts = np.where(totals > -inf, EXACT, GAVE_UP)
         reverse = self.model.reverse if smoothing else _NO_ROWS
-        arguments = self._chances, reverse, states, pairs, verdicts
+        arguments = self._chances, reverse, lenient, states, pairs, verdicts
         return totals, states, verdicts, self._kernel(sweep_back).run(self.work, *arguments)
 
     # Some of the sequences
@@ -218,8 +231,9 @@ class Trellis(Generic[X]):
         data, places = self.data, self.codes[self._rows(chosen)]
         present = places < len(data)
         used, codes = np.unique(places[present], return_inverse=True)
+        bounds = np.append(0, np.diff(self.bounds)[chosen].cumsum())
         part = Timeline(Observations(subset(data.values, used), codes=codes), present)
-        return Trellis(self.model, part, np.append(0, np.diff(self.bounds)[chosen].cumsum()), inf)
+        return Trellis(self.model, part, bounds, self.limit)
 
     def _redone(self, chosen: Flags, states: Reals) -> Iterator[tuple[InLogs, Reals]]:
         """The chosen sequences, if there are any, and their rows of `states` to write to."""
