@@ -203,6 +203,21 @@ def test_a_wild_outlier_does_not_round_the_rest_away(either_way):
     assert bs.viterbi(hmm, [1e12, 0.4, 0.6, 0.4]).values == (1, 0, 1, 0)
 
 
+@pytest.mark.parametrize(("log", "says"), [(math.inf, "infinite"), (math.nan, "NaN")])
+def test_a_density_that_is_no_number_is_refused(log, says):
+    class flawed(bf.Distribution):
+        continuous, draw = True, None
+
+        def log_probs(self, xs):
+            return np.where(np.asarray(xs) == 2, log, 0.0)
+
+    hmm = bs.hidden_markov(
+        bf.uniform([0, 1]), bf.certainly, [bf.normal(0, 1), flawed()].__getitem__
+    )
+    with pytest.raises(bf.InvalidDistribution, match=f"{says} at 2.0"):
+        hmm.log_prob([1.0, 2.0, 3.0])
+
+
 def test_an_endless_stream():
     last = next(itertools.islice(bs.filtered_stream(umbrella, itertools.cycle(DAYS)), 999, None))
     assert last.isclose(bs.filtered(umbrella, DAYS * 200)[-1])

@@ -38,18 +38,22 @@ class Seen(NamedTuple):
 def scale(logs: Reals, least: float, seen: Seen, start: int) -> None:
     """Put logarithms, [state, value], into `seen` from this row on, each less the greatest.
 
-    So no outlier rounds all else away. None that is finite ends below `least`.
+    So no outlier rounds all else away. None that is finite ends below `least`. `logs` is used up.
     """
-    size = len(seen.unrolled) or len(logs)
-    for value in range(np.uintp(logs.shape[1])):
-        top, row = -1e290, np.uintp(start) + value
+    size, values = len(seen.unrolled) or len(logs), range(np.uintp(logs.shape[1]))
+    chances, tops = seen.chances[start:], seen.log_scales[start:]
+    for value in values:
+        tops[value] = -1e290
+    for i in range(size):
+        for value in values:
+            tops[value] = max(tops[value], logs[i, value])
+    for i in range(size):
+        for value in values:
+            log = logs[i, value] - tops[value]
+            logs[i, value] = least if (log < least) & (log > -math.inf) else log
+    for value in values:
         for i in range(size):
-            seen.chances[row, i] = log = logs[i, value]
-            top = log if log > top else top
-        seen.log_scales[row] = top
-        for i in range(size):
-            log = seen.chances[row, i] - top
-            seen.chances[row, i] = least if (log < least) & (log > -math.inf) else log
+            chances[value, i] = logs[i, value]
 
 
 def sweep(

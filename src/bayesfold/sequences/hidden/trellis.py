@@ -42,7 +42,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 MAX_CELLS = 100_000_000  # times by states; a pass holds up to four such arrays
 _SPARE_CELLS = 25_000_000  # the most that are held only to save time
 _UNROLLED = 32
-_PART = 8_008  # values scored at once; rows of a power of two would evict each other from the cache
+_PART = 16_008  # values scored at once; rows of a power of two would collide in the cache
 _NO_ROWS = np.empty((0, 0))
 
 
@@ -265,9 +265,10 @@ class Trellis(Generic[X]):
         table[size:] = 1.0 if lift else 0.0  # a gap is certain, in every state
         for part, values in data.parts(_PART) if size else ():
             logs, least = self.model.log_chances(values), log(FLOOR) if lift else -inf
-            if logs.max() == inf:
+            if not (top := logs.max()) < inf:
                 culprit = values[int(logs.argmax()) % len(values)]
-                raise InvalidDistribution(f"an emission's density is infinite at {culprit!r}")
+                flaw = "infinite" if top == inf else "NaN"
+                raise InvalidDistribution(f"an emission's density is {flaw} at {culprit!r}")
             self._kernel(scale).suited_to(logs.size)(logs, least, seen, part.start or 0)
             if lift:
                 np.exp(rows := table[:size][part], out=rows)
