@@ -109,7 +109,7 @@ def sweep_back(
     has added to any count.
     """
     size, doubt = len(seen.unrolled) or states.shape[1], 0.0
-    after, onward, earlier = np.zeros(size + BLOCK), np.zeros(size + BLOCK), np.empty(size)
+    after, onward = np.zeros(size + BLOCK), np.zeros(size + BLOCK)  # with room for the padding
     for s in range(len(verdicts)):
         start, stop, lifted = seen.bounds[s], seen.bounds[s + 1], False
         for i in range(size):
@@ -118,21 +118,20 @@ def sweep_back(
             t = np.uintp(stop - 1 - step)
             code, total, mass = np.uintp(seen.codes[t]), 0.0, 0.0
             for i in range(size):
-                earlier[i] = states[t, i] * seen.chances[code, i]
-                total += earlier[i] * after[i]
-                lifted |= (earlier[i] > 0) & (earlier[i] < 2 * FLOOR)
+                weight = states[t, i] * seen.chances[code, i]
+                total += weight * after[i]
+                lifted |= (weight > 0) & (weight < 2 * FLOOR)
             share = 1 / total
             doubt += share
             if len(pairs):
                 for i in range(size):
-                    weight = earlier[i] * share
+                    weight = states[t, i] * seen.chances[code, i] * share
                     for j in range(_width(pairs, seen.unrolled)):
                         pairs[i, j] += weight * onward[j]
             for i in range(size):
-                states[t, i] = earlier[i] * share * after[i]
-            for i in range(size):
-                onward[i] = seen.chances[code, i] * after[i]
-                mass += onward[i]
+                later = seen.chances[code, i] * after[i]
+                states[t, i] *= later * share
+                onward[i], mass = later, mass + later
             faint = len(reverse) > 0 and _move(onward, reverse, after, seen.unrolled)
             if (faint and not lenient) or total < TRUSTED or halted(halt):
                 verdicts[s] = GAVE_UP

@@ -152,10 +152,10 @@ class Trellis(Generic[X]):
         pairs = _padded(np.zeros((size, size)), 0)
         totals, states, verdicts, doubt = self._plainly(smoothing, lenient=True, pairs=pairs)
         if not any_of(verdicts == GAVE_UP):
-            moves = pairs[:size, :size] * np.exp(self.model.log_moves)
             # A state is refitted to its own weights, however faint, so those must be real too.
-            visits = moves.sum(axis=0) + states[self.bounds[:-1]].sum(axis=0)
-            if visits.min(where=visits > 0, initial=1) >= 1e12 * doubt:
+            visits = np.ones(len(states)) @ states
+            if not any(0 < n < 1e12 * doubt for n in visits.tolist()):
+                moves = pairs[:size, :size] * np.exp(self.model.log_moves)
                 return Posterior(float(totals.sum()), Chances(states, False), moves)
         logs = self.in_logs()
         self._require_possible(totals := logs.sweep(states)[0])
