@@ -153,7 +153,7 @@ def test_a_faint_start_does_not_send_a_fit_to_logarithms(monkeypatch):
     assert (fit.model.start(0), fit.model.emission(1).mean) == approx((1, 31))
 
 
-@pytest.mark.parametrize(("turn", "plainly"), [([], True), ([1, 0] * 3, True), ([0] * 99, False)])
+@pytest.mark.parametrize(("turn", "plainly"), [([], True), ([1, 0] * 30, True), ([0] * 99, False)])
 def test_counting_needs_logarithms_only_if_a_faint_state_comes_back(either_way, turn, plainly):
     stays = lambda s: bf.weighted({s: 1, 1 - s: 1e-200})  # noqa: E731
     hmm = bs.hidden_markov(bf.uniform([0, 1]), stays, lambda s: bf.bernoulli([0.01, 0.99][s]))
@@ -195,6 +195,12 @@ def test_the_score_is_right_whether_or_not_a_faint_state_comes_back(
     logs = [300 * math.log(p) + tails * math.log(1 - p) - math.log(2) for p in hmm.states]
     scores = hmm.log_probs([[True], [True] * 300 + [False] * tails, [True] * 300 + [7]])
     assert scores == approx([math.log(0.5), np.logaddexp(*logs), -math.inf], rel=1e-12)
+
+
+def test_a_state_that_is_faint_from_both_ends_can_still_win(either_way):
+    hmm = bs.hidden_markov(bf.uniform([0.001, 0.999]), bf.certainly, bf.bernoulli)
+    xs = [True] * 150 + [False] * 400 + [True] * 150
+    assert hmm.log_prob(xs) == approx(300 * math.log(0.001) + 400 * math.log(0.999) - math.log(2))
 
 
 def test_a_wild_outlier_does_not_round_the_rest_away(either_way):
