@@ -27,7 +27,7 @@ if __name__ == "__main__" and data("networks"):
     cores = numba.config.NUMBA_NUM_THREADS
     print(f"| Job | One core | {cores} cores | Gain |\n|---|---|---|---|")
     sizes = {"alarm": 50_000, "win95pts": 20_000, "hepar2": 20_000, "pathfinder": 20_000}
-    for title, job in (job for case in {**sizes, "diabetes": 200}.items() for job in jobs(*case)):
+    for title, job in (job for case in sizes.items() for job in jobs(*case)):
         job()  # the first run may begin uncompiled, which rounds differently
         results = []
         for numba.config.NUMBA_NUM_THREADS in (1, cores):

@@ -9,6 +9,7 @@ from typing import NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
+from toolz import concat, partition_all
 
 from bayesfold.arrays.codes import positions_by_code
 from bayesfold.arrays.indexing import chunks
@@ -63,7 +64,9 @@ class RowGroup(NamedTuple):
             CONTRACT.suited_to(work)  # now, and not at whichever part gets there first
             threads = int(min(cores(), _MOST_THREADS, room / (fixed + per_row * step)))
             if threads > 1:
-                return in_threads(answer, chunks(size, step), threads)
+                many = min(1 + int(_SHARED_WORK * size / step / work), 16)  # parts in one batch
+                batches = partition_all(many, chunks(size, step))
+                return concat(in_threads(lambda parts: list(map(answer, parts)), batches, threads))
         return map(answer, chunks(size, step))
 
     def sums(self, engine: Engine, limit: float) -> Iterator[tuple[Codes, Chances]]:
