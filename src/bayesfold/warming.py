@@ -29,7 +29,9 @@ def warm_up(*, hidden_states: Iterable[int] = range(1, 34)) -> None:
 
 
 def _networks() -> None:
-    from bayesfold.network import fit_structure, query, rv
+    from bayesfold.network.defining import rv
+    from bayesfold.network.queries import query
+    from bayesfold.network.structure.fitting import fit_structure
 
     query(rv(bernoulli, rv(uniform([0.2, 0.8]))))
     columns = np.random.default_rng(0).integers(2, size=(13, 8))  # too many for the exact search
@@ -37,7 +39,8 @@ def _networks() -> None:
 
 
 def _hidden_markov(size: int) -> None:
-    from bayesfold.sequences import fit_hidden_markov, hidden_markov, smoothed, viterbi
+    from bayesfold.sequences.hidden.fitting import fit_hidden_markov
+    from bayesfold.sequences.hidden.model import hidden_markov, smoothed, viterbi
 
     model = hidden_markov(uniform(range(size)), certainly, lambda _: uniform([0, 1]))
     model.simulate(2, 0)

@@ -1,9 +1,11 @@
-"""Reading a file, whether or not it is gzipped."""
+"""Reading and writing a whole file, whether or not it is gzipped."""
 
 import gzip
 import os
+import shutil
 import zlib
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from bayesfold.errors import FormatError, TooLarge, WrongType
 
@@ -43,3 +45,27 @@ def read_bytes(file: Path, limit: float, *, zipped: bool = False) -> bytes:
     if size > limit:
         raise Oversized(f"it holds more than {limit:,.0f} bytes; pass a larger limit= to read it")
     return b"".join(blocks)
+
+
+def write_whole(file: Path, content: bytes) -> None:
+    """Replace the file, or else leave it as it was. It is gzipped if its name says so."""
+    if file.suffix.lower() == ".gz":
+        content = gzip.compress(content, compresslevel=6, mtime=0)
+    try:
+        _replace(file.resolve(), content)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        raise OSError(error.errno, error.strerror, str(file)) from None  # not the draft's name
+
+
+def _replace(file: Path, content: bytes) -> None:
+    with TemporaryDirectory(dir=file.parent) as folder:
+        draft = Path(folder, file.name)
+        with draft.open("wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        if file.exists():
+            shutil.copymode(file, draft)
+        draft.replace(file)

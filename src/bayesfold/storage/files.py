@@ -14,7 +14,7 @@ from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.models import Table
-from bayesfold.data.files import Oversized, as_path, read_bytes
+from bayesfold.data.files import Oversized, as_path, read_bytes, write_whole
 from bayesfold.errors import BayesfoldError, FormatError, TooLarge, checked_limit
 from bayesfold.families.family import Family
 from bayesfold.families.mixture import Mixture
@@ -22,7 +22,6 @@ from bayesfold.families.record import record
 from bayesfold.inference.estimate import Estimate
 from bayesfold.learning.fit import Fit
 from bayesfold.learning.naive_bayes.model import NaiveBayes
-from bayesfold.network.formats.files import write_whole
 from bayesfold.network.networks import Network
 from bayesfold.sequences import End, HiddenMarkov, MarkovChain
 

@@ -1,15 +1,12 @@
 """Reading and writing network files. The suffix names the format, and `.gz` may follow it."""
 
-import gzip
 import os
 import re
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-from bayesfold.data.files import as_path, read_bytes
+from bayesfold.data.files import as_path, read_bytes, write_whole
 from bayesfold.errors import FormatError, checked_limit
 from bayesfold.network.formats.bif import read_bif, write_bif
 from bayesfold.network.formats.declared import build_network
@@ -67,30 +64,6 @@ def write_network(net: Network[S], path: str | os.PathLike[str]) -> None:
     file = as_path(path)
     write, _ = _format(file, _WRITERS)
     write_whole(file, write(spelled(require_network(net))))
-
-
-def write_whole(file: Path, content: bytes) -> None:
-    """Replace the file, or else leave it as it was. It is gzipped if its name says so."""
-    if file.suffix.lower() == ".gz":
-        content = gzip.compress(content, compresslevel=6, mtime=0)
-    try:
-        _replace(file.resolve(), content)
-    except OSError as error:
-        if error.filename is None:
-            raise
-        raise OSError(error.errno, error.strerror, str(file)) from None  # not the draft's name
-
-
-def _replace(file: Path, content: bytes) -> None:
-    with TemporaryDirectory(dir=file.parent) as folder:
-        draft = Path(folder, file.name)
-        with draft.open("wb") as stream:
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-        if file.exists():
-            shutil.copymode(file, draft)
-        draft.replace(file)
 
 
 def _format(file: Path, formats: Mapping[str, F]) -> tuple[F, bool]:
