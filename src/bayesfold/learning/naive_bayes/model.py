@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
-from functools import cached_property, lru_cache
+from functools import cached_property
 from math import fsum, inf, isfinite
 from typing import Generic, Literal, TypeVar, cast
 
@@ -21,7 +19,7 @@ from bayesfold.core.rows import DistRows
 from bayesfold.core.summaries import nats_per_unit
 from bayesfold.core.weights import Floats
 from bayesfold.data.labels import label
-from bayesfold.data.matching import by_name, sorted_order, united
+from bayesfold.data.matching import by_name, features_among, sorted_order, united
 from bayesfold.data.tables import MAX_CELLS, TableLike, number_in, read_table
 from bayesfold.errors import (
     ImpossibleEvidence,
@@ -45,7 +43,6 @@ from bayesfold.learning.smoothing import checked_smoothing
 from bayesfold.typevars import K
 
 L = TypeVar("L")
-V = TypeVar("V")
 
 _NO_NUMBERS = np.empty((0, 0))
 
@@ -120,7 +117,7 @@ class NaiveBayes(Generic[L]):
         ('in', 'out')
         """
         given = read_table(table)
-        found = self._matched(given)
+        found = features_among(self.features, given)
         if given and (absent := [name for name in self.kinds if name not in found]):
             raise UnknownName(
                 f"the table has no column {absent[0]!r}; {nearest(absent[0], given)}. "
@@ -269,15 +266,6 @@ class NaiveBayes(Generic[L]):
         """[mean or sd, label, numeric feature], so that a row's numbers are scored at once."""
         return np.array([f.normals for f in self._numeric.values()]).transpose(1, 2, 0).copy()
 
-    def _matched(self, given: Mapping[str, V]) -> dict[str, V]:
-        found = by_name(self.features, given)
-        if given and not found:
-            key = next(iter(given))
-            raise UnknownName(f"no key is a feature; for {key!r} {nearest(key, self.features)}")
-        if len(found) < min(len(given), len(self.features)):
-            _require_no_renamed(self._names, tuple(given))
-        return found
-
     def _cells(self, given: Mapping[K, object]) -> Mapping[str, object]:
         """A row, under the features' own names."""
         row = cast("Mapping[str, object]", given)
@@ -285,7 +273,7 @@ class NaiveBayes(Generic[L]):
             if not hasattr(row, "to_dict") or hasattr(row, "columns"):
                 raise WrongType("a row maps features to values; for a table, use predict_rows")
             row = row.to_dict()
-        return row if self._names <= row.keys() else self._matched(row)
+        return row if self._names <= row.keys() else features_among(self.features, row)
 
     def _row_logs(self, cells: Mapping[str, object]) -> tuple[dict[str, list[float]], Reals]:
         """Each label's log-likelihood: by name for what is counted, and as columns for numbers."""
@@ -298,17 +286,6 @@ class NaiveBayes(Generic[L]):
         if set(map(type, xs)) != {float} or not isfinite(sum(xs)):
             xs = list(map(number_in, self._numeric, xs))
         return logs, normal_logs(np.array(xs), self._normals[0], self._normals[1])
-
-
-@lru_cache(maxsize=64)  # row after row has the same keys
-def _require_no_renamed(features: frozenset[str], keys: tuple[str, ...]) -> None:
-    """Refuse a spare key that resembles an absent feature, as "sky_x" does "sky"."""
-    found = by_name(features, dict(zip(keys, keys)))
-    spare = list(map(str, set(keys) - set(found.values())))
-    for name in features - found.keys():
-        marked = re.compile(rf"^{re.escape(str(name))}[\W_]|[\W_]{re.escape(str(name))}$", re.I)
-        for key in [*filter(marked.search, spare), *get_close_matches(str(name), spare, 1, 0.8)]:
-            raise UnknownName(f"the feature {name!r} is absent; rename {key!r}, or drop it")
 
 
 def _ruled_out(which: str) -> ImpossibleEvidence:
