@@ -288,3 +288,19 @@ def test_what_is_simply_impossible_is_zero():
 def test_a_misread_shape_or_a_vast_job_is_refused(call, error, says):
     with pytest.raises(error, match=says):
         call()
+
+
+def test_a_huge_integer_serves_as_a_real_parameter():
+    assert bf.normal(0, 2**64)(1.0) == bf.normal(0, 2.0**64)(1.0) > 0
+
+
+def test_a_numpy_duration_is_an_outcome_and_a_state():
+    wait = np.timedelta64(90, "m")
+    assert "90" in repr(bf.uniform([wait, 0.5]))
+    law = bf.record({"wait": bf.uniform([wait, "never"])})
+    assert (law({"wait": wait}), law({"wait": "soon"})) == (0.5, 0)
+
+
+def test_a_mixture_refuses_outcomes_of_several_widths():
+    with pytest.raises(bf.InvalidDistribution, match="one width"):
+        bf.mixture([(1, bf.each(bf.normal, np.eye(2), 1)), (1, bf.normal(0, 1))])

@@ -1,9 +1,12 @@
 """Values as short text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from enum import Enum
 from numbers import Real
 from typing import TypeGuard
+
+from numpy import timedelta64
 
 from bayesfold.typevars import T
 
@@ -30,4 +33,13 @@ def abridged(items: Sequence[T], most: int, show: Callable[[T], str] = label) ->
 
 def is_quantity(x: object) -> TypeGuard[float]:
     """Whether it is a number, and not a bool or a name that stands for one."""
-    return isinstance(x, Real) and not isinstance(x, (bool, Enum))
+    return isinstance(x, Real) and not isinstance(x, (bool, Enum, timedelta64))
+
+
+def parts_of(x: object) -> Mapping[object, object]:
+    """The parts of a tuple, a mapping or a dataclass, by name or by number; else none."""
+    if isinstance(x, tuple):
+        return dict(zip(getattr(x, "_fields", range(len(x))), x))
+    if isinstance(x, Mapping):
+        return x
+    return {field.name: getattr(x, field.name) for field in fields(x)} if is_dataclass(x) else {}

@@ -185,8 +185,8 @@ def meaning(value: object) -> object:
             with suppress(ValueError):
                 return datetime.fromisoformat(text)
         return {"true": True, "false": False}.get(text.lower(), text)
-    if isinstance(value, np.datetime64):
-        return value.astype("datetime64[us]").item()
+    if isinstance(value, (np.datetime64, np.timedelta64)):
+        return value.astype(f"{type(value).__name__}[us]").item()
     if isinstance(value, date) and not isinstance(value, datetime):
         return datetime.combine(value, time())
     if isinstance(value, (Real, Decimal)) and not isinstance(value, int):

@@ -66,6 +66,7 @@ class Domain:
             number = cast("float", as_python(value))
             if self.ends[0] <= number <= self.ends[1] and not (self.whole and number % 1):
                 rounded = isinstance(number, Fraction) and not self.fractions
+                rounded |= abs(number) >= 2**63 and not self.whole  # NumPy cannot take such an int
                 return float(number) if rounded else number
         raise InvalidDistribution(f"{name} must be {self}, not {value!r:.80}")
 

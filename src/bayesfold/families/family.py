@@ -94,7 +94,9 @@ class Family(Numeric[T], abstract=True):
         given = self.__dict__
         for name, domain in self.domains.items():
             value, (least, most) = given[name], domain.ends
-            plain = type(value) is int or (type(value) is float and not domain.whole)
+            plain = (type(value) is int and abs(value) < 2**63) or (
+                type(value) is float and not domain.whole
+            )
             if domain.ndim or not (plain and least <= value <= most):
                 given[name] = domain.read(value, f"the {name} of {type(self).__name__}")
         for wording, holds in self.constraints().items():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from math import inf, prod
-from typing import Generic, TypeVar, cast, overload
+from typing import Any, Generic, TypeVar, cast, overload
 
 import numpy as np
 from toolz import concat
@@ -34,7 +34,9 @@ from bayesfold.errors import (
     within_limit,
 )
 from bayesfold.families.laws import SOME, Laws, Stack, stacked
-from bayesfold.typevars import T
+from bayesfold.families.multivariate import Multivariate
+from bayesfold.families.record import Fields, record
+from bayesfold.typevars import C, T
 
 C_co = TypeVar("C_co", covariant=True)
 
@@ -58,6 +60,17 @@ class Mixture(Density[T], Generic[T, C_co]):
     def __post_init__(self) -> None:
         if not isinstance(self.laws, Laws):
             require_one_kind(self.laws)
+            if (
+                len(
+                    {
+                        getattr(law, "dimensions", 1)
+                        for law in self.laws
+                        if type(law) is not Dist and not isinstance(law, Mixture)
+                    }
+                )
+                > 1
+            ):
+                raise InvalidDistribution("the components' outcomes must all be of one width")
             positions, size = list(self.choice.outcomes), len(self.laws)
             if positions != sorted(set(positions).intersection(range(size))):
                 raise InvalidDistribution(f"the weights are not those of {size} components")
@@ -255,8 +268,12 @@ def mixture(parts: Iterable[tuple[Weight, Dist[T]]]) -> Dist[T]: ...
 @overload
 def mixture(parts: Iterable[tuple[Weight, Density[T]]]) -> Mixture[T, Density[T]]: ...
 @overload
+def mixture(parts: Iterable[tuple[Weight, Multivariate[T]]]) -> Mixture[T, Multivariate[T]]: ...
+@overload
+def mixture(parts: Iterable[tuple[Weight, record[C]]]) -> Mixture[Fields, record[C]]: ...
+@overload
 def mixture(parts: Iterable[tuple[Weight, Distribution[T]]]) -> Distribution[T]: ...
-def mixture(parts: Iterable[tuple[Weight, Distribution[T]]]) -> Distribution[T]:
+def mixture(parts: Iterable[tuple[Weight, Distribution[Any]]]) -> object:
     """Pick one of the distributions by weight, then draw from it. `Dist`s make a `Dist`.
 
     >>> from bayesfold import certainly, uniform
