@@ -1,5 +1,6 @@
 """Fitted models as values: they compare, hash, print, and cannot be made to misreport."""
 
+import dataclasses
 import pickle
 from dataclasses import replace
 
@@ -86,3 +87,14 @@ def test_a_replaced_transition_keeps_each_emission_with_its_state():
 def test_a_change_that_the_rest_does_not_fit_is_refused(model, change):
     with pytest.raises((bf.BayesfoldError, TypeError)):
         replace(model, **change)
+
+
+def test_a_frame_has_a_column_for_each_field_of_a_dataclass():
+    line = dataclasses.make_dataclass("line", ["level", "ends"], frozen=True)
+    columns = bl.to_frame(bf.uniform([line(1, (2, 3)), line(4, (5, 6))]), dict)
+    assert {name: list(cells) for name, cells in columns.items()} == {
+        "level": [1, 4],
+        "ends_0": [2, 5],
+        "ends_1": [3, 6],
+        "probability": [0.5, 0.5],
+    }

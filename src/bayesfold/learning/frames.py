@@ -14,10 +14,11 @@ import numpy as np
 
 from bayesfold.arrays.lazy import Coded, Lazy, Numbers, to_array
 from bayesfold.core.dist import Dist
+from bayesfold.core.distribution import Distribution
 from bayesfold.core.models import Table
 from bayesfold.core.rows import DistRows
 from bayesfold.core.summaries import to_numpy
-from bayesfold.data.labels import label
+from bayesfold.data.labels import label, parts_of
 from bayesfold.data.rows import is_table, read_rows
 from bayesfold.errors import InvalidInput, WrongType, not_a
 
@@ -82,15 +83,15 @@ def _columns(result: object) -> Mapping[str, Sequence[object]]:
 
 
 def _places(name: str, cells: Sequence[object]) -> Iterator[tuple[str, Sequence[object]]]:
-    """One column; or for tuples of one length, those of each place, by its name or its number."""
-    rows = cast("Sequence[tuple[object, ...]]", cells)
-    if not all(isinstance(row, tuple) and len(row) == len(rows[0]) > 0 for row in rows):
+    """One column; or, if all have the same parts, those of each part, by its name or its number."""
+    keys = {} if isinstance(cells[0], Distribution) else parts_of(cells[0]).keys()
+    rows = list(map(parts_of, cells)) if keys else []
+    if not keys or any(row.keys() != keys for row in rows):
         yield name, cells
         return
-    prefix = "" if name == "outcome" else f"{name}_"
-    names = [prefix + field for field in getattr(rows[0], "_fields", ())]
-    for place, column in enumerate(zip(*rows)):
-        yield from _places(names[place] if names else f"{name}_{place}", column)
+    for key in keys:
+        inner = key if name == "outcome" and isinstance(key, str) else f"{name}_{key}"
+        yield from _places(inner, [row[key] for row in rows])
 
 
 def _table_columns(model: Table[object, object]) -> Mapping[str, Sequence[object]]:

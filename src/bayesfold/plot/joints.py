@@ -1,7 +1,6 @@
 """A joint of pairs as a heat map, and any joint's places alone and in pairs."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields, is_dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -11,6 +10,7 @@ from bayesfold.arrays.logspace import Codes, Reals
 from bayesfold.core.dist import Dist, derived, require_finite
 from bayesfold.core.joints import joint_axes
 from bayesfold.data.columns import encode
+from bayesfold.data.labels import parts_of
 from bayesfold.errors import InvalidInput, within_limit
 from bayesfold.plot.canvas import PLAIN, Axes, Figure, axes, captions, chosen, out_of_view
 from bayesfold.plot.distributions import distribution
@@ -99,11 +99,11 @@ def parameters(
 
 def _places(name: str, values: Sequence[object], at: Codes | None, j: Dist[T]) -> Iterator[_Place]:
     """The values as one place; or, if each has the same parts, the places of those."""
-    keys = list(_parts(values[0]))
+    keys = list(parts_of(values[0]))
     if at is None and axes_of(values):  # a product has its places already
         columns = joint_axes(cast("Dist[tuple[object, ...]]", j))
     else:
-        rows = list(map(_parts, values)) if keys else []
+        rows = list(map(parts_of, values)) if keys else []
         alike = all(list(row) == keys for row in rows)
         columns = [encode([row[key] for row in rows]) for key in keys if alike]
     if not columns:
@@ -111,14 +111,6 @@ def _places(name: str, values: Sequence[object], at: Codes | None, j: Dist[T]) -
     for key, (column, codes) in zip(keys, columns):
         inner = f"{name}[{key}]" if type(key) is int else f"{name}.{key}" if name else str(key)
         yield from _places(inner, column, codes if at is None else codes[at], j)
-
-
-def _parts(x: object) -> Mapping[object, object]:
-    if isinstance(x, tuple):
-        return dict(zip(getattr(x, "_fields", range(len(x))), x))
-    if isinstance(x, Mapping):
-        return x
-    return {field.name: getattr(x, field.name) for field in fields(x)} if is_dataclass(x) else {}
 
 
 def _place(name: str, values: Sequence[object], at: Codes, j: Dist[T]) -> _Place:
