@@ -129,6 +129,8 @@ def way_out(value: object) -> str:
     """The end of a message about a value that was probably meant as something else."""
     if hasattr(value, "converged"):
         return "; a Fit keeps it in .model"
+    if hasattr(value, "effective_sample_size"):
+        return "; an Estimate keeps it in .dist"
     if type(value).__module__.startswith("scipy.stats"):
         return "; wrap it in from_scipy"
     if isinstance(value, dict):
