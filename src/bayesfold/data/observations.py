@@ -28,6 +28,7 @@ from bayesfold.data.columns import (
 )
 from bayesfold.data.labels import abridged
 from bayesfold.data.rows import Row, Rows, is_table, read_rows
+from bayesfold.data.sequences import bounded
 from bayesfold.data.tables import TableLike
 from bayesfold.errors import InvalidInput, WrongType
 from bayesfold.typevars import R, T
@@ -200,10 +201,13 @@ class Observations(Lazy[T]):
 
 def one_observation(x: T) -> Observations[T]:
     """A single value. Whatever its owner could change is copied."""
-    return Observations((x if type(x).__hash__ is not None else cast("T", _frozen(x)),), (1,))
+    settled = type(x).__hash__ is not None and not hasattr(x, "__next__")
+    return Observations((x if settled else cast("T", _frozen(x)),), (1,))
 
 
 def _frozen(x: object) -> object:
+    if isinstance(x, Iterator):
+        return _in_tuples(bounded(x))
     if hasattr(type(x), "columns"):
         return read_rows(x)
     if isinstance(x, Mapping):
