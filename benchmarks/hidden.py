@@ -11,8 +11,7 @@ from hmmlearn.hmm import CategoricalHMM, GaussianHMM
 
 import bayesfold as bf
 from bayesfold import sequences as bs
-from bayesfold.sequences.hidden.labelled import fit_hidden_markov_labelled
-from bayesfold.sequences.hidden.many import smoothed_each
+from bayesfold.sequences import fit_hidden_markov_labelled, smoothed_each
 
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 try:

@@ -11,9 +11,7 @@ from pytest import approx  # noqa: PT013
 
 import bayesfold as bf
 from bayesfold import sequences as bs
-from bayesfold.sequences import Run
-from bayesfold.sequences.hidden.labelled import fit_hidden_markov_labelled
-from bayesfold.sequences.hidden.many import smoothed_each
+from bayesfold.sequences import Run, fit_hidden_markov_labelled, smoothed_each
 
 RUNS = [
     Run("DNV", ["the", "dog", "barks"]),

@@ -7,8 +7,8 @@ from pytest import approx  # noqa: PT013
 
 import bayesfold as bf
 from bayesfold import sequences as bs
+from bayesfold.sequences import smoothed_each
 from bayesfold.sequences.hidden.in_logs import InLogs
-from bayesfold.sequences.hidden.many import smoothed_each
 
 
 def sticky(emission, stay=9):
@@ -165,7 +165,7 @@ def test_a_lifted_chance_is_put_back_in_its_own_sequence(either_way):
         (lambda: letters().log_probs(["ab", "AB"]), "'a'"),
         (lambda: np.asarray(smoothed_each(coins(), [[0, 1], [1]])), "differ in length"),
         (
-            lambda: bf.posterior(bf.uniform([1, 9]), bf.likelihood(coins, iter([0]))),
+            lambda: bf.posterior(bf.uniform([1, 9]), bf.likelihoods(coins, [iter([0])])),
             "not an iterator",
         ),
     ],

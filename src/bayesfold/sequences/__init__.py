@@ -3,6 +3,8 @@
 from bayesfold.sequences.dna.fasta import Stretch, read_fasta
 from bayesfold.sequences.dna.words import WordScore, surprising_words, word_score
 from bayesfold.sequences.hidden.fitting import fit_hidden_markov, fit_hidden_markov_steps
+from bayesfold.sequences.hidden.labelled import fit_hidden_markov_labelled
+from bayesfold.sequences.hidden.many import smoothed_each
 from bayesfold.sequences.hidden.model import (
     HiddenMarkov,
     Path,
@@ -32,12 +34,14 @@ __all__ = [
     "filtered",
     "filtered_stream",
     "fit_hidden_markov",
+    "fit_hidden_markov_labelled",
     "fit_hidden_markov_steps",
     "fit_markov",
     "hidden_markov",
     "kneser_ney",
     "read_fasta",
     "smoothed",
+    "smoothed_each",
     "surprising_words",
     "viterbi",
     "word_score",

@@ -12,6 +12,7 @@ from bayesfold.arrays.logspace import Reals, exps_of, logs_of
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.models import Table
 from bayesfold.core.normalising import from_logs
+from bayesfold.data.sequences import listed
 from bayesfold.errors import InvalidInput, within_limit
 from bayesfold.families.laws import is_family
 from bayesfold.learning.components import checked_kind, member_of
@@ -21,11 +22,11 @@ from bayesfold.learning.refitting import twins
 from bayesfold.learning.seeding import Seeder
 from bayesfold.learning.smoothing import smoothed_rows
 from bayesfold.sequences.hidden.gaps import timelines
-from bayesfold.sequences.hidden.model import HiddenMarkov, require_hidden_markov
+from bayesfold.sequences.hidden.model import MAX_STATES, HiddenMarkov, require_hidden_markov
+from bayesfold.sequences.hidden.reading import as_seen
 from bayesfold.sequences.hidden.trellis import Numbered, Trellis
 from bayesfold.typevars import S, X
 
-MAX_STATES = 5_000
 _LEAST = 1e-50
 
 
@@ -46,10 +47,9 @@ class BaumWelch(Em[X, Numbered[X], HiddenMarkov[S, X]], Generic[S, X]):
         )
         if isinstance(start, HiddenMarkov):
             self.states, given = start.states, start.arrays
-            self.data, bounds = timelines(sequences, given.witnesses)
-            if self.skips_unseen and given.vocabulary:
-                self.data = given.vocabulary.known_part(self.data)
-            laws = given.laws
+            parts = listed(sequences) if self.skips_unseen else sequences
+            read, bounds = timelines(parts, given.witnesses)
+            self.data, laws = as_seen(given, read, parts, self.skips_unseen), given.laws
         else:
             kind: Distribution[X] = checked_kind(start)
             self.data, bounds = timelines(sequences, [kind])
@@ -115,5 +115,5 @@ class BaumWelch(Em[X, Numbered[X], HiddenMarkov[S, X]], Generic[S, X]):
 
 
 def _logs_in_reach(probs: Reals) -> Reals:
-    """A chance on its way to zero stops where the passes need no logarithms. Zero stays zero."""
+    """A chance on its way to zero stops where later passes need no logarithms. Zero stays zero."""
     return logs_of(np.maximum(probs, _LEAST * (probs > 0)))

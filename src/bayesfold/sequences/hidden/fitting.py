@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import TypeAlias, overload
+from collections.abc import Iterator
+from typing import overload
 
-from bayesfold.arrays.logspace import Array
 from bayesfold.core.draws import Rng
-from bayesfold.data.observations import Data
-from bayesfold.data.tables import TableLike
 from bayesfold.learning.components import Law
 from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit
 from bayesfold.sequences.hidden.baum_welch import BaumWelch
 from bayesfold.sequences.hidden.model import HiddenMarkov
+from bayesfold.sequences.hidden.reading import Sequences
 from bayesfold.sequences.hidden.trellis import MAX_CELLS
 from bayesfold.typevars import S, X
-
-# Where observations are rows, a bare table or array is one sequence.
-Sequences: TypeAlias = Iterable[Data[X | None]] | TableLike | Array
 
 
 # fmt: off

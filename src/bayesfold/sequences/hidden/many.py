@@ -12,13 +12,13 @@ from bayesfold.arrays.logspace import Array, Chances, Codes, Reals, exps_of
 from bayesfold.core.rows import DistRows
 from bayesfold.errors import InvalidInput
 from bayesfold.sequences.hidden.model import HiddenMarkov, require_hidden_markov
-from bayesfold.sequences.hidden.reading import read_many
+from bayesfold.sequences.hidden.reading import Sequences, read_many
 from bayesfold.sequences.hidden.trellis import MAX_CELLS, Trellis
 from bayesfold.typevars import S, X
 
 
 def smoothed_each(
-    hmm: HiddenMarkov[S, X], sequences: Iterable[Iterable[X | None]], *, limit: float = MAX_CELLS
+    hmm: HiddenMarkov[S, X], sequences: Sequences[X], *, limit: float = MAX_CELLS
 ) -> Sequence[DistRows[S]]:
     """`smoothed` for each sequence. If they are equally long, `numpy.asarray` stacks them.
 

@@ -28,14 +28,15 @@ from bayesfold.core.models import Table, laws_over, require_one_kind
 from bayesfold.core.rows import DistRows
 from bayesfold.data.columns import data_items
 from bayesfold.data.labels import label, shortened
-from bayesfold.data.rows import is_table, read_rows
+from bayesfold.data.observations import Data
+from bayesfold.data.rows import Rows, is_table, read_rows
 from bayesfold.data.sequences import require_no_slip
 from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest, not_a, within_limit
 from bayesfold.families.laws import Laws
 from bayesfold.families.reading import first_component
 from bayesfold.families.record import record
 from bayesfold.sequences.hidden.gaps import is_gap
-from bayesfold.sequences.hidden.reading import read_many, read_one
+from bayesfold.sequences.hidden.reading import Sequences, read_many, read_one
 from bayesfold.sequences.hidden.sweeps import walk
 from bayesfold.sequences.hidden.trellis import MAX_CELLS, Numbered, Trellis
 from bayesfold.typevars import S, X
@@ -121,13 +122,11 @@ class HiddenMarkov(Distribution[Iterable[X | None]], Generic[S, X]):
             raise UnknownName(f"no state is {state!r}; {nearest(state, self.states)}")
         return self.emissions[state]
 
-    def log_prob(self, xs: Iterable[X | None], *, limit: float = MAX_CELLS) -> float:
+    def log_prob(self, xs: Data[X | None], *, limit: float = MAX_CELLS) -> float:
         """The natural logarithm of the observations' probability, over all paths."""
         return float(self._checked(_trellis(self, xs, limit))[0])
 
-    def log_probs(
-        self, sequences: Iterable[Iterable[X | None]], *, limit: float = MAX_CELLS
-    ) -> Reals:
+    def log_probs(self, sequences: Sequences[X], *, limit: float = MAX_CELLS) -> Reals:
         """`log_prob` of each sequence, as an array.
 
         >>> from bayesfold import certainly, poisson
@@ -221,7 +220,7 @@ def hidden_markov(
 
 
 def filtered(
-    hmm: HiddenMarkov[S, X], xs: Iterable[X | None], *, limit: float = MAX_CELLS
+    hmm: HiddenMarkov[S, X], xs: Data[X | None], *, limit: float = MAX_CELLS
 ) -> DistRows[S]:
     """The state at each time, given the observations up to then.
 
@@ -233,7 +232,7 @@ def filtered(
     return DistRows(hmm.states, result.states)
 
 
-def filtered_stream(hmm: HiddenMarkov[S, X], stream: Iterable[X | None]) -> Iterator[Dist[S]]:
+def filtered_stream(hmm: HiddenMarkov[S, X], stream: Data[X | None]) -> Iterator[Dist[S]]:
     """`filtered`, lazily and in constant memory, so the stream may be endless.
 
     >>> from itertools import repeat
@@ -247,7 +246,8 @@ def filtered_stream(hmm: HiddenMarkov[S, X], stream: Iterable[X | None]) -> Iter
     if symbols:
         symbols.require_split([stream])
     reads_own_gaps = isinstance(first_component(witnesses[0]), record)
-    for x in cast("Iterable[X]", read_rows(stream) if is_table(stream) else data_items(stream)):
+    xs = cast("Iterable[X]", stream)
+    for x in cast("Rows[X]", read_rows(xs)) if is_table(xs) else data_items(xs):
         gap = not reads_own_gaps and is_gap(x, witnesses)
         unseen = not gap and symbols and not symbols.any_symbol(x)
         belief = prior if gap or unseen else posterior(prior, likelihood(hmm.emission, x))
@@ -256,7 +256,7 @@ def filtered_stream(hmm: HiddenMarkov[S, X], stream: Iterable[X | None]) -> Iter
 
 
 def smoothed(
-    hmm: HiddenMarkov[S, X], xs: Iterable[X | None], *, limit: float = MAX_CELLS
+    hmm: HiddenMarkov[S, X], xs: Data[X | None], *, limit: float = MAX_CELLS
 ) -> DistRows[S]:
     """The state at each time, given all the observations.
 
@@ -268,9 +268,7 @@ def smoothed(
     return DistRows(hmm.states, result.states)
 
 
-def viterbi(
-    hmm: HiddenMarkov[S, X], xs: Iterable[X | None], *, limit: float = MAX_CELLS
-) -> Path[S]:
+def viterbi(hmm: HiddenMarkov[S, X], xs: Data[X | None], *, limit: float = MAX_CELLS) -> Path[S]:
     """The likeliest sequence of states.
 
     >>> from bayesfold import bernoulli, certainly, uniform
@@ -288,7 +286,7 @@ def require_hidden_markov(hmm: HiddenMarkov[S, X]) -> HiddenMarkov[S, X]:
     return hmm
 
 
-def _trellis(hmm: HiddenMarkov[S, X], xs: Iterable[X | None], limit: float) -> Trellis[X]:
+def _trellis(hmm: HiddenMarkov[S, X], xs: Data[X | None], limit: float) -> Trellis[X]:
     model = require_hidden_markov(hmm).arrays
     data = read_one(model, xs, hmm.skips_unseen)
     return Trellis(model, data, np.array([0, len(data.places)]), limit)

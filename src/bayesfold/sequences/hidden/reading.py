@@ -1,32 +1,38 @@
 """Reading sequences as one model sees them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import cast
+from typing import TypeAlias, cast
 
 import numpy as np
 
 from bayesfold.arrays.lazy import Numbers
-from bayesfold.arrays.logspace import Codes
-from bayesfold.data.observations import Observations
+from bayesfold.arrays.logspace import Array, Codes
+from bayesfold.data.observations import Data, Observations
 from bayesfold.data.rows import is_table, read_rows
 from bayesfold.data.sequences import end_to_end, listed, one_sequence, require_not_all_single
+from bayesfold.data.tables import TableLike
 from bayesfold.errors import InvalidInput, WrongType
 from bayesfold.families.reading import first_component
 from bayesfold.sequences.hidden.gaps import Timeline, timeline, timelines
 from bayesfold.sequences.hidden.trellis import Numbered
 from bayesfold.typevars import X
 
+# Where observations are rows, a bare table or array is one sequence.
+Sequences: TypeAlias = Iterable[Data[X | None]] | TableLike | Array
 
-def read_one(model: Numbered[X], xs: Iterable[X | None], skips_unseen: bool) -> Timeline[X]:
+
+def read_one(model: Numbered[X], given: Data[X | None], skips_unseen: bool) -> Timeline[X]:
     """One sequence. An array may be read in place."""
+    xs = cast("Iterable[X | None]", given)
     data = timeline(xs if is_table(xs) else one_sequence(xs), model.witnesses, copy=False)
-    return _as_seen(model, data, [xs], skips_unseen)
+    return as_seen(model, data, [xs], skips_unseen)
 
 
 def read_many(
-    model: Numbered[X], sequences: Iterable[Iterable[X | None]], skips_unseen: bool
+    model: Numbered[X], given: Sequences[X], skips_unseen: bool
 ) -> tuple[Timeline[X], Codes]:
     """Many sequences end to end, and their bounds. An array may be read in place."""
+    sequences = cast("Iterable[Iterable[X | None]]", given)
     if isinstance(sequences, Observations):
         return _read_compared(model, sequences, skips_unseen)
     emits_rows = hasattr(first_component(model.laws[0]), "dimensions")
@@ -43,7 +49,7 @@ def read_many(
         data = timeline(xs, model.witnesses)
     else:
         data, bounds = timelines(parts, model.witnesses)
-    return _as_seen(model, data, parts, skips_unseen), bounds
+    return as_seen(model, data, parts, skips_unseen), bounds
 
 
 def _read_compared(
@@ -77,9 +83,10 @@ def _gaps_so_far(_: Observations[X]) -> set[bytes]:
     return set()
 
 
-def _as_seen(
+def as_seen(
     model: Numbered[X], data: Timeline[X], given: Iterable[object], skips_unseen: bool
 ) -> Timeline[X]:
+    """The data, with a gap for each symbol that the model skips."""
     if not (skips_unseen and model.vocabulary):
         return data
     model.vocabulary.require_split(given)

@@ -18,6 +18,8 @@ from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.data.observations import Observations
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, within_limit
+from bayesfold.families.laws import Laws
+from bayesfold.families.multivariate_normal import Normals
 from bayesfold.sequences.hidden.gaps import Timeline
 from bayesfold.sequences.hidden.in_logs import InLogs
 from bayesfold.sequences.hidden.sweeps import (
@@ -58,7 +60,7 @@ class Numbered(_Parts[X]):
     @cached_property
     def vocabulary(self) -> Vocabulary[X] | None:
         """What can be emitted, if every law is a plain table."""
-        tables = [law for law in self.laws if type(law) is Dist]
+        tables = [] if type(self.laws) is Normals else [x for x in self.laws if type(x) is Dist]
         return Vocabulary(tables) if len(tables) == len(self.laws) else None
 
     @property
@@ -91,6 +93,8 @@ class Numbered(_Parts[X]):
         """[state, value]"""
         if self.vocabulary and (logs := self.vocabulary.find_logs(values.values)) is not None:
             return logs
+        if isinstance(self.laws, Laws):
+            return self.laws.log_probs(values)
         logs = np.empty((len(self.laws), len(values)))
         for row, law in zip(logs, self.laws):
             row[:] = law.log_probs(values)
