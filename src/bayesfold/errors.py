@@ -19,10 +19,18 @@ class InvalidDistribution(BayesfoldError):
     """Weights, parameters or a model's result that make no distribution.
 
     >>> from bayesfold import weighted
-    >>> weighted({"a": -1, "b": 2})
+    >>> weighted({"a": 0})
     Traceback (most recent call last):
-    bayesfold.errors.InvalidDistribution: the weight of 'a' is -1; ...
+    bayesfold.errors.InvalidDistribution: every weight is zero, for 'a'
     """
+
+
+class OutOfRange(InvalidDistribution):
+    """A weight or parameters that the law does not allow."""
+
+    def __init__(self, message: str, parameter: object = None) -> None:
+        super().__init__(message)
+        self.parameter = parameter
 
 
 class ImpossibleEvidence(BayesfoldError):

@@ -15,7 +15,7 @@ import bayesfold as bf
 from bayesfold import learning as bl
 from bayesfold import network as bn
 from bayesfold import sequences as bs
-from bayesfold.sequences.hidden.labelled import fit_hidden_markov_labelled
+from bayesfold.sequences import fit_hidden_markov_labelled
 
 
 class Sky(enum.Enum):

@@ -104,7 +104,7 @@ def _row(hypothesis: H, probabilities: Mapping[T, Weight] | Dist[T]) -> Dist[T]:
     try:
         d = weighted(probabilities)
     except InvalidDistribution as error:
-        raise InvalidDistribution(f"in the row for {hypothesis!r}, {error}") from None
+        raise type(error)(f"in the row for {hypothesis!r}, {error}") from None
     total = sum([float(p) for _, p in probabilities.items()])
     if abs(total - 1) > ROUNDING:
         raise InvalidDistribution(f"the row for {hypothesis!r} sums to {total:.6g}, not 1")

@@ -21,7 +21,7 @@ from bayesfold.core.weights import (
     proportional_to_logs,
     whole_ratios,
 )
-from bayesfold.errors import InvalidDistribution
+from bayesfold.errors import OutOfRange
 from bayesfold.typevars import T
 
 _BUILT_IN = frozenset({float, int})
@@ -43,7 +43,7 @@ def from_weights(outcomes: Sequence[T], weights: Sequence[Weight]) -> Dist[T]:
     weights = list(map(as_python, weights))
     for x, weight in zip(outcomes, weights):
         if not is_weight(weight):
-            raise InvalidDistribution(
+            raise OutOfRange(
                 f"the weight of {x!r} is {weight!r}; it must be a finite number, zero or more"
             )
     if not (keep := [i for i, weight in enumerate(weights) if weight]):

@@ -21,7 +21,7 @@ from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.normalising import is_weight
 from bayesfold.core.scores import Fractions, Scores, multiplied, raised
-from bayesfold.errors import InvalidDistribution
+from bayesfold.errors import InvalidDistribution, OutOfRange
 
 
 class Term:
@@ -115,7 +115,7 @@ class Function(Term):
         weight = as_python(self.f(hypothesis))
         if not is_weight(weight):
             is_model = isinstance(weight, Distribution)
-            raise InvalidDistribution(
+            raise (InvalidDistribution if is_model else OutOfRange)(
                 f"the likelihood of {hypothesis!r} is {weight!r:.80}; it must be a finite number, "
                 f"zero or more{'; for a model, use likelihood(model, x)' if is_model else ''}"
             )

@@ -18,7 +18,7 @@ from bayesfold.arrays.indexing import any_of
 from bayesfold.arrays.lazy import Numbers
 from bayesfold.arrays.logspace import Reals, as_python
 from bayesfold.arrays.symbols import Symbol, stand_in
-from bayesfold.errors import InvalidDistribution, WrongType
+from bayesfold.errors import OutOfRange, WrongType
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +68,7 @@ class Domain:
                 rounded = isinstance(number, Fraction) and not self.fractions
                 rounded |= abs(number) >= 2**63 and not self.whole  # NumPy cannot take such an int
                 return float(number) if rounded else number
-        raise InvalidDistribution(f"{name} must be {self}, not {value!r:.80}")
+        raise OutOfRange(f"{name} must be {self}, not {value!r:.80}", value)
 
     def __str__(self) -> str:
         given = {name: getattr(self, name) for name in ("above", "at_least", "below", "at_most")}

@@ -22,7 +22,13 @@ from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import EVERYWHERE, Distribution
 from bayesfold.core.numeric import Numeric
 from bayesfold.data.observations import Observations, as_measurements
-from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, InvalidInput, WrongType
+from bayesfold.errors import (
+    ImpossibleEvidence,
+    InvalidDistribution,
+    InvalidInput,
+    OutOfRange,
+    WrongType,
+)
 from bayesfold.families.coordinates import Coordinates
 from bayesfold.families.domains import Domain, declared_domains
 from bayesfold.typevars import T
@@ -101,7 +107,7 @@ class Family(Numeric[T], abstract=True):
                 given[name] = domain.read(value, f"the {name} of {type(self).__name__}")
         for wording, holds in self.constraints().items():
             if not holds:
-                raise InvalidDistribution(f"{self!r:.200} needs {wording}")
+                raise OutOfRange(f"{self!r:.200} needs {wording}")
 
     @property
     def parameters(self) -> Mapping[str, object]:

@@ -1,6 +1,5 @@
 """Trying a likelihood at the points that an integral asks for, some of which are very remote."""
 
-import re
 from collections.abc import Callable, Sequence
 from math import inf, nan
 
@@ -12,7 +11,7 @@ from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.terms import Function, Product, Term
-from bayesfold.errors import InvalidDistribution, InvalidInput
+from bayesfold.errors import InvalidDistribution, InvalidInput, OutOfRange
 from bayesfold.families.each import Each
 from bayesfold.families.family import Family
 from bayesfold.families.heavy_tailed import student_t
@@ -20,9 +19,6 @@ from bayesfold.inference.observed import Observed, UnderModel
 from bayesfold.inference.traced import Traced, branches
 from bayesfold.typevars import T
 
-# How a family refuses a parameter that has overflowed, or underflowed.
-_OUT_OF_FLOATS = re.compile(r"must be a .*, not (-?inf|0\.0|[\d.]+e-3\d\d)$")
-_REFUSED = re.compile(r" must be a (?!.*for a model)|\) needs ")
 _HINTS = 128  # of more data than this, a quarter as many stand for all
 
 
@@ -46,10 +42,9 @@ def probed(prior: Density[T], term: Term, xs: Reals) -> Reals:
         return scored(prior, term, xs)
     except Exception as error:
         if len(xs) == 1:
-            extreme = isinstance(error, (OverflowError, Underflow))
-            if extreme or _OUT_OF_FLOATS.search(str(error)) or _is_remote(prior, xs.item()):
+            if _left_the_floats(error) or _is_remote(prior, xs.item()):
                 return np.array([nan])
-            if not isinstance(error, InvalidDistribution) or not _REFUSED.search(str(error)):
+            if not isinstance(error, OutOfRange):
                 raise
             raise InvalidDistribution(
                 f"the prior {prior!r:.80} reaches {xs.item():.6g}, where {error}. Use a prior that "
@@ -129,6 +124,13 @@ def _parts(term: Term) -> list[Term]:
 def _shows_its_peak(model: object) -> bool:
     """Whether its logarithm slopes towards the peak from afar, as a light tail's does."""
     return isinstance(model, Traced) and model.family.built_in and model.family is not student_t
+
+
+def _left_the_floats(error: Exception) -> bool:
+    """Whether a number overflowed or underflowed, as a refused parameter may have."""
+    if isinstance(error, OutOfRange) and isinstance(x := error.parameter, float):
+        return abs(x) == inf or 0 <= x < 1e-299
+    return isinstance(error, (OverflowError, Underflow))
 
 
 def _is_remote(prior: Density[T], x: float) -> bool:
