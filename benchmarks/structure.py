@@ -57,4 +57,4 @@ def jobs():
                 if rows == 5_000 or name == "alarm":  # on the rest it takes up to ten minutes
                     peers["pyAgrum"] = partial(by_pyagrum, frame)
                 ours, agree = partial(bn.fit_structure, frame), partial(no_worse, frame)
-                yield Job(title, ours, peers, 1, agree, "Find a graph (goal 3x)", traced=False)
+                yield Job(title, ours, peers, 1, agree, "Find a graph", traced=False, group_goal=3)

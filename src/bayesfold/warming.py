@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import numpy as np
 
-from bayesfold.arrays.indexing import read_only
 from bayesfold.core.build import certainly, uniform
 from bayesfold.errors import ImpossibleEvidence, whole_number
 from bayesfold.families.finite import bernoulli
@@ -45,7 +44,6 @@ def _hidden_markov(size: int) -> None:
     model = hidden_markov(uniform(range(size)), certainly, lambda _: uniform([0, 1]))
     model.simulate(2, 0)
     fit_hidden_markov(model, [[0, 1, 0]], max_steps=1)
-    for form in (np.copy, read_only):  # a data frame's columns are read-only
-        viterbi(model, form(np.array([0, 1, 0])))
-        with suppress(ImpossibleEvidence):  # which is also tried in logarithms
-            smoothed(model, form(np.array([0, 1, 2])))
+    viterbi(model, [0, 1, 0])
+    with suppress(ImpossibleEvidence):  # which is also tried in logarithms
+        smoothed(model, [0, 1, 2])

@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.arrays.indexing import any_of, chunks
+from bayesfold.arrays.indexing import any_of, chunks, read_only
 from bayesfold.arrays.kernels import F, Kernel, kernel
 from bayesfold.arrays.lazy import subset
 from bayesfold.arrays.logspace import Chances, Codes, Reals, logs_of
@@ -123,7 +123,7 @@ class Trellis(Generic[X]):
     def __init__(self, model: Numbered[X], data: Timeline[X], bounds: Codes, limit: float) -> None:
         self.model, self.data, self.bounds, self.limit = model, data, bounds, limit
         size = len(model.laws)
-        self.codes = data.places
+        self.codes = read_only(data.places)  # one form, so that each kernel compiles once
         self.unrolled = (0,) * size if size <= _UNROLLED else ()
         self.work = len(self.codes) * size * (size + 6) / 3
 
