@@ -38,7 +38,7 @@ class Network(Mapping[str, RV[S]]):
     """
 
     def __init__(self, variables: Mapping[str, Variable], counts: Counts | None = None) -> None:
-        self._counts = counts
+        self.counts = counts
         self._variables = cast("dict[str, RV[S]]", dict(variables))
         self._names = {x.node: name for name, x in variables.items()}
         # Parents first, which is how the engine numbers them.
@@ -80,12 +80,12 @@ class Network(Mapping[str, RV[S]]):
         """
         if not isinstance(other, Network):
             raise WrongType(f"a network adds only to another, not to {other!r:.60}")
-        if self._counts is None or other._counts is None:
+        if self.counts is None or other.counts is None:
             raise InvalidInput(
                 "networks add only as fit_network gives them from complete data; one that was "
                 "defined, read, replaced or fitted over gaps or latent variables has no counts"
             )
-        both = self._counts + other._counts
+        both = self.counts + other.counts
         factors = {name: Factor(table_from(n, both.smoothing)) for name, n in both.cells.items()}
         return Network(assembled(both.parents, both.states, factors), both)
 
@@ -93,7 +93,7 @@ class Network(Mapping[str, RV[S]]):
         return self if zero == 0 else NotImplemented  # so that `sum` works
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _unpickled, (list(self), *flattened(list(self.values())), self._counts)
+        return _unpickled, (list(self), *flattened(list(self.values())), self.counts)
 
     def __repr__(self) -> str:
         lines = [*map(self._described, islice(self, 12)), *(["..."] if len(self) > 12 else [])]

@@ -29,7 +29,7 @@ _FEWER = "Give it fewer parents."
 
 @writes(Network)
 def _write_network(net: Network[object], write: Writer) -> schema.Network:
-    counts = net._counts  # noqa: SLF001  # what lets it add
+    counts = net.counts
     names: dict[Variable, str] = {x: name for name, x in net.items()}
     places = {x: i for i, x in enumerate(ancestry(names))}
 
