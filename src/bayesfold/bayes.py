@@ -15,10 +15,11 @@ from bayesfold.core.distribution import Distribution
 from bayesfold.core.drawn import is_drawn
 from bayesfold.core.likelihood import ONE, Likelihood, term_of
 from bayesfold.core.likelihood import Hypothesis as H
-from bayesfold.core.models import Model
+from bayesfold.core.models import Model, ScoringModel
 from bayesfold.core.scores import in_logs
 from bayesfold.data.columns import data_items
 from bayesfold.data.observations import Observations, batches, one_observation
+from bayesfold.data.tables import Frame
 from bayesfold.errors import BayesfoldError, ImpossibleEvidence
 from bayesfold.inference.compound import compounded
 from bayesfold.inference.observed import Censored, Observed, impossible_evidence
@@ -29,7 +30,7 @@ from bayesfold.typevars import A, B, X
 LikelihoodLike: TypeAlias = Likelihood[A] | Callable[[A], Weight]
 
 
-def likelihood(model: Model[H, X], x: X) -> Likelihood[H]:
+def likelihood(model: ScoringModel[H, X], x: X) -> Likelihood[H]:
     """P(x | h) as a function of h.
 
     >>> from bayesfold.maia import Action, Attitude, maia
@@ -39,7 +40,7 @@ def likelihood(model: Model[H, X], x: X) -> Likelihood[H]:
     return Likelihood(Observed(model, one_observation(x)))
 
 
-def likelihoods(model: Model[H, X], xs: Iterable[X]) -> Likelihood[H]:
+def likelihoods(model: ScoringModel[H, X], xs: Iterable[X] | Frame) -> Likelihood[H]:
     """The likelihood of independent observations: a fold that multiplies, from the constant 1.
 
     >>> from bayesfold.maia import Action, Attitude, maia
@@ -51,7 +52,7 @@ def likelihoods(model: Model[H, X], xs: Iterable[X]) -> Likelihood[H]:
         return so_far * Likelihood(Observed(model, batch))
 
     one: Likelihood[H] = ONE
-    return reduce(compose, batches(xs), one)
+    return reduce(compose, batches(cast("Iterable[X]", xs)), one)
 
 
 def censored(model: Model[H, X], low: float, high: float) -> Likelihood[H]:
@@ -140,15 +141,19 @@ def posterior_predictive(model: Model[H, X], belief: Distribution[H]) -> Distrib
 
 
 @overload
-def beliefs(prior: Dist[H], model: Model[H, X], stream: Iterable[X]) -> Iterator[Dist[H]]: ...
-@overload
-def beliefs(prior: Density[H], model: Model[H, X], stream: Iterable[X]) -> Iterator[Density[H]]: ...
+def beliefs(
+    prior: Dist[H], model: ScoringModel[H, X], stream: Iterable[X]
+) -> Iterator[Dist[H]]: ...
 @overload
 def beliefs(
-    prior: Distribution[H], model: Model[H, X], stream: Iterable[X]
+    prior: Density[H], model: ScoringModel[H, X], stream: Iterable[X]
+) -> Iterator[Density[H]]: ...
+@overload
+def beliefs(
+    prior: Distribution[H], model: ScoringModel[H, X], stream: Iterable[X]
 ) -> Iterator[Distribution[H]]: ...
 def beliefs(
-    prior: Distribution[H], model: Model[H, X], stream: Iterable[X]
+    prior: Distribution[H], model: ScoringModel[H, X], stream: Iterable[X]
 ) -> Iterator[Distribution[H]]:
     """The posterior after each observation, lazily, so the stream may be endless.
 
@@ -163,7 +168,7 @@ def beliefs(
     return islice(accumulate(data_items(stream), update, initial=require_prior(prior)), 1, None)
 
 
-def observe(model: Model[H, X], xs: Iterable[X]) -> Update[H]:
+def observe(model: ScoringModel[H, X], xs: Iterable[X] | Frame) -> Update[H]:
     """The pipeline step from a prior to its posterior.
 
     >>> from bayesfold import bernoulli, uniform

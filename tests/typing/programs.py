@@ -152,4 +152,4 @@ def wrong() -> None:
     bf.pick_one(prior, 0)  # type: ignore[arg-type]
     mood.eq(Action.CRY)  # type: ignore[arg-type]
     bn.rv(maia, bn.rv(actions))  # type: ignore[arg-type]
-    bs.hidden_markov(prior, bf.certainly, maia).log_prob([Attitude.HAPPY])  # type: ignore[list-item]
+    bs.hidden_markov(prior, bf.certainly, maia).log_prob([Attitude.HAPPY])  # type: ignore[arg-type]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from decimal import Decimal
 from math import exp, inf
 from numbers import Real
@@ -57,6 +57,11 @@ class Distribution(Immutable, Generic[T]):
     @abstractmethod
     def draw(self, n: int, rng: np.random.Generator) -> Sequence[T] | Array:
         """`n` independent outcomes, which `sample` checks and freezes."""
+
+    @property
+    def measure(self) -> Hashable:
+        """What its values are probabilities or densities of. Only laws that share it compare."""
+        return self.continuous
 
     def __call__(self, x: T) -> float:
         return exp_of(self.log_prob(x))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 from types import MappingProxyType
-from typing import Generic, TypeAlias, TypeVarTuple
+from typing import Generic, Protocol, TypeAlias, TypeVar, TypeVarTuple
 
 from bayesfold.arrays.lazy import FEW
 from bayesfold.arrays.logspace import Weight
@@ -16,7 +16,19 @@ from bayesfold.errors import InvalidDistribution, UnknownName, WrongType, neares
 from bayesfold.typevars import H, R, T
 
 Ts = TypeVarTuple("Ts")
+X_contra = TypeVar("X_contra", contravariant=True)
+
+
+class Scoring(Protocol[X_contra]):
+    """A distribution, as a type that takes an outcome of a subtype too: a `str` for a sequence."""
+
+    def log_prob(self, x: X_contra, /) -> float: ...
+
+    def log_between(self, low: float, high: float) -> float: ...
+
+
 Model: TypeAlias = Callable[[H], Distribution[T]]
+ScoringModel: TypeAlias = Callable[[H], Scoring[T]]
 
 # How far from 1 a row of probabilities may sum and still be taken as rounded.
 ROUNDING = 0.02 + 1e-12
@@ -163,17 +175,23 @@ def laws_over(
         if not isinstance(law, Distribution):
             raise not_a_distribution(law, hypothesis)
         if first is None:
-            first = law
-        elif law.continuous != first.continuous:
+            first, measure = law, law.measure
+        elif law.measure != measure:
             require_one_kind([first, law])
         yield law
 
 
 def require_one_kind(laws: Iterable[Distribution[T]]) -> None:
-    """Refuse to weigh a probability against a density, whose size depends on the unit."""
-    kinds = {law.continuous: law for law in laws}
-    if len(kinds) > 1:
+    """Refuse to weigh a probability against a density, or laws that score different fields."""
+    if len(kinds := {law.measure: law for law in laws}) < 2:
+        return
+    if kinds.keys() == {False, True}:
         raise InvalidDistribution(
             f"the continuous {kinds[True]!r:.60} cannot be weighed against the discrete "
             f"{kinds[False]!r:.60}; on_grid makes it discrete"
         )
+    first, second, *_ = kinds.values()
+    raise InvalidDistribution(
+        f"{first!r:.100} cannot be weighed against {second!r:.100}; both must have the same "
+        "fields, and each field must be continuous in both or in neither"
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from math import inf, prod
@@ -89,6 +89,10 @@ class Mixture(Density[T], Generic[T, C_co]):
     @property
     def continuous(self) -> bool:
         return self.laws[0].continuous
+
+    @property
+    def measure(self) -> Hashable:
+        return self.laws[0].measure
 
     @cached_property
     def bounds(self) -> tuple[float, float]:

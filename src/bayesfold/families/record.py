@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Generic, Self, TypeAlias, TypeVar, cast
 
@@ -15,11 +15,12 @@ from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.draws import sample
+from bayesfold.core.models import require_one_kind
 from bayesfold.core.summaries import entropy, kl_divergence, mode
 from bayesfold.data.fields import Field, FieldReader
 from bayesfold.data.observations import Data, Observations, as_observations
 from bayesfold.data.rows import Rows
-from bayesfold.errors import InvalidDistribution, InvalidInput, WrongType, not_a
+from bayesfold.errors import InvalidDistribution, WrongType, not_a
 from bayesfold.families.finite import bernoulli
 from bayesfold.typevars import T
 
@@ -56,6 +57,10 @@ class record(Distribution[Fields], Generic[L_co]):
     def continuous(self) -> bool:
         return any(law.continuous for law in self.laws.values())
 
+    @cached_property
+    def measure(self) -> Hashable:
+        return frozenset((name, law.measure) for name, law in self.laws.items())
+
     @property
     def dimensions(self) -> int:
         return len(self.laws)
@@ -79,15 +84,20 @@ class record(Distribution[Fields], Generic[L_co]):
     def draw(self, n: int, rng: np.random.Generator) -> Sequence[Fields]:
         return Rows({name: sample(law, n, rng) for name, law in self.laws.items()}, n, keyed=True)
 
+    def in_parts(self, draw: Callable[[Distribution[object]], object]) -> Fields:
+        """An outcome, from a draw of each field."""
+        return Frozen({name: draw(law) for name, law in self.laws.items()})
+
     def find_mode(self) -> Fields:
-        return Frozen({name: mode(law) for name, law in self.laws.items()})
+        return self.in_parts(mode)
 
     def find_entropy(self) -> float:
         return math.fsum(entropy(law, base=math.e) for law in self.laws.values())
 
     def find_divergence(self, q: Distribution[Fields]) -> float | None:
-        if not (isinstance(q, record) and q.laws.keys() == self.laws.keys()):
-            raise InvalidInput("a record is compared only with another of the same fields")
+        require_one_kind([self, q])
+        if not isinstance(q, record):
+            return None
         return math.fsum(kl_divergence(p, q.laws[n], base=math.e) for n, p in self.laws.items())
 
     def __eq__(self, other: object) -> bool:

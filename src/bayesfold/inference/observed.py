@@ -6,17 +6,18 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 from math import inf
-from typing import Generic, Self
+from typing import Generic, Self, cast
 
 import numpy as np
 from toolz import partition_all, peek
 
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution, require_interval, within
-from bayesfold.core.models import law_of, laws_over
+from bayesfold.core.models import Scoring, law_of, laws_over
 from bayesfold.core.scores import Fractions, Logs, Scores, multiplied, raised
 from bayesfold.core.terms import Term
 from bayesfold.data.observations import Observations, one_observation, together
+from bayesfold.data.rows import is_table
 from bayesfold.errors import ImpossibleEvidence, not_a
 from bayesfold.families.family import Family
 from bayesfold.families.laws import SOME, Laws, stacked
@@ -32,10 +33,10 @@ class UnderModel(Term, Generic[X]):
 
     checks_hypotheses = True
 
-    def __init__(self, model: Callable[..., Distribution[X]]) -> None:
+    def __init__(self, model: Callable[..., Scoring[X]]) -> None:
         if isinstance(model, Distribution) or not callable(model):
             raise not_a("a model: a function from a hypothesis to a distribution", model)
-        self.model = model
+        self.model = cast("Callable[..., Distribution[X]]", model)  # each result is checked
 
     @abstractmethod
     def logs(self, laws: Laws[X]) -> Logs:
@@ -66,7 +67,7 @@ class UnderModel(Term, Generic[X]):
 class Observed(UnderModel[X]):
     """Independent observations."""
 
-    def __init__(self, model: Callable[..., Distribution[X]], seen: Observations[X]) -> None:
+    def __init__(self, model: Callable[..., Scoring[X]], seen: Observations[X]) -> None:
         super().__init__(model)
         self.seen = seen
 
@@ -86,7 +87,8 @@ class Observed(UnderModel[X]):
         return super().__call__(hypothesis)
 
     def source(self) -> object:
-        return self.model
+        # Rows with names must stay apart from any without, or with others.
+        return self if is_table(self.seen.values) else self.model
 
     def joined(self, alike: list[tuple[Self, float]]) -> tuple[Term, float]:
         return Observed(self.model, together([(term.seen, power) for term, power in alike])), 1

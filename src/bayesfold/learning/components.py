@@ -57,8 +57,6 @@ def require_suited(laws: Sequence[Distribution[T]], seen: Observations[T]) -> No
     first = laws[0]
     if not len(seen):
         raise InvalidInput("there are no data to fit: no observations were given")
-    if len({frozenset(law.laws) if isinstance(law, record) else None for law in laws}) > 1:
-        raise InvalidInput("the records must all have the same fields")
     if not isinstance(first, record) and len({law.column_names for law in laws} - {()}) > 1:
         raise InvalidInput("the laws were fitted to tables with different columns")
     if isinstance(first, record):

@@ -15,7 +15,7 @@ from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.normalising import from_logs, from_weights
 from bayesfold.data.columns import python_items
-from bayesfold.data.observations import Data, Observations
+from bayesfold.data.observations import Observations
 from bayesfold.errors import InvalidInput
 from bayesfold.families.family import Family
 from bayesfold.families.laws import is_family
@@ -36,7 +36,7 @@ class MixtureEm(Em[T, Mixture[T, C], Mixture[T, C]]):
     def __init__(
         self,
         components: object,
-        data: Data[T],
+        data: object,
         fixed_weights: Iterable[Weight] | None,
         k: int | None,
         tolerance: float,

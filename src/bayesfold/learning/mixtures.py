@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from bayesfold.arrays.logspace import Weight
 from bayesfold.core.draws import Rng
-from bayesfold.data.observations import Data
+from bayesfold.data.tables import Frame
 from bayesfold.families.mixture import Mixture
 from bayesfold.learning.components import Law
 from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit
@@ -16,7 +16,7 @@ from bayesfold.typevars import C, T
 
 def fit_mixture(
     components: Law[T, C] | type[Law[T, C]] | Sequence[Law[T, C]],
-    data: Data[T],
+    data: Iterable[object] | Frame,
     fixed_weights: Iterable[Weight] | None = None,
     *,
     k: int | None = None,
@@ -43,7 +43,7 @@ def fit_mixture(
 
 def fit_mixture_steps(
     components: Law[T, C] | type[Law[T, C]] | Sequence[Law[T, C]],
-    data: Data[T],
+    data: Iterable[object] | Frame,
     fixed_weights: Iterable[Weight] | None = None,
     *,
     k: int | None = None,

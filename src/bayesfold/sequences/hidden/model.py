@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import nlargest
@@ -110,6 +110,10 @@ class HiddenMarkov(Distribution[Iterable[X | None]], Generic[S, X]):
     @property
     def continuous(self) -> bool:
         return self.emissions[self.states[0]].continuous
+
+    @property
+    def measure(self) -> Hashable:
+        return self.emissions[self.states[0]].measure
 
     @cached_property
     def states(self) -> Sequence[S]:
