@@ -19,11 +19,14 @@ from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution, require_distribution
 from bayesfold.core.joints import like
-from bayesfold.data.columns import python_items
+from bayesfold.data.observations import as_observations
+from bayesfold.data.rows import is_table
+from bayesfold.data.tables import TableLike
 from bayesfold.errors import InvalidDistribution, InvalidInput, TooLarge, WrongType, not_a
 from bayesfold.families.each import Each
-from bayesfold.families.mixture import Mixture
 from bayesfold.families.multivariate import Multivariate
+from bayesfold.families.reading import first_component
+from bayesfold.families.record import Fields, record
 from bayesfold.typevars import T
 
 # A path may be this long, so that a story which never ends is soon refused.
@@ -58,6 +61,8 @@ class Draw(Protocol):
     def observe(self, d: Distribution[T], x: Sequence[T] | _Column, /) -> None: ...
     @overload
     def observe(self, d: Distribution[NDArray[N]], x: Sequence[float], /) -> None: ...
+    @overload
+    def observe(self, d: Distribution[Fields], x: TableLike, /) -> None: ...
     def observe(self, d: Distribution[T], x: object, /) -> None:
         """Evidence that `d` gave `x`. A list or an array of its outcomes is independent ones."""
 
@@ -114,7 +119,7 @@ class Teller:
             return ""
         d, x = self.unexplained
         if is_many(d, x):
-            x = next(compress(python_items(x), d.log_probs(x) == -inf), x)
+            x = next(compress(as_observations(x), d.log_probs(x) == -inf), x)
         return f". In one, {d!r:.80} could not give {x!r:.80}."
 
     def factor(self, log_weight: float, /) -> None:
@@ -140,13 +145,15 @@ class Teller:
 
 
 def is_many(d: Distribution[T], x: object) -> bool:
-    """Whether it is a list, a tuple or an array of the law's outcomes, and not one outcome."""
+    """Whether it is a list, a tuple, an array or a table of the law's outcomes, and not one."""
+    if isinstance(law := first_component(d), record):
+        nested = isinstance(x, (list, np.ndarray)) and (not len(x) or np.ndim(x[0]) > 0)
+        return nested or is_table(x)
     if not (
         isinstance(x, (np.ndarray, list, tuple))
         or (hasattr(x, "__array__") and hasattr(x, "__len__"))
     ):
         return False
-    law = d.laws[0] if isinstance(d, Mixture) else d
     if isinstance(law, (Each, Multivariate)):
         depth = x.ndim if type(x) is np.ndarray else np.ndim(x)
         return depth > (len(law.shape) if isinstance(law, Each) else 1)

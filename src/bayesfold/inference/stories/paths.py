@@ -18,6 +18,7 @@ from bayesfold.data.columns import python_items
 from bayesfold.errors import InvalidInput
 from bayesfold.families.each import Each
 from bayesfold.families.family import Family
+from bayesfold.families.record import record
 from bayesfold.inference.stories.draw import (
     MAX_DRAWS_A_RUN,
     DeadEnd,
@@ -90,6 +91,8 @@ class Paths(Teller):
     def __call__(self, d: Distribution[T], /) -> T:
         if type(d) is Each:
             return cast("T", np.array(list(map(self, d.laws))).reshape(d.shape))
+        if type(d) is record:
+            return cast("T", d.in_parts(self))
         forks, depth = self.forks, self.depth
         self.depth += 1
         if depth < len(forks):

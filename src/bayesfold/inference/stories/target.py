@@ -27,6 +27,7 @@ from bayesfold.families.each import Each
 from bayesfold.families.laws import Stack
 from bayesfold.families.mixture import Mixture
 from bayesfold.families.multivariate import Multivariate
+from bayesfold.families.record import record
 from bayesfold.inference.stories.anchors import Anchors
 from bayesfold.inference.stories.draw import (
     MAX_DRAWS_A_RUN,
@@ -118,7 +119,7 @@ class Telling(Teller):
             return np.array(self._each_of(d.laws)).reshape(d.shape)
         if isinstance(d, Mixture):
             return self(d.laws[self(d.choice)])
-        if isinstance(d, Multivariate):
+        if isinstance(d, (Multivariate, record)):
             return d.in_parts(self)
         self.drawn += getattr(d, "dimensions", 1)
         return self._from_prior(d)
