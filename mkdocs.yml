@@ -5,6 +5,11 @@ theme:
   highlightjs: false
 nav:
   - Tutorial: index.md
+  - Recipes:
+      - recipes/choosing.md
+      - recipes/estimating.md
+      - recipes/from_data.md
+  - coming_from.md
   - distributions.md
   - bayes.md
   - stories.md
@@ -16,6 +21,7 @@ nav:
   - naive_bayes.md
   - sequences.md
   - hidden.md
+  - storage.md
   - pictures.md
   - types.md
   - limits.md
@@ -27,6 +33,7 @@ nav:
       - reference/learning.md
       - reference/network.md
       - reference/sequences.md
+      - reference/storage.md
       - reference/plot.md
 exclude_docs: "*.py"
 markdown_extensions:
