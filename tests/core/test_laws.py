@@ -95,3 +95,19 @@ def test_attempt_returns_our_failures_and_raises_the_rest():
     assert isinstance(failed.failure(), bf.ImpossibleEvidence)
     with pytest.raises(ZeroDivisionError):
         bf.attempt(lambda d: d.map(lambda x: 1 / x))(bf.certainly(0))
+
+
+@pytest.mark.parametrize("used", [False, True])
+@pytest.mark.parametrize("power", [0.5, 3])
+def test_a_power_is_the_same_after_it_has_been_used(used, power):
+    head = bf.likelihood(bf.bernoulli, True)
+    heads = head**power
+    if used:
+        heads(0.5)
+    assert (heads * head)(0.5) == pytest.approx(0.5 ** (power + 1))
+    assert (heads**2)(0.5) == pytest.approx(0.5 ** (2 * power))
+
+
+def test_an_integrated_posterior_keeps_the_power_of_its_evidence():
+    belief = bf.posterior(bf.continuous_uniform(-1, 1), bf.Likelihood(lambda x: max(x, 0)) ** 3)
+    assert belief(1e-9) == pytest.approx(4e-27, rel=1e-6, abs=0)

@@ -74,11 +74,9 @@ class Product(Term):
         while stack:
             term, power = stack.pop()
             if isinstance(term, Product):
-                power = max(power * term.power, 1e-300)
-                if known := vars(term).get("factors"):  # so that a long stream is walked once
-                    stack += [(inner, power * own) for inner, own in reversed(known)]
-                else:
-                    stack += [(inner, power) for inner in reversed(term.terms)]
+                # Factors that are known already spare a long stream a second walk.
+                parts = vars(term).get("factors") or [(t, term.power) for t in term.terms]
+                stack += [(inner, max(power * own, 1e-300)) for inner, own in reversed(parts)]
             else:
                 by_source[id(term.source())].append((term, power))
         return [a[0][0].joined(a) if len(a) > 1 else a[0] for a in by_source.values()]
