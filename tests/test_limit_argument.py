@@ -25,3 +25,9 @@ COIN = bn.rv(bf.bernoulli(0.5))
 def test_a_limit_that_is_no_number_is_named(job, limit):
     with pytest.raises(bf.WrongType, match="limit="):
         job(limit)
+
+
+@pytest.mark.parametrize("xs", [range(3), [0, 1, 2], "abc", range(99)])
+def test_uniform_keeps_to_its_limit_however_few_the_items(xs):
+    with pytest.raises(bf.TooLarge):
+        bf.uniform(xs, limit=2)
