@@ -17,7 +17,8 @@ def test_a_table_is_its_rows_as_they_were_given(size, one):
     expected, model = {i: bf.weighted(row) for i, row in rows.items()}, bf.table(rows)
     rows[1]["a"] = 0.9
     assert model(1) is model(1)
-    assert dict(model.rows) == expected
+    assert dict(model.rows) == model.rows.copy() == expected
+    assert str(model.rows) == str(expected)
     for twin in (bf.table(expected), bf.Table(expected), pickle.loads(pickle.dumps(model))):
         assert (twin, hash(twin)) == (model, hash(model))
     with pytest.raises(bf.UnknownName, match="no row"):
@@ -37,6 +38,7 @@ def test_conditional_gathers_scattered_pairs(exact):
     j = bf.uniform([(i % 7, i // 3) for i in range(200)] + [(3, 1)], exact=exact)
     model = pickle.loads(pickle.dumps(bf.conditional(j)))
     assert list(model.rows) == list(range(7))
+    assert str(bf.conditional(j).rows) == str(model.rows)
     for a, row in model.rows.items():
         assert row.isclose(j.given(lambda pair, a=a: pair[0] == a).map(lambda pair: pair[1]))
         assert row.exact == exact

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from types import MappingProxyType
 from typing import Generic, Protocol, TypeAlias, TypeVar, TypeVarTuple
 
@@ -50,7 +51,7 @@ class Table(Generic[H, T]):
     @property
     def rows(self) -> Mapping[H, Dist[T]]:
         """The distribution for each hypothesis."""
-        return MappingProxyType(self._rows)
+        return MappingProxyType(self._rows.made if isinstance(self._rows, LazyRows) else self._rows)
 
     def __call__(self, hypothesis: H, /) -> Dist[T]:
         try:
@@ -84,8 +85,13 @@ class LazyRows(Mapping[H, Dist[T]], Generic[H, T, R]):
     def __len__(self) -> int:
         return len(self._rows)
 
+    @cached_property
+    def made(self) -> dict[H, Dist[T]]:
+        """All of them."""
+        return dict(self)
+
     def __reduce__(self) -> tuple[object, ...]:
-        return dict, (list(self.items()),)
+        return dict, (self.made,)
 
 
 def table(rows: Mapping[H, Mapping[T, Weight] | Dist[T]]) -> Table[H, T]:
@@ -97,13 +103,11 @@ def table(rows: Mapping[H, Mapping[T, Weight] | Dist[T]]) -> Table[H, T]:
     >>> coin("bent")("H")
     0.9
     """
-
     if hasattr(rows, "columns") or not hasattr(rows, "items"):
         raise WrongType(
             f"table takes a mapping from each hypothesis to its row, not a {type(rows).__name__}; "
             'of a pandas frame with a hypothesis in each row, pass frame.to_dict("index")'
         )
-
     if type(rows) is dict and len(rows) > FEW:
         checked = {hypothesis: _checked_row(hypothesis, row) for hypothesis, row in rows.items()}
         return Table(LazyRows[H, T, Mapping[T, Weight]](checked, weighted))
