@@ -48,3 +48,9 @@ def test_continuous_draws_print_as_a_summary():
     assert str(bf.marginals(d.dist)[0]).startswith("part")
     assert "█" in str(d.dist.map(lambda line: line.slope > 0))
     assert "█" in str(d.dist.map(lambda line: (line.slope, "a")))
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_a_summary_shows_a_spread_whose_square_is_no_float(scale):
+    d = bf.approximately(lambda draw: scale * draw(bf.normal(0, 1)), rng=0).dist
+    assert float(str(d).splitlines()[1].split()[2]) / scale == pytest.approx(1, abs=0.1)

@@ -103,7 +103,9 @@ def _summary(
     table, columns = [["part", "mean", "sd", "5%", "95%"]], draws.reshape(len(draws), -1).T
     for name, xs in zip(getattr(outcomes[0], "_fields", range(len(columns))), columns):
         seen, order = Observations(Numbers[float](xs), probs), xs.argsort()
-        ends, sd = xs[order[probs[order].cumsum().searchsorted([0.05, 0.95])]], seen.variance**0.5
+        ends = xs[order[probs[order].cumsum().searchsorted([0.05, 0.95])]]
+        unit, _, variance = seen.spread
+        sd = unit * variance**0.5
         # Enough digits to show the spread, however far from zero it lies.
         digits = 3 + int(np.log10(np.clip(abs(seen.mean) / (sd or inf), 1, 1e12)))
         mean, low, high = (f"{x:.{digits + 1}g}" for x in (seen.mean, *ends))
