@@ -9,6 +9,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from support import run_python
 
 import bayesfold as bf
 from bayesfold import network as bn
@@ -98,3 +99,18 @@ def test_ctrl_c_stops_every_thread(cores):
         time.sleep(0.01)
     assert used[-1] == 2
     assert time.process_time() - began < 2
+
+
+def test_work_goes_on_after_the_main_script_has_ended():
+    code = """
+import atexit, threading
+from bayesfold.arrays.kernels import in_threads
+
+def job():
+    threading.main_thread().join()
+    print(sum(in_threads(abs, range(10), 2)))
+
+threading.Thread(target=job).start()
+atexit.register(lambda: print(sum(in_threads(abs, range(5), 2))))
+"""
+    assert run_python(code).split() == ["45", "10"]

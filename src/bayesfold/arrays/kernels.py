@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from threading import RLock, current_thread, main_thread
 from typing import Concatenate, Generic, ParamSpec, TypeAlias, TypeVar, cast
 
@@ -32,7 +33,7 @@ _NEVER: Halt = np.zeros(1, np.uint8)
 _LOCK = RLock()  # held while Numba is imported, and while it compiles
 _COMPILER = "bayesfold.arrays.compiler"
 _EAGER = ContextVar("eager", default=False)
-_HALT = ContextVar[Halt]("halt")  # of the job that this thread works for
+_HALT = ContextVar("halt", default=_NEVER)  # of the job that this thread works for
 _KERNELS: dict[tuple[object, int], object] = {}
 
 # A child would inherit locks that no thread is left to release, so a fork waits for the compiler.
@@ -72,7 +73,7 @@ class Kernel(Generic[F]):
         """Call a kernel that returns early once `halted`, so that Ctrl-C can stop it."""
         function = self.suited_to(operations)
         if operations < _LONG_JOB or current_thread() is not main_thread():
-            return function(_HALT.get(_NEVER), *args, **kwargs)
+            return function(_HALT.get(), *args, **kwargs)
         # Machine code hears no signals. It runs in another thread, while this one listens.
         (result,) = in_threads(lambda _: function(_HALT.get(), *args, **kwargs), [None], 1)
         return result
@@ -87,14 +88,17 @@ def in_threads(function: Callable[[T], R], items: Iterable[T], threads: int) -> 
                 job.exception(timeout=0.1)
         return job.result()
 
-    halt, jobs = _NEVER.copy(), deque[Future[R]]()
+    halt, answers = _NEVER.copy(), deque[Callable[[], R]]()
     pool = ThreadPoolExecutor(threads, initializer=_HALT.set, initargs=(halt,))
     try:
         for item in items:
-            jobs.append(pool.submit(function, item))
-            if len(jobs) > 2 * threads:
-                yield awaited(jobs.popleft())
-        yield from map(awaited, jobs)
+            try:
+                answers.append(partial(awaited, pool.submit(function, item)))
+            except RuntimeError:  # a pool takes no more work once the main script has ended
+                answers.append(partial(function, item))
+            if len(answers) > 2 * threads:
+                yield answers.popleft()()
+        yield from (answer() for answer in answers)
     finally:
         halt[0] = 1
         pool.shutdown(wait=False, cancel_futures=True)
