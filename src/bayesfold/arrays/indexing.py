@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from bayesfold.arrays.logspace import Array, Codes, Mask
 
 D = TypeVar("D", bound=np.generic)
-P = TypeVar("P", int, Codes)
 # Rows per pass: enough to hide Python's overhead, and few enough to stay in the cache.
 CHUNK = 1 << 15
 
@@ -19,7 +18,7 @@ def chunks(size: int, step: int = CHUNK) -> Iterator[slice]:
     return (slice(start, min(start + step, size)) for start in range(0, size, step))
 
 
-def unravelled(positions: P, shape: Sequence[int]) -> list[P]:
+def unravelled(positions: Codes, shape: Sequence[int]) -> list[Codes]:
     """The place along each axis of these positions in a product. The last axis varies fastest."""
     places = []
     for size in reversed(shape):

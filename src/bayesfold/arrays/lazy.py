@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import prod
 from numbers import Number
-from operator import eq, getitem
+from operator import eq
 from typing import Any, TypeAlias, cast, overload
 
 import numpy as np
@@ -151,9 +151,6 @@ class Crossed(Lazy[tuple[T, ...]]):
 
     def __iter__(self) -> Iterator[tuple[T, ...]]:
         return itertools.product(*self.axes)
-
-    def _item(self, i: int) -> tuple[T, ...]:
-        return tuple(map(getitem, self.axes, unravelled(range(len(self))[i], self.sizes)))
 
 
 def as_items(array: Array) -> Iterable[Any]:

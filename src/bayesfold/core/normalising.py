@@ -36,10 +36,7 @@ def from_weights(outcomes: Sequence[T], weights: Sequence[Weight]) -> Dist[T]:
             total = fsum(numbers)
             if least > FAINT * total:  # the everyday case; NaN fails the test
                 scale = 1.0 if abs(total - 1) < 1e-15 and most < 1 else total
-                probs = [weight / scale for weight in numbers]
-                return Dist(
-                    outcomes, Floats(tuple(probs) if len(probs) <= FEW else as_vector(probs))
-                )
+                return Dist(outcomes, Floats(as_vector([weight / scale for weight in numbers])))
     weights = list(map(as_python, weights))
     for x, weight in zip(outcomes, weights):
         if not is_weight(weight):

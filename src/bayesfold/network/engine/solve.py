@@ -229,8 +229,6 @@ class Engine:
 
 def trusted(result: Reals, least: float) -> bool:
     """Whether every entry is either a true zero or large enough to be right."""
-    if len(result) <= 32:
-        return min(filter(None, result.tolist()), default=1) >= least
     return bool(result.min() >= least or not ((result > 0) & (result < least)).any())
 
 
