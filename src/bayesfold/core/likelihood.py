@@ -71,7 +71,7 @@ class Likelihood(Immutable, Generic[H_contra]):
         >>> round((Likelihood(lambda p: p) ** 2000).log(0.5), 2)
         -1386.29
         """
-        return float(self.term.scores((hypothesis,), False)[0])
+        return self.term.log(hypothesis)
 
     def __mul__(self: Likelihood[G], other: Likelihood[G]) -> Likelihood[G]:
         if not isinstance(other, Likelihood):
@@ -87,7 +87,7 @@ class Likelihood(Immutable, Generic[H_contra]):
         return Likelihood, (self.term,)
 
     def __repr__(self) -> str:
-        return f"<Likelihood, a product of {len(Product(self.term).factors):,}>"
+        return f"<Likelihood, a product of {len(self.term.factors):,}>"
 
 
 ONE: Likelihood[object] = Likelihood(Product())

@@ -37,7 +37,16 @@ class Term:
         """Its values: as fractions if those are wanted and known, and else as logarithms."""
 
     def __call__(self, hypothesis: object) -> float:
-        return exp_of(float(self.scores((hypothesis,), False)[0]))
+        return exp_of(self.log(hypothesis))
+
+    def log(self, hypothesis: object) -> float:
+        """Its logarithm at one hypothesis."""
+        return float(self.scores((hypothesis,), False)[0])
+
+    @property
+    def factors(self) -> list[tuple[Term, float]]:
+        """The innermost terms with their powers. Those from one source are joined."""
+        return [(self, 1)]
 
     def source(self) -> object:
         """What it shares with the terms that it can be joined with."""
@@ -51,7 +60,7 @@ class Term:
         """Its logarithm for a hypothesis that may lie off the end of a grid."""
         try:
             with np.errstate(all="ignore"):
-                return float(self.scores((hypothesis,), False)[0])
+                return self.log(hypothesis)
         except Exception:  # nobody promised that the function would work out there
             return -inf
 
@@ -68,7 +77,6 @@ class Product(Term):
 
     @cached_property
     def factors(self) -> list[tuple[Term, float]]:
-        """The innermost terms with their powers. Those from one source are joined."""
         by_source: dict[int, list[tuple[Term, float]]] = defaultdict(list)
         stack: list[tuple[Term, float]] = [(self, 1)]
         while stack:

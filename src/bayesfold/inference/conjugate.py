@@ -36,8 +36,8 @@ def conjugate_posterior(prior: Any, term: Term, power: float) -> Distribution[An
     if not isinstance(term, (Observed, Censored)) or not (pair := _paired(prior, term.model)):
         return None
     family, known = pair
-    if term.scores(some := [example_of(prior)], False)[0] == -inf:  # at one, then at all
-        raise impossible_evidence(term, some)
+    if term.log(example := example_of(prior)) == -inf:  # at one, then at all
+        raise impossible_evidence(term, [example])
     if isinstance(term, Censored):  # a life that is still going on adds its time, and no event
         if family is exponential and term.low < term.high == inf:
             return gamma(prior.shape, rate=prior.rate + power * known * max(term.low, 0))

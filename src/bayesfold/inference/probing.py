@@ -10,7 +10,7 @@ from bayesfold.arrays.logspace import Reals, Weight
 from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
-from bayesfold.core.terms import Function, Product, Term
+from bayesfold.core.terms import Function, Term
 from bayesfold.errors import InvalidDistribution, InvalidInput, OutOfRange
 from bayesfold.families.each import Each
 from bayesfold.families.family import Family
@@ -70,7 +70,7 @@ def as_hypotheses(prior: Density[T], xs: Reals) -> Sequence[T]:
 def probed_where(alive: Reals, prior: Density[T], term: Term, xs: Reals) -> Reals:
     """`probed`, skipping the points at which the logarithms in `alive` already rule it out."""
     failed = np.isnan(alive)
-    for part in _parts(term):
+    for part, _ in term.factors:
         if isinstance(part, UnderModel) and isinstance(part.model, Traced):
             failed |= part.model.overflows(xs)
     if np.count_nonzero(wanted := (alive > -inf) & ~failed) == len(xs):
@@ -83,7 +83,7 @@ def probed_where(alive: Reals, prior: Density[T], term: Term, xs: Reals) -> Real
 def hints(term: Term) -> Reals:
     """Where a narrow peak or a kink may hide: at the data, if the parameter is a location."""
     found: list[Reals] = []
-    for part in _parts(term):
+    for part, _ in term.factors:
         if isinstance(part, Function) and isinstance(part.f, Density):
             found.append(np.array([x for x in part.f.breaks() if abs(x) < inf]))
         elif isinstance(part, Observed) and not _shows_its_peak(part.model):
@@ -108,17 +108,13 @@ def is_tame(term: Term, hypothesis: object) -> bool:
             model, hypothesis
         )
 
-    return all(isinstance(part, UnderModel) and is_formula(part.model) for part in _parts(term))
+    return all(isinstance(part, UnderModel) and is_formula(part.model) for part, _ in term.factors)
 
 
 def is_cheap(term: Term) -> bool:
     """Whether it is scored with no law made for each hypothesis."""
-    models = [part.model for part in _parts(term) if isinstance(part, UnderModel)]
+    models = [part.model for part, _ in term.factors if isinstance(part, UnderModel)]
     return not term.checks_hypotheses or all(type(model) is Traced for model in models)
-
-
-def _parts(term: Term) -> list[Term]:
-    return [part for part, _ in term.factors] if isinstance(term, Product) else [term]
 
 
 def _shows_its_peak(model: object) -> bool:

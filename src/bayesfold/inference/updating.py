@@ -58,7 +58,9 @@ def log_total(prior: Distribution[H], term: Term) -> float:
         return solved(prior, _joined(factors)).log_total - before
     # Bayes' rule holds at every hypothesis, so any one of them gives its divisor.
     h = example_of(after)
-    return prior.log_prob(h) + _log_at(factors, h) - after.log_prob(h)
+    return (
+        prior.log_prob(h) + sum(part.log(h) * power for part, power in factors) - after.log_prob(h)
+    )
 
 
 def require_prior(prior: Distribution[H]) -> Distribution[H]:
@@ -76,7 +78,7 @@ def require_prior(prior: Distribution[H]) -> Distribution[H]:
 
 def _read(prior: Distribution[H], term: Term) -> _Factors:
     """The term's factors, each with its model traced if it can be."""
-    factors = list(term.factors) if isinstance(term, Product) else [(term, 1.0)]
+    factors = list(term.factors)
     for i, (factor, power) in enumerate(factors):
         if isinstance(factor, UnderModel):
             factors[i] = (twin := copy(factor)), power
@@ -84,10 +86,6 @@ def _read(prior: Distribution[H], term: Term) -> _Factors:
         elif type(factor) is Function:
             factors[i] = Watched(factor.f), power
     return factors
-
-
-def _log_at(factors: _Factors, h: object) -> float:
-    return sum(float(term.scores((h,), False)[0]) * power for term, power in factors)
 
 
 def _by_formula(prior: Distribution[H], factors: _Factors) -> Distribution[H] | None:
