@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import NamedTuple, cast
+from operator import attrgetter
+from typing import cast
 
 import numpy as np
 
@@ -33,16 +34,9 @@ from bayesfold.inference.stories.draw import (
 )
 from bayesfold.typevars import T
 
-
-class _Weight(NamedTuple):
-    """That of a path so far: a fraction, times a float by its logarithm. And what it has seen."""
-
-    numerator: int
-    denominator: int
-    log: float
-    exact: bool
-    observed: int
-    densities: int
+# The weight of a path so far: a fraction, times a float by its logarithm. And what it has seen.
+_SO_FAR = "numerator", "denominator", "log_weight", "exact", "observed", "densities"
+_so_far = attrgetter(*_SO_FAR)
 
 
 @dataclass(slots=True)
@@ -51,7 +45,7 @@ class Fork:
 
     law: object
     table: Dist[object]
-    before: _Weight
+    before: tuple[object, ...]  # the path's `_SO_FAR`
     taken: int = 0
 
 
@@ -102,26 +96,12 @@ class Paths(Teller):
             if self.depth < len(forks):
                 return cast("T", fork.table.outcomes[fork.taken])
             # From here on the path is new. What was weighed on the way is known already.
-            (
-                self.numerator,
-                self.denominator,
-                self.log_weight,
-                self.exact,
-                self.observed,
-                self.densities,
-            ) = fork.before
+            for name, value in zip(_SO_FAR, fork.before):
+                setattr(self, name, value)
         elif depth == MAX_DRAWS_A_RUN:
             raise endless()
         else:
-            table = _table_of(d)
-            before = _Weight(
-                self.numerator,
-                self.denominator,
-                self.log_weight,
-                self.exact,
-                self.observed,
-                self.densities,
-            )
+            table, before = _table_of(d), _so_far(self)
             forks.append(fork := Fork(d, table, before, self.choose(forks, len(table.outcomes))))
         if (weights := fork.table.weights).exact:
             self.numerator *= weights.counts[fork.taken]
