@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import inf
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -108,18 +108,18 @@ def branches(model: Model[Any, X], example: object) -> bool:
     return False
 
 
-def example_of(law: Distribution[H]) -> H:
+def example_of(law: Distribution[H]) -> object:
     """A hypothesis well within the law's range, which is cheap to find."""
     if isinstance(law, dirichlet):
-        return cast("H", tuple(law.find_mean().tolist()))
+        return tuple(law.find_mean().tolist())
     if isinstance(law, (beta, gamma, normal)):
-        return cast("H", min(law.find_mean(), 1 - 1e-16 if isinstance(law, beta) else inf))
+        return min(law.find_mean(), 1 - 1e-16 if isinstance(law, beta) else inf)
     low, high = law.bounds
     if not law.continuous:
-        return cast("H", int(min(max(low + 1, 1), high)))
+        return int(min(max(low + 1, 1), high))
     if high - low < inf:
-        return cast("H", low + (high - low) * 0.618)
-    return cast("H", low + 0.618 if low > -inf else min(high - 0.618, 0.618))
+        return low + (high - low) * 0.618
+    return low + 0.618 if low > -inf else min(high - 0.618, 0.618)
 
 
 def laws_at_once(model: Model[H, X], hypotheses: Sequence[H]) -> Stack[X] | None:

@@ -57,7 +57,7 @@ def log_total(prior: Distribution[H], term: Term) -> float:
         before = prior.log_total if isinstance(prior, Updated) else 0
         return solved(prior, _joined(factors)).log_total - before
     # Bayes' rule holds at every hypothesis, so any one of them gives its divisor.
-    h = example_of(after)
+    h = cast("H", example_of(after))
     return (
         prior.log_prob(h) + sum(part.log(h) * power for part, power in factors) - after.log_prob(h)
     )

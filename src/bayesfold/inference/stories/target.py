@@ -78,27 +78,30 @@ class Telling(Teller):
         super().weigh(log)
 
     def __call__(self, d: Distribution[T], /) -> T:
+        return cast("T", self._value_of(d))
+
+    def _value_of(self, d: Distribution[T]) -> object:
         if not isinstance(d, (Density, Dist)) or type(d) is Mixture:
-            return cast("T", self._in_parts(require_distribution(d)))
+            return self._in_parts(require_distribution(d))
         at = self.drawn
         self.drawn += 1
         if at >= len(self.point):
-            return cast("T", self._from_prior(d))
+            return self._from_prior(d)
         if not d.continuous:
-            return cast("T", self._choice(d.for_summaries, at))
+            return self._choice(d.for_summaries, at)
         if (found := self._smooth(d, at, self.scores.item(at))) is None:
             found, weight = on_line(cast("Density[T]", d), self.scores.item(at))
             Teller.weigh(self, weight)
-        return cast("T", float(found))
+        return float(found)
 
-    def _choice(self, law: Distribution[T], at: int) -> T:
+    def _choice(self, law: Distribution[T], at: int) -> object:
         if not isinstance(law, Dist):
             self.choices[at] = among_counts(cast("Density[T]", law), self.scores.item(at)), law
-            return cast("T", self.choices[at][0])
+            return self.choices[at][0]
         i, weight = in_table(law, self.scores.item(at))
         self.log_weight += weight
         self.choices[at] = i, law
-        return cast("Dist[T]", law).outcomes[i]
+        return law.outcomes[i]
 
     def _smooth(self, law: Distribution[T], at: int | slice, z: Floating) -> Floating | None:
         """The values at these coordinates, if the law has a formula for them."""
