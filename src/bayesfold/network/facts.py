@@ -72,15 +72,11 @@ def facts_of(given: list[Evidence], do: Sequence[Intervention] = ()) -> Facts:
     for evidence in given:
         x, code, logs = evidence.variable.node, evidence.code, evidence.logs
         if logs is None:
-            if (
-                not x.is_view
-                and x not in facts.forced
-                and facts.observed.setdefault(x, code) == code
-            ):
+            plain = not x.is_view and x not in facts.forced
+            if plain and facts.observed.setdefault(x, code) == code:
                 continue
             logs = np.where(np.arange(len(x.states)) == code, 0, -inf)
-        reading = Reading(x.inputs, logs[x.state_codes()]) if x.is_view else Reading((x,), logs)
-        facts.readings.append(reading)
+        facts.readings.append(Reading(x.sources, x.over_sources(logs)))
     return facts
 
 

@@ -12,6 +12,7 @@ from operator import attrgetter
 from typing import ClassVar, NoReturn, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from returns.primitives.types import Immutable
 
 from bayesfold.arrays.indexing import ravelled
@@ -32,6 +33,7 @@ from bayesfold.network.engine.solve import Factor
 from bayesfold.typevars import T
 
 V = TypeVar("V", bound="Variable")
+D = TypeVar("D", bound=np.generic)
 
 MAX_CALLS = 5_000_000  # of a model, and so rows of a table
 _LARGE_TABLE = 250_000
@@ -70,6 +72,15 @@ class Node:
     def rule(self) -> Factor | Gate | Codes | None:
         """What its `Variable` was made from."""
         return self.table or self.gate or self.codes
+
+    @property
+    def sources(self) -> tuple[Node, ...]:
+        """What the engine sees of it: itself, or a view's inputs."""
+        return self.inputs if self.is_view else (self,)
+
+    def over_sources(self, values: NDArray[D]) -> NDArray[D]:
+        """From a value for each state, to one for each combination of its sources' states."""
+        return values[self.state_codes()] if self.is_view else values
 
     def factor(self, known: Mapping[Node, int] = {}) -> Factor:
         """Its table, built now if it has none. A noisy-OR's leaves out the known inputs."""
@@ -189,8 +200,7 @@ def require_whole_tables(nodes: Iterable[Node], known: Container[Node] = ()) -> 
 
 def inputs_of(parents: Iterable[Variable]) -> tuple[Node, ...]:
     """The distinct nodes that the engine sees behind these variables."""
-    nodes = [require_variable(x).node for x in parents]
-    return tuple(dict.fromkeys([y for x in nodes for y in (x.inputs if x.is_view else (x,))]))
+    return tuple(dict.fromkeys([y for x in parents for y in require_variable(x).node.sources]))
 
 
 def row_numbers(inputs: Sequence[Node], worlds: Mapping[Node, Codes]) -> Codes:

@@ -38,10 +38,9 @@ def gated(
     for x, strength in zip((parent.node for parent in parents), strengths):
         if not all(isinstance(state, (bool, np.bool_)) for state in x.states):
             raise WrongType(f"the causes of a noisy-OR are bools, unlike {x!r}; map it to one")
-        inputs, chances = x.inputs if x.is_view else (x,), strength * np.array(x.states, float)
-        chances = chances[x.state_codes()] if x.is_view else chances
-        shape = [len(y.states) for y in inputs]
-        links.append(Link(tuple(place[y] for y in inputs), chances.reshape(shape)))
+        chances = x.over_sources(strength * np.array(x.states, float))
+        shape = [len(y.states) for y in x.sources]
+        links.append(Link(tuple(place[y] for y in x.sources), chances.reshape(shape)))
     gate = Gate(tuple(links), strengths, leak)
     return RV(name, parents, (False, True), gate, lambda *xs: gated(xs, strengths, leak, name))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import inf
 from typing import Generic, cast
@@ -187,22 +187,21 @@ def situated(
 
 
 def _posterior(x: Node, facts: Facts, evidence: list[Evidence], limit: float) -> Dist[object]:
-    inputs = x.inputs if x.is_view else (x,)
-    question = pose(facts, inputs)
+    question = pose(facts, x.sources)
     engine, roles, states, numbers, _ = question
     chances = engine.sums(engine.plan(roles, CONDITIONAL), roles, states, limit)
     if not (chances.values.max() > -inf if chances.logged else np.count_nonzero(chances.values)):
         raise zero_probability_error(evidence)
     if x.is_view or roles[numbers[x.serial]] != KEPT:
-        chances = _by_state(x, inputs, question, chances)
+        chances = _by_state(x, question, chances)
     return from_chances(x.states, chances)
 
 
-def _by_state(x: Node, inputs: Sequence[Node], question: Question, chances: Chances) -> Chances:
-    """From a table over the inputs that were not known, to the weight of each state of `x`."""
-    numbers, (weights, logged) = {y: question.numbers[y.serial] for y in inputs}, chances
+def _by_state(x: Node, question: Question, chances: Chances) -> Chances:
+    """From a table over the sources that were not known, to the weight of each state of `x`."""
+    numbers, (weights, logged) = {y: question.numbers[y.serial] for y in x.sources}, chances
     kept = sorted(
-        (y for y in inputs if question.roles[numbers[y]] == KEPT), key=numbers.__getitem__
+        (y for y, i in numbers.items() if question.roles[i] == KEPT), key=numbers.__getitem__
     )
     worlds = {y: np.broadcast_to(question.states[i], len(weights)) for y, i in numbers.items()}
     worlds.update(zip(kept, unravelled(np.arange(len(weights)), [len(y.states) for y in kept])))

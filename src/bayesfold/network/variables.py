@@ -76,14 +76,8 @@ class RV(Variable, Generic[T]):
         <RV high: False, True>
         """
         states, codes = encode([function(x) for x in self._states])
-        table = codes[self.node.state_codes()] if self.node.is_view else codes
-        return RV(
-            name,
-            (self,),
-            require_comparable(tuple(states)),
-            table,
-            lambda x: x.map(function, name=name),
-        )
+        distinct, table = require_comparable(tuple(states)), self.node.over_sources(codes)
+        return RV(name, (self,), distinct, table, lambda x: x.map(function, name=name))
 
     def eq(self, value: T) -> Evidence:
         """The evidence that it has this value.
