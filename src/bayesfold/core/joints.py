@@ -126,9 +126,7 @@ def conditional(j: Dist[tuple[A, B]]) -> Table[A, B]:
     >>> conditional(weighted({("a", 0): 1, ("a", 1): 3, ("b", 1): 4}))("a")
     weighted({0: 0.25, 1: 0.75})
     """
-    if len(axes := joint_axes(j)) != 2:
-        raise InvalidInput(f"conditional needs a joint of pairs, not of {j.outcomes[0]!r}")
-    given, at = cast("tuple[Sequence[A], Codes]", axes[0])
+    given, at = cast("tuple[Sequence[A], Codes]", pair_axes(j, "conditional")[0])
     order, ends = positions_by_code(at), np.append(0, np.bincount(at).cumsum())
 
     def row(i: int) -> Dist[B]:
@@ -161,6 +159,13 @@ def joint_axes(j: Dist[Row]) -> list[tuple[Sequence[object], Codes]]:
     if not all(isinstance(row, tuple) and len(row) == len(rows[0]) for row in rows):
         raise InvalidInput("the outcomes of a joint must be tuples of one length")
     return [encode(map(itemgetter(place), rows)) for place in range(len(rows[0]))]
+
+
+def pair_axes(j: Dist[Row], purpose: str) -> list[tuple[Sequence[object], Codes]]:
+    """`joint_axes`, of which there must be two."""
+    if len(axes := joint_axes(j)) != 2:
+        raise InvalidInput(f"{purpose} needs a joint of pairs, not of {j.outcomes[0]!r}")
+    return axes
 
 
 def _margins(j: Dist[Row]) -> list[tuple[Sequence[object], Weights]]:

@@ -15,7 +15,7 @@ from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist, require_finite, require_resolved
 from bayesfold.core.distribution import Distribution, require_distribution, summarised
 from bayesfold.core.drawn import require_counted
-from bayesfold.core.joints import joint_axes, like, marginals
+from bayesfold.core.joints import like, marginals, pair_axes
 from bayesfold.core.rounding import without_rounding
 from bayesfold.core.weights import Weights
 from bayesfold.data.observations import Observations
@@ -112,9 +112,8 @@ def kl_divergence(p: Distribution[T], q: Distribution[T], *, base: float = 2) ->
         return max(0.0, found) / nats_per_unit(base)
     table = require_counted(_table(p, f"the divergence from {q!r:.80}"), "a divergence")
     gaps = table.weights.logs() - q.log_probs(table.outcomes)
-    return (
-        inf if gaps.max() == inf else max(0.0, _average(table.weights, gaps)) / nats_per_unit(base)
-    )
+    nats = inf if gaps.max() == inf else _average(table.weights, gaps)
+    return max(0.0, nats) / nats_per_unit(base)
 
 
 def mutual_information(j: Dist[Pair], *, base: float = 2) -> float:
@@ -124,9 +123,7 @@ def mutual_information(j: Dist[Pair], *, base: float = 2) -> float:
     >>> mutual_information(uniform([(0, 0), (1, 1)]))
     1.0
     """
-    axes = joint_axes(require_counted(j, "mutual information"))
-    if len(axes) != 2:
-        raise InvalidInput(f"mutual_information needs a joint of pairs, not of {j.outcomes[0]!r}")
+    axes = pair_axes(require_counted(j, "mutual information"), "mutual_information")
     apart = sum(j.weights.merge(at, len(axis)).logs()[at] for axis, at in axes)
     return max(0.0, _average(j.weights, j.weights.logs() - apart)) / nats_per_unit(base)
 
@@ -194,10 +191,9 @@ def _table_moment(weights: Weights, values: Sequence[object], *, central: bool) 
         if central or unbounded != unbounded:
             raise InvalidInput("the average is undefined: the values include NaN or infinities")
         return float(unbounded)
-    if largest > 1e100:
+    # Floats would round away the differences between vast integers.
+    if largest > 1e100 or (central and largest > 2**52 and all(isinstance(x, int) for x in values)):
         return _wide_moment(weights, values, central)
-    if central and largest > 2**52 and all(isinstance(x, int) for x in values):
-        return _wide_moment(weights, values, central)  # floats would round their differences away
     if central:
         return Observations(Numbers(numbers), weights.probs()).variance
     return _average(weights, numbers)

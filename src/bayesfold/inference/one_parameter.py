@@ -132,14 +132,12 @@ class Integrated(Updated[float]):
         # The tails count for more here than they did in the total, so follow them again.
         unit = max(abs(self.point_at(q) - centre) for q in (0.1, 0.9)) or 1e-300
 
-        def tilted(xs: Reals) -> tuple[Reals, ...]:
-            prior, scores = self._factors(xs)
+        def tilted(xs: Reals, prior: Reals, scores: Reals) -> tuple[Reals, Reals]:
             return prior + power * np.log(np.hypot(xs - centre, unit)), scores
 
-        xs, prior, scores = self.kept
-        tilt = power * np.log(np.hypot(xs - centre, unit))
+        start = pieces.having(*tilted(*self.kept))
         try:
-            found = integral(pieces.having(prior + tilt, scores), tilted, _COMMON)
+            found = integral(start, lambda xs: tilted(xs, *self._factors(xs)), _COMMON)
         except Divergent:
             return nan
         gaps = points_of(found.pieces.spans.T[:, :, None], NODES, centre)

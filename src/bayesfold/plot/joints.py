@@ -8,7 +8,7 @@ import numpy as np
 from bayesfold.arrays.lazy import as_reals, axes_of, subset
 from bayesfold.arrays.logspace import Codes, Reals
 from bayesfold.core.dist import Dist, derived, require_finite
-from bayesfold.core.joints import joint_axes
+from bayesfold.core.joints import joint_axes, pair_axes
 from bayesfold.data.columns import encode
 from bayesfold.data.labels import parts_of
 from bayesfold.errors import InvalidInput, within_limit
@@ -42,9 +42,7 @@ def heatmap(j: Dist[tuple[A, B]], *, ax: Axes | None = None) -> Axes:
     >>> [t.get_text() for t in heatmap(product(uniform("ab"), uniform("xy"))).get_xticklabels()]
     ['a', 'b']
     """
-    if len(found := joint_axes(j)) != 2:
-        raise InvalidInput(f"a heat map needs a joint of pairs, not of {j.outcomes[0]!r}")
-    ax = axes(ax, (6.4, 4.8))
+    found, ax = pair_axes(j, "a heat map"), axes(ax, (6.4, 4.8))
     across, up = (_axis(_place("", *place, j)) for place in found)
     if note := out_of_view(1 - _shade(ax, across, up, j.weights.probs())):
         ax.set_title(note, loc="right", size="small", color="0.4")
