@@ -59,10 +59,8 @@ def ascent_from(f: Height, x: Reals, frame: Reals) -> Iterator[tuple[Reals, floa
         x, here, fresh = x + frame @ step, there, False
         fall = slopes - (slopes := _slopes(f, x, here, frame))
         if (bend := step @ fall) > 1e-8 * np.linalg.norm(step) * np.linalg.norm(fall):
-            turn = (
-                np.eye(len(step))
-                + np.outer(step, np.sqrt(bend / (step @ step)) * step - fall) / bend
-            )
+            change = np.sqrt(bend / (step @ step)) * step - fall
+            turn = np.eye(len(step)) + np.outer(step, change) / bend
             frame, slopes = frame @ turn, slopes @ turn
         yield x, here, frame
 

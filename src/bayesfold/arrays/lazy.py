@@ -155,9 +155,7 @@ class Crossed(Lazy[tuple[T, ...]]):
 
 def as_items(array: Array) -> Iterable[Any]:
     """The entries as Python values, or the rows as tuples of them."""
-    items = (
-        list(array) if array.dtype.kind in "mM" else array.tolist()
-    )  # dates would become integers
+    items = list(array) if array.dtype.kind in "mM" else array.tolist()  # which makes dates ints
     return map(tuple, items) if array.ndim > 1 else items
 
 

@@ -312,11 +312,8 @@ class Dist(Distribution[T], Immutable, SupportsKind1["Dist[Any]", T], Container1
         return self._hash
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Dist, (
-            self.outcomes,
-            self.weights,
-            self.grid and self.grid.settled(self.outcomes, self.weights),
-        )
+        grid = self.grid and self.grid.settled(self.outcomes, self.weights)
+        return Dist, (self.outcomes, self.weights, grid)
 
     def __repr__(self) -> str:
         return display.as_call(self.outcomes, self.weights)

@@ -155,9 +155,7 @@ def _crowded_ends(axis: Axis, masses: Reals) -> list[int]:
     if len(masses) < 3:
         return []
     highest_end = max(masses[0] / (points[1] - points[0]), masses[-1] / (points[-1] - points[-2]))
-    if (
-        highest_end * (points[-1] - points[0]) < _BEYOND
-    ):  # the usual case: it fails both tests below
+    if highest_end * (points[-1] - points[0]) < _BEYOND:  # the usual case, which fails both tests
         return []
     heights = masses / np.gradient(points)
     if heights.min() > heights.max() / 2:

@@ -45,12 +45,8 @@ def integrated(
         (total,), mass = error.args, 1
     if not (abs(mass - 1) < _DOUBT and total == total):
         raise InvalidInput(f"the average under {law!r:.200} does not converge")
-    if (
-        pieces
-        and not floor
-        and values_seen == {0}
-        and (law.continuous or np.ptp(breaks[np.isfinite(breaks)]) > 1e5)
-    ):
+    all_zero = pieces and not floor and values_seen == {0}
+    if all_zero and (law.continuous or np.ptp(breaks[np.isfinite(breaks)]) > 1e5):
         raise InvalidInput(
             "the function was zero wherever it was tried, which does not show that its average "
             "is; for the chance of an interval, use between"
@@ -62,7 +58,6 @@ def _sum_of_parts(
     law: Numeric[T], f: Callable[[Reals], Reals], breaks: Reals, pieces: int, floor: float
 ) -> float:
     """The bulk, and each tail as far as it counts; NaN if they do not settle."""
-
     total, size, doubt = 0.0, floor, 0.0
 
     def integrand(x: Reals, _: Codes) -> tuple[Reals, Reals]:

@@ -232,9 +232,8 @@ def stack_of(
             allowed = domain.holds(array)
         elif isinstance(value, (int, float, np.number)):
             parameters[name] = number = cast("float", as_python(value))
-            allowed = domain.ends[0] <= number <= domain.ends[1] and not (
-                domain.whole and number % 1
-            )
+            low, high = domain.ends
+            allowed = low <= number <= high and not (domain.whole and number % 1)
         else:
             return None
         if domain.ndim or not allowed:

@@ -93,9 +93,8 @@ def hints(term: Term) -> Reals:
     if not found:
         return np.empty(0)
     xs = np.sort(np.concatenate(found))
-    return np.union1d(
-        xs[:: 1 if len(xs) <= _HINTS else 4 * len(xs) // _HINTS], xs[0] / 2 + xs[-1] / 2
-    )
+    step = 1 if len(xs) <= _HINTS else 4 * len(xs) // _HINTS
+    return np.union1d(xs[::step], xs[0] / 2 + xs[-1] / 2)
 
 
 def is_tame(term: Term, hypothesis: object) -> bool:
@@ -104,9 +103,8 @@ def is_tame(term: Term, hypothesis: object) -> bool:
     def is_formula(model: Callable[[object], Distribution[object]]) -> bool:
         if type(model) is Traced:
             return model.monotone
-        return isinstance(model(hypothesis), (Family, Dist, Each)) and not branches(
-            model, hypothesis
-        )
+        law = model(hypothesis)
+        return isinstance(law, (Family, Dist, Each)) and not branches(model, hypothesis)
 
     return all(isinstance(part, UnderModel) and is_formula(part.model) for part, _ in term.factors)
 

@@ -46,19 +46,16 @@ class Traced:
 
     def stack(self, hypotheses: Sequence[object]) -> Stack[Any] | None:
         """Its laws at many hypotheses; None if one of them is amiss."""
-        return stack_of(
-            self.family, [], self.parameters(np.asarray(hypotheses, float)), len(hypotheses)
-        )
+        parameters = self.parameters(np.asarray(hypotheses, float))
+        return stack_of(self.family, [], parameters, len(hypotheses))
 
     def overflows(self, xs: Reals) -> Mask:
         """Where a parameter is refused only because it has left the range of floats."""
         lost: Mask = False
         for name, formula in self.formulas:
             if isinstance(formula, Operation):
-                values, least = (
-                    np.asarray(evaluated(formula, xs)),
-                    self.family.domains[name].ends[0],
-                )
+                values = np.asarray(evaluated(formula, xs))
+                least = self.family.domains[name].ends[0]
                 lost = lost | np.isinf(values) | ((values >= 0) & (values < min(least, FAINT)))
                 if (undefined := np.isnan(values)).any():  # as exp(x) / (1 + exp(x)) comes to be
                     lost = lost | (undefined & meets_infinity(formula, xs))

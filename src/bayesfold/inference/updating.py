@@ -58,9 +58,8 @@ def log_total(prior: Distribution[H], term: Term) -> float:
         return solved(prior, _joined(factors)).log_total - before
     # Bayes' rule holds at every hypothesis, so any one of them gives its divisor.
     h = cast("H", example_of(after))
-    return (
-        prior.log_prob(h) + sum(part.log(h) * power for part, power in factors) - after.log_prob(h)
-    )
+    log_lik = sum(part.log(h) * power for part, power in factors)
+    return prior.log_prob(h) + log_lik - after.log_prob(h)
 
 
 def require_prior(prior: Distribution[H]) -> Distribution[H]:

@@ -12,7 +12,7 @@ from bayesfold.core.dist import Dist, branches, require_finite
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.models import Table, star
 from bayesfold.data.columns import encode
-from bayesfold.errors import InvalidInput, WrongType, checked_limit, within_limit
+from bayesfold.errors import InvalidInput, WrongType, within_limit
 from bayesfold.network.engine.solve import Factor
 from bayesfold.network.nodes import MAX_CALLS, Variable
 from bayesfold.network.variables import RV, combinations, crossed
@@ -75,14 +75,8 @@ def rv(
     keyed = isinstance(model, Table) and (len(parents) > 1 or cases[0] in model.rows)
     dists = list(branches(model if keyed else star(model), cases))
     states, columns = encode(concat(d.outcomes for d in dists))
-    entries = len(rows) * len(states)
-    within_limit(
-        "the table",
-        entries,
-        "entries",
-        checked_limit(limit) * (MAX_OUTCOMES / MAX_CALLS),
-        RAISE_LIMIT,
-    )
+    most = limit * (MAX_OUTCOMES / MAX_CALLS)
+    within_limit("the table", len(rows) * len(states), "entries", most, RAISE_LIMIT)
     cells = np.repeat(np.arange(len(dists)), [len(d.outcomes) for d in dists]), columns
     floats = [d.weights.floats() for d in dists]
     probs, logs = np.zeros((len(dists), len(states))), None
@@ -94,9 +88,8 @@ def rv(
     def remake(*others: Variable) -> RV[T]:
         return cast("Callable[..., RV[T]]", rv)(model, *others, name=name, limit=limit)
 
-    return RV(
-        name, parents, states, Factor(probs[rows], None if logs is None else logs[rows]), remake
-    )
+    factor = Factor(probs[rows], None if logs is None else logs[rows])
+    return RV(name, parents, states, factor, remake)
 
 
 # fmt: off

@@ -200,9 +200,8 @@ def _posterior(x: Node, facts: Facts, evidence: list[Evidence], limit: float) ->
 def _by_state(x: Node, question: Question, chances: Chances) -> Chances:
     """From a table over the sources that were not known, to the weight of each state of `x`."""
     numbers, (weights, logged) = {y: question.numbers[y.serial] for y in x.sources}, chances
-    kept = sorted(
-        (y for y, i in numbers.items() if question.roles[i] == KEPT), key=numbers.__getitem__
-    )
+    kept = [y for y, i in numbers.items() if question.roles[i] == KEPT]
+    kept.sort(key=numbers.__getitem__)
     worlds = {y: np.broadcast_to(question.states[i], len(weights)) for y, i in numbers.items()}
     worlds.update(zip(kept, unravelled(np.arange(len(weights)), [len(y.states) for y in kept])))
     summed = (log_sum_by if logged else np.bincount)(x.codes_in(worlds), weights, len(x.states))

@@ -204,11 +204,8 @@ def _role(seen_roles: list[int], codes: Codes) -> int:
 def with_sensors(engine: Engine, variables: Codes) -> Engine:
     """The engine with a sensor below each of the variables."""
     tables = [np.hstack([np.eye(n), np.ones((n, 1))]) for n in engine.net.sizes[variables]]
-    return (
-        Engine([[v] for v in variables.tolist()], list(map(Factor, tables)), engine)
-        if tables
-        else engine
-    )
+    parents = [[v] for v in variables.tolist()]
+    return Engine(parents, list(map(Factor, tables)), engine) if tables else engine
 
 
 def distinct_columns(array: NDArray[np.generic]) -> tuple[Codes, Codes]:

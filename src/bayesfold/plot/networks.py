@@ -52,13 +52,9 @@ def graph(
     >>> [text.get_text() for text in graph(network(rv(bernoulli(0.2), name="rain"))).texts]
     ['rain', 'False', '80%', 'True', '20%']
     """
-    shown = list(require_network(net)) if around is None else _blanket(require_network(net), around)
-    part = (
-        "with around= or network(net[name], ...)"
-        if around is None
-        else "with network(net[name], ...)"
-    )
-    advice = f"Draw a smaller part, {part}, or pass a larger limit=."
+    require_network(net)
+    shown, way = (list(net), "around= or ") if around is None else (_blanket(net, around), "")
+    advice = f"Draw a smaller part, with {way}network(net[name], ...), or pass a larger limit=."
     within_limit("the picture", len(shown), "variables", limit, advice)
     evidence = checked_list(given, Evidence, GIVEN)
     situated(net, evidence)  # refuses evidence from another network

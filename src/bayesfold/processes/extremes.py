@@ -22,9 +22,8 @@ from bayesfold.errors import InvalidDistribution, WrongType, within_limit
 from bayesfold.processes.largest import Largest
 from bayesfold.typevars import K, T
 
-_MANY_TIES = (
-    41  # a lot that so many rivals are expected to beat wins too seldom for a float to tell
-)
+# A lot that so many rivals are expected to beat wins too seldom for a float to tell.
+_MANY_TIES = 41
 _NODES = 32  # exact for up to 64 rivals, and right to rounding for more
 
 

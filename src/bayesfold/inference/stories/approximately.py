@@ -74,12 +74,10 @@ def approximately(story: Story[object], *, rng: Rng, draws: int = 1000, limit: i
                 report(done, attempt)
 
         for attempt in (1, 2, 3):
-            both = []
+            both, effort = [], attempt**2 * isqrt(max(wanted // 1000, 1))
             for target in (Target(story, on_run), Target(story, on_run)):
                 with target.watching_floats():
-                    both.append(
-                        _answer(target, job, known, attempt**2 * isqrt(max(wanted // 1000, 1)))
-                    )
+                    both.append(_answer(target, job, known, effort))
             (first, some), (second, others) = both
             if not (doubt := _disagreement(first, second)):
                 return _estimate(first, second, some[0])
@@ -135,12 +133,9 @@ def _estimate(a: WeightedRuns, b: WeightedRuns, top: Telling) -> Estimate[object
     d = merged([as_outcome(results[i]) for i in keep], Floats.of(np.exp(logs[keep])))
     d = Dist(d.outcomes, d.weights, Grid((), None, "", worth))
     # A prior that is itself a grid, or draws, may have too few points where the posterior lies.
+    shared = min(a.scores.shape[1], b.scores.shape[1])
     for at, (_, table) in top.choices.items():
-        if (
-            isinstance(table, Dist)
-            and table.grid
-            and at < min(a.scores.shape[1], b.scores.shape[1])
-        ):
+        if isinstance(table, Dist) and table.grid and at < shared:
             cells = [in_table(table, z)[0] for runs in (a, b) for z in runs.scores[:, at].tolist()]
             on_table = log_sum_by(np.array(cells), logs, len(table.outcomes))
             d = derived(d, table.weighed(on_table - table.weights.logs()))

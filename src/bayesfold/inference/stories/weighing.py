@@ -125,10 +125,8 @@ def _new_bells(
     if search.consider(run):
         return [search.tops[-1].bell]
     if size < 8:
-        while (
-            len(bells) < 12 // (size + 1) + len(proposal.bells) // 8
-            and min(run.log, logs.max()) > -inf
-        ):
+        most = 12 // (size + 1) + len(proposal.bells) // 8
+        while len(bells) < most and min(run.log, logs.max()) > -inf:
             bells.append(search.measured(run).bell)
             logs = np.where((bells[-1].whitened(points) ** 2).sum(axis=1) < 2 * size, -inf, logs)
             run = search.target.run(points[logs.argmax()])

@@ -48,8 +48,6 @@ class Gate(NamedTuple):
         links = sorted(self.links, key=lambda link: inputs[link.places[-1]])
         for v, (places, chances) in enumerate([*links, Link((), np.array(self.leak))], first):
             fired = chances.ravel().tolist() + [1.0] * (chances.size * len(before))
-            yield (
-                before + [inputs[i] for i in places],
-                Factor(np.array([(1 - p, p) for p in fired])),
-            )
+            table = np.array([(1 - p, p) for p in fired])
+            yield before + [inputs[i] for i in places], Factor(table)
             before = [v]
