@@ -34,6 +34,7 @@ def read_network(path: str | os.PathLike[str], *, limit: float = 20_000_000) -> 
     States are strings, but for the bools and integers that `write_network` wrote.
     The tables may hold `limit` entries in all, and the text, once unzipped, five bytes for each.
 
+    >>> from tempfile import TemporaryDirectory
     >>> from bayesfold.network import query
     >>> with TemporaryDirectory() as folder:
     ...     _ = Path(folder, "coin.bif").write_text(
@@ -54,6 +55,7 @@ def read_network(path: str | os.PathLike[str], *, limit: float = 20_000_000) -> 
 def write_network(net: Network[S], path: str | os.PathLike[str]) -> None:
     """Write BIF or XMLBIF 0.3. The file is replaced whole, or else left as it was.
 
+    >>> from tempfile import TemporaryDirectory
     >>> from bayesfold import bernoulli
     >>> from bayesfold.network import network, rv
     >>> with TemporaryDirectory() as folder:
