@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import inf
-from operator import attrgetter
 from typing import cast
 
 import numpy as np
@@ -34,10 +33,6 @@ from bayesfold.inference.stories.draw import (
 )
 from bayesfold.typevars import T
 
-# The weight of a path so far: a fraction, times a float by its logarithm. And what it has seen.
-_SO_FAR = "numerator", "denominator", "log_weight", "exact", "observed", "densities"
-_so_far = attrgetter(*_SO_FAR)
-
 
 @dataclass(slots=True)
 class Fork:
@@ -45,7 +40,9 @@ class Fork:
 
     law: object
     table: Dist[object]
-    before: tuple[object, ...]  # the path's `_SO_FAR`
+    # The path's weight before it: a fraction, times a float by its logarithm. And what it had seen.
+    fraction: tuple[int, int, bool]
+    evidence: tuple[float, int, int]
     taken: int = 0
 
 
@@ -96,13 +93,15 @@ class Paths(Teller):
             if self.depth < len(forks):
                 return cast("T", fork.table.outcomes[fork.taken])
             # From here on the path is new. What was weighed on the way is known already.
-            for name, value in zip(_SO_FAR, fork.before):
-                setattr(self, name, value)
+            self.numerator, self.denominator, self.exact = fork.fraction
+            self.log_weight, self.observed, self.densities = fork.evidence
         elif depth == MAX_DRAWS_A_RUN:
             raise endless()
         else:
-            table, before = _table_of(d), _so_far(self)
-            forks.append(fork := Fork(d, table, before, self.choose(forks, len(table.outcomes))))
+            table, fraction = _table_of(d), (self.numerator, self.denominator, self.exact)
+            evidence = self.log_weight, self.observed, self.densities
+            fork = Fork(d, table, fraction, evidence, self.choose(forks, len(table.outcomes)))
+            forks.append(fork)
         if (weights := fork.table.weights).exact:
             self.numerator *= weights.counts[fork.taken]
             self.denominator *= weights.total
