@@ -1,5 +1,6 @@
 """What comes back is equal, of the same types, and behaves alike."""
 
+import enum
 import gzip
 import json
 import math
@@ -190,6 +191,23 @@ def test_a_law_on_vectors_still_reads_columns_by_name(again):
     for law in bf.multivariate_normal([0, 9], np.eye(2)), bf.each(bf.normal, [0, 9], 1):
         back = again(law.for_columns(("x", "y")))
         assert back.log_probs({"y": [9.0], "x": [0.0]}) == pytest.approx([-math.log(2 * math.pi)])
+
+
+Column = enum.StrEnum("Column", "SIZE")
+
+
+@pytest.mark.parametrize("name", [np.str_("size"), Column.SIZE, "\ud800"], ids=ascii)
+def test_a_name_keeps_its_type(name, again):
+    x = bn.rv(bf.bernoulli(0.5), name=name)
+    for value, names in [
+        (bf.record({name: bf.poisson(1)}), lambda d: d.column_names),
+        (bf.multivariate_normal([0], [[1]]).for_columns((name,)), lambda d: d.column_names),
+        (bf.each(bf.normal, [0], 1).for_columns((name,)), lambda d: d.column_names),
+        (bn.network(x), tuple),
+        (bn.rv(bf.certainly, x).model, lambda model: model.names),
+    ]:
+        (back,) = names(again(value, [Column]))
+        assert (back, type(back)) == (name, type(name))
 
 
 def assert_alike(back, net):

@@ -112,6 +112,10 @@ class Reader:
         """The value, which must be of this class."""
         return require_a(kind, self(stored), what)
 
+    def names(self, stored: Sequence[object], what: str) -> tuple[str, ...]:
+        """Distinct strings, which may be NumPy's or members of an enum."""
+        return tuple(require_distinct([self.a(str, name, "a name") for name in stored], what))
+
     def class_named(self, name: str, fits: Callable[[type], bool], what: str) -> Any:
         """One of the user's classes. Any, since it may be of three unrelated sorts."""
         if not fits(kind := self._classes.get(name, object)):

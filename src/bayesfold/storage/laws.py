@@ -23,17 +23,8 @@ from bayesfold.families.truncated import Truncated
 from bayesfold.inference.conjugate import dirichlet_multinomial
 from bayesfold.processes.largest import Largest
 from bayesfold.storage import schema
-from bayesfold.storage.codec import (
-    Reader,
-    Writer,
-    reads,
-    require_a,
-    require_distinct,
-    require_length,
-    writes,
-)
+from bayesfold.storage.codec import Reader, Writer, reads, require_a, require_length, writes
 from bayesfold.storage.tables import read_laws, write_laws
-from bayesfold.storage.values import write_text
 
 # A family's name, and those of its parameters, are part of the format.
 FAMILIES: dict[str, type[Family[Any]]] = {
@@ -62,20 +53,20 @@ FAMILIES: dict[str, type[Family[Any]]] = {
 @writes(Family, subclasses=True)
 def _write_family(law: Family[object], write: Writer) -> schema.Family:
     parameters = {name: write(as_python(value)) for name, value in law.parameters.items()}
-    return schema.Family(_name(law, write), parameters, not law.built_in, law.column_names)
+    columns = tuple(write.all(law.column_names))
+    return schema.Family(_name(law, write), parameters, not law.built_in, columns)
 
 
 @reads(schema.Family)
 def _read_family(stored: schema.Family, read: Reader) -> Distribution[object]:
     family = _family(stored, stored.parameters, read)
     law = family(**{name: read(value) for name, value in stored.parameters.items()})
-    return _with_columns(law, stored.column_names)
+    return _with_columns(law, read.names(stored.column_names, "columns"))
 
 
 def _with_columns(law: Distribution[object], names: tuple[str, ...]) -> Distribution[object]:
     if names and (law := law.for_columns(names)).column_names != names:
         raise FormatError(f"{law!r:.80} is no law on {len(names):,} columns")
-    require_distinct(names, "columns")
     return law
 
 
@@ -146,24 +137,26 @@ def _read_mixture(stored: schema.Mixture, read: Reader) -> Mixture[object, objec
 
 @writes(Each)
 def _write_each(d: Each[object], write: Writer) -> schema.Each:
-    return schema.Each(list(d.shape), _write_many(d.laws, write), d.column_names)
+    return schema.Each(list(d.shape), _write_many(d.laws, write), tuple(write.all(d.column_names)))
 
 
 @reads(schema.Each)
 def _read_each(stored: schema.Each, read: Reader) -> Distribution[object]:
     laws = _read_many(stored.laws, read)
     require_length(laws, prod(stored.shape), "laws")
-    return _with_columns(Each(laws, tuple(stored.shape)), stored.column_names)
+    return _with_columns(
+        Each(laws, tuple(stored.shape)), read.names(stored.column_names, "columns")
+    )
 
 
 @writes(bf.record)
 def _write_record(d: bf.record[object], write: Writer) -> schema.Record:
-    return schema.Record([(write_text(name, write), write(law)) for name, law in d.laws.items()])
+    return schema.Record([(write(name), write(law)) for name, law in d.laws.items()])
 
 
 @reads(schema.Record)
 def _read_record(stored: schema.Record, read: Reader) -> bf.record[object]:
-    names = require_distinct([read.a(str, name, "a name") for name, _ in stored.fields], "fields")
+    names = read.names([name for name, _ in stored.fields], "fields")
     return bf.record(dict(zip(names, read.all([law for _, law in stored.fields]))))
 
 

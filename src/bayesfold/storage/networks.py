@@ -20,7 +20,6 @@ from bayesfold.network.variables import RV, crossed
 from bayesfold.storage import schema
 from bayesfold.storage.codec import Reader, Writer, reads, require_distinct, require_length, writes
 from bayesfold.storage.tables import read_outcomes, read_probabilities, write_outcomes
-from bayesfold.storage.values import write_text
 
 Parents = tuple[Variable, ...]
 Rule = schema.Probabilities | schema.Counts | schema.Function | schema.Cross | schema.NoisyOr
@@ -34,9 +33,8 @@ def _write_network(net: Network[object], write: Writer) -> schema.Network:
     places = {x: i for i, x in enumerate(ancestry(names))}
 
     def stored(x: Variable) -> schema.Variable:
-        name = write_text(names[x], write) if x in names else None
         parents, unnamed = [places[y] for y in x.parents], x in names and x.name is None
-        return schema.Variable(name, parents, _write_rule(x, counts, write), unnamed)
+        return schema.Variable(write(names.get(x)), parents, _write_rule(x, counts, write), unnamed)
 
     order = [places[x] for x in names]
     return schema.Network(list(map(stored, places)), order, counts.smoothing if counts else None)

@@ -142,7 +142,7 @@ class Family(Typed, tag="family"):
     name: str
     parameters: dict[str, Value]
     own: bool = False
-    column_names: tuple[str, ...] = ()
+    column_names: tuple[Value, ...] = ()
 
 
 class Columns(Part):
@@ -159,11 +159,11 @@ class Mixture(Typed, tag="mixture"):
 class Each(Typed, tag="each"):
     shape: Annotated[list[Positive], Meta(min_length=1, max_length=63)]
     laws: Laws
-    column_names: tuple[str, ...] = ()
+    column_names: tuple[Value, ...] = ()
 
 
 class Record(Typed, tag="record"):
-    fields: list[tuple[str | Text, Value]]
+    fields: list[tuple[Value, Value]]
 
 
 class Truncated(Typed, tag="truncated"):
@@ -184,7 +184,7 @@ class Histogram(Typed, tag="histogram"):
 class Table(Typed, tag="table"):
     hypotheses: list[Value]
     rows: list[Value]
-    names: tuple[str | Text | None, ...] = ()  # msgspec copies it
+    names: tuple[Value, ...] = ()
 
 
 # Networks
@@ -219,7 +219,7 @@ class NoisyOr(Typed, tag="noisy_or"):
 
 
 class Variable(Part):
-    name: str | Text | None
+    name: Value
     parents: list[Tally]
     rule: Probabilities | Counts | Function | Cross | NoisyOr
     unnamed: bool = False

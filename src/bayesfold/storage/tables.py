@@ -26,7 +26,7 @@ from bayesfold.storage.codec import (
     require_length,
     writes,
 )
-from bayesfold.storage.values import read_int, write_int, write_text
+from bayesfold.storage.values import read_int, write_int
 
 _DRIFT = 1e-9  # how far rounding may have moved a sum, or a probability from its logarithm
 
@@ -168,8 +168,7 @@ def _read_axis(stored: schema.Axis | None, column: Array) -> Axis | None:
 @writes(Table)
 def _write_table(model: Table[object, object], write: Writer) -> schema.Table:
     rows = write_laws(model.rows.values(), write)
-    names = tuple(name and write_text(name, write) for name in model.names)
-    return schema.Table(write.all(model.rows), rows, names)
+    return schema.Table(write.all(model.rows), rows, tuple(write.all(model.names)))
 
 
 @reads(schema.Table)

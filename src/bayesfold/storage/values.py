@@ -97,7 +97,7 @@ def _read_decimal(stored: schema.Decimal, _: Reader) -> Decimal:
 
 
 @writes(str)
-def write_text(text: str, _: Writer) -> str | schema.Text:
+def _write_text(text: str, _: Writer) -> str | schema.Text:
     is_unicode = text.isascii() or not _SURROGATE.search(text)
     return text if is_unicode else schema.Text(list(map(ord, text)))
 
