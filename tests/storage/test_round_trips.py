@@ -307,6 +307,14 @@ def test_naive_bayes_on_a_frame_with_dates_and_numbered_columns(again):
     assert again(model) == model
 
 
+@pytest.mark.parametrize("bins", [2, [0, 4, 9], [0, 4, math.inf]])
+def test_fits_on_a_column_that_pandas_has_binned(bins, again):
+    frame = pd.DataFrame({"age": pd.cut([1, 5, 2, 8], bins), "ill": list("nyny")})
+    model, net = bl.fit_naive_bayes(frame, "ill"), bn.fit_network({"ill": ["age"]}, frame).model
+    assert again(model).predict_rows(frame).modes() == tuple("nyny")
+    assert_alike(again(net), net)
+
+
 def test_fits_keep_their_bic(again):
     data = [0.1, 0.4, -0.3, 5.2, 4.9, 5.5]
     for fit in (

@@ -27,6 +27,7 @@ ANSWERS = {
     "flawed": (lambda d: d.grid.flaw, "too coarse: 0.5 holds 97% of the belief"),
     "grid": (lambda d: (d(0.75) / d(0.5), len(d.grid.axes[0].points)), (3**60 / 2**100, 5)),
     "hidden_markov": (lambda hmm: hmm([0, 0]), (exp(-2) + exp(-6)) / 2),
+    "interval": (str, "[0.5, inf)"),
     "mixture": (lambda d: (bf.mean(d), d.components[1] == rayleigh(1)), (3, True)),
     "naive_bayes": (lambda model: model({"known": True})("spam"), 1 / 9),
     "network": (lambda net: bn.query(net["sky"])(Sky.RAIN), (1 - 0.25 * 0.875) / 4),
@@ -63,7 +64,7 @@ def test_a_file_gives_its_known_answer(name):
 def test_no_file_was_rewritten():
     files = [next(FOLDER.glob(f"{name}.json*")) for name in sorted([*EQUAL.split(), *ANSWERS])]
     digest = sha256(b"".join(file.read_bytes().strip() for file in files))
-    assert digest.hexdigest()[:16] == "1ae708e13b15e5d1"
+    assert digest.hexdigest()[:16] == "13139a29058710eb"
 
 
 def test_every_type_has_a_file_and_every_field_a_line_in_the_manual():

@@ -21,18 +21,18 @@ MAX_DEPTH = 64
 Write = TypeVar("Write", bound=Callable[[Any, "Writer"], schema.Value])
 Read = TypeVar("Read", bound=Callable[[Any, "Reader"], object])
 
-_WRITERS: dict[type, Callable[[Any, Writer], schema.Value]] = {}
+_WRITERS: dict[type | str, Callable[[Any, Writer], schema.Value]] = {}
 _READERS: dict[type, Callable[[Any, Reader], object]] = {}
 _OPEN: list[type] = []  # the kinds whose subclasses are stored too
 _SCALARS = frozenset({type(None), bool, int, float, str})
 
 
-def writes(*kinds: type, subclasses: bool = False) -> Callable[[Write], Write]:
-    """Register how values of exactly these types are stored."""
+def writes(*kinds: type | str, subclasses: bool = False) -> Callable[[Write], Write]:
+    """Register how values of exactly these types are stored. One of another package is named."""
 
     def register(function: Write) -> Write:
         _WRITERS.update(dict.fromkeys(kinds, function))
-        _OPEN.extend(kinds if subclasses else ())
+        _OPEN.extend(kind for kind in kinds if subclasses and isinstance(kind, type))
         return function
 
     return register
@@ -51,7 +51,8 @@ def reads(record: type[schema.Typed]) -> Callable[[Read], Read]:
 def writer_of(kind: type) -> Callable[[Any, Writer], schema.Value] | None:
     """How values of this type are stored, if they are."""
     bases = (_WRITERS[base] for base in _OPEN if issubclass(kind, base))
-    return _WRITERS.get(kind) or next(bases, None)
+    name = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+    return _WRITERS.get(kind) or _WRITERS.get(name) or next(bases, None)
 
 
 class Writer:

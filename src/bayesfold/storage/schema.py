@@ -73,6 +73,12 @@ class Timestamp(Typed, tag="pandas_timestamp"):
     zone: str | None = None
 
 
+class Interval(Typed, tag="pandas_interval"):
+    left: Value
+    right: Value
+    closed: Literal["left", "right", "both", "neither"]
+
+
 class Timedelta(Typed, tag="timedelta"):
     days: int
     seconds: int
@@ -327,7 +333,7 @@ class File(Part):
 # fmt: off
 Tagged: TypeAlias = (
     Integer | Infinity | Fraction | Decimal | Text | Bytes | Date | Time | Datetime | Timestamp
-    | Timedelta | NumPy | Enum | Flag | NamedTuple | FrozenSet | List | Dict | Mapping
+    | Interval | Timedelta | NumPy | Enum | Flag | NamedTuple | FrozenSet | List | Dict | Mapping
     | Dist | Family | Mixture | Each | Record | Truncated | Maximum | Histogram | Table | Network
     | NaiveBayes | End | MarkovChain | HiddenMarkov | Fit | Estimate
 )

@@ -152,16 +152,11 @@ def _read_timedelta(stored: schema.Timedelta, _: Reader) -> timedelta:
     return timedelta(stored.days, stored.seconds, stored.microseconds)
 
 
-@writes(datetime, subclasses=True)
-def _write_datetime(x: datetime, _: Writer) -> schema.Datetime | schema.Timestamp:
-    zone = None if isinstance(x.tzinfo, timezone | None) else str(x.tzinfo)
-    if type(x) is datetime:
-        if zone and not isinstance(x.tzinfo, ZoneInfo):
-            raise FormatError(f"{x!r} cannot be stored; take its time zone from zoneinfo")
-        return schema.Datetime(x.isoformat(), zone, 1 if x.fold else 0)
-    if type(x).__name__ == "Timestamp" and type(x).__module__.startswith("pandas"):
-        return schema.Timestamp(x.isoformat(), cast("Any", x).unit, zone)
-    raise unstorable(x)
+@writes(datetime)
+def _write_datetime(x: datetime, _: Writer) -> schema.Datetime:
+    if not isinstance(x.tzinfo, timezone | ZoneInfo | None):
+        raise FormatError(f"{x!r} cannot be stored; take its time zone from zoneinfo")
+    return schema.Datetime(x.isoformat(), _zone_of(x), 1 if x.fold else 0)
 
 
 @reads(schema.Datetime)
@@ -170,20 +165,46 @@ def _read_datetime(stored: schema.Datetime, _: Reader) -> datetime:
     return x if stored.zone is None else x.replace(tzinfo=ZoneInfo(_zone(stored.zone)))
 
 
-@reads(schema.Timestamp)
-def _read_timestamp(stored: schema.Timestamp, _: Reader) -> object:
-    datetime.fromisoformat(stored.iso)  # pandas would take "now"
-    try:
-        x = import_module("pandas").Timestamp(stored.iso).as_unit(stored.unit, round_ok=False)
-    except ImportError:
-        raise FormatError("it holds a pandas Timestamp; install pandas to read it") from None
-    return x if stored.zone is None else x.tz_convert(_zone(stored.zone))
+def _zone_of(x: datetime) -> str | None:
+    return None if isinstance(x.tzinfo, timezone | None) else str(x.tzinfo)
 
 
 def _zone(name: str) -> str:
     if name not in _time_zones():
         raise FormatError(f"the time zone {name!r:.80} is not one that zoneinfo knows")
     return name
+
+
+# pandas' scalars, which are Any since it may not be installed
+
+
+@writes("pandas.Timestamp")
+def _write_timestamp(x: Any, _: Writer) -> schema.Timestamp:
+    return schema.Timestamp(x.isoformat(), x.unit, _zone_of(x))
+
+
+@reads(schema.Timestamp)
+def _read_timestamp(stored: schema.Timestamp, _: Reader) -> object:
+    datetime.fromisoformat(stored.iso)  # pandas would take "now"
+    x = _from_pandas("Timestamp")(stored.iso).as_unit(stored.unit, round_ok=False)
+    return x if stored.zone is None else x.tz_convert(_zone(stored.zone))
+
+
+@writes("pandas.Interval")
+def _write_interval(x: Any, write: Writer) -> schema.Interval:
+    return schema.Interval(write(x.left), write(x.right), x.closed)
+
+
+@reads(schema.Interval)
+def _read_interval(stored: schema.Interval, read: Reader) -> object:
+    return _from_pandas("Interval")(read(stored.left), read(stored.right), stored.closed)
+
+
+def _from_pandas(name: str) -> Any:
+    try:
+        return getattr(import_module("pandas"), name)
+    except ImportError:
+        raise FormatError(f"it holds a pandas {name}; install pandas to read it") from None
 
 
 # NumPy's scalars
