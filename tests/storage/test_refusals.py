@@ -364,3 +364,45 @@ def test_a_model_of_another_kind_is_named(name, right, wrong, file):
 def test_a_wrong_argument_is_named(call, message, file):
     with pytest.raises(bf.WrongType, match=message):
         call(file)
+
+
+VAST = {"type": "family", "name": "binomial", "parameters": {"n": 10**7, "p": 0.5}}
+SURE = {"type": "dist", "outcomes": [0], "counts": [1]}
+LONG = {"type": "integer", "hex": "f" * 300_000}
+
+
+def on_a_wide_cross(rule):
+    coin = {"type": "probabilities", "states": [0, 1], "probabilities": [0.5, 0.5]}
+    rules = [*[([], coin)] * 25, (list(range(25)), {"type": "cross"}), ([25], rule)]
+    variables = [{"name": f"{i}", "parents": xs, "rule": r} for i, (xs, r) in enumerate(rules)]
+    return {"type": "network", "variables": variables, "order": list(range(27))}
+
+
+def hidden(states, start):
+    laws = {"transitions": [SURE] * states, "emissions": [SURE] * states}
+    return {"type": "hidden_markov", "states": list(range(states)), "start": start, **laws}
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"type": "dist", "outcomes": [[VAST]], "counts": [1]},
+        {"type": "dict", "items": [[VAST, 0]]},
+        {"type": "mixture", "choice": VAST, "components": [SURE]},
+        {"type": "fraction", "numerator": LONG, "denominator": LONG},
+        hidden(1, VAST),
+        hidden(6000, SURE),
+        on_a_wide_cross({"type": "cross"}),
+        on_a_wide_cross({"type": "function", "states": [0], "results": [0], "cases": [0]}),
+    ],
+)
+def test_a_small_file_cannot_ask_for_vast_work(model, file):
+    file.write_text(json.dumps({"format": "bayesfold", "version": 1, "model": model}))
+    with pytest.raises(bf.TooLarge, match="too large to work out; pass a larger limit="):
+        read_model(file, object)
+
+
+def test_a_larger_limit_allows_the_work(file):
+    file.write_text(json.dumps({"format": "bayesfold", "version": 1, "model": hidden(6000, SURE)}))
+    write_model(read_model(file, bs.HiddenMarkov, limit=3e8), file, limit=3e8)
+    assert len(read_model(file, bs.HiddenMarkov, limit=3e8).states) == 6000

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import contextmanager
 from enum import Enum
 from typing import Any, TypeVar, cast, get_origin
 
 import msgspec
 
-from bayesfold.arrays.lazy import Lazy
 from bayesfold.data.files import Oversized
 from bayesfold.errors import FormatError, WrongType
 from bayesfold.families.laws import is_family
@@ -16,7 +16,7 @@ from bayesfold.storage import schema
 from bayesfold.storage.refusals import unstorable
 from bayesfold.typevars import T
 
-MAX_DEPTH = 64
+MAX_BYTES, MAX_DEPTH = 250_000_000, 64
 # Any, since each takes its own kind of value or record.
 Write = TypeVar("Write", bound=Callable[[Any, "Writer"], schema.Value])
 Read = TypeVar("Read", bound=Callable[[Any, "Reader"], object])
@@ -79,11 +79,12 @@ class Writer:
 class Reader:
     """Call it on a stored form for its value. It makes no class's values unless it was given it."""
 
-    def __init__(self, classes: Iterable[type]) -> None:
+    def __init__(self, classes: Iterable[type], limit: float = MAX_BYTES) -> None:
         if isinstance(classes, (type, str)) or not isinstance(classes, Iterable):
             raise WrongType(f"enums= takes a list of classes, not {classes!r:.80}")
         self._classes: dict[str, type] = {}
-        self._depth = 0
+        self._depth, self._room = 0, max(limit, MAX_BYTES)
+        self.tabulates = False  # whether a finite family that is read now will be made a table
         for kind in classes:
             if not (is_enum(kind) or is_named_tuple(kind) or is_family(kind)):
                 raise WrongType(f"enums= takes enums, named tuples and families, not {kind!r:.80}")
@@ -108,6 +109,25 @@ class Reader:
 
     def all(self, stored: Sequence[object]) -> tuple[object, ...]:
         return tuple(stored if _SCALARS.issuperset(map(type, stored)) else map(self, stored))
+
+    def distinct(self, stored: Sequence[object], what: str) -> tuple[object, ...]:
+        """Values that must differ."""
+        with self.tabulating():  # as hashing does
+            values = self.all(stored)
+        require_distinct(values, what)
+        return values
+
+    @contextmanager
+    def tabulating(self) -> Iterator[None]:
+        before, self.tabulates = self.tabulates, True
+        yield
+        self.tabulates = before
+
+    def spend(self, size: float, what: str) -> None:
+        """Count the bytes that a few words of a file stand for, before they are worked out."""
+        if size > self._room:
+            raise Oversized(f"{what} is too large to work out; pass a larger limit= to allow it")
+        self._room -= size
 
     def a(self, kind: Callable[..., T], stored: object, what: str) -> T:
         """The value, which must be of this class."""
@@ -149,9 +169,9 @@ def require_length(items: Sized, length: int, what: str) -> None:
 
 
 def require_distinct(items: Sequence[T], what: str) -> Sequence[T]:
-    """The items, which must be hashable and differ. Lazy ones do, as they are made here."""
+    """The items, which must be hashable and differ."""
     try:
-        repeats = not isinstance(items, Lazy) and len(set(items)) < len(items)
+        repeats = len(set(items)) < len(items)
     except TypeError as error:
         raise FormatError(f"the {what} must be hashable: {error}") from None
     if repeats:

@@ -27,14 +27,13 @@ from bayesfold.sequences import End, HiddenMarkov, MarkovChain
 
 # Importing these registers the forms that they store.
 from bayesfold.storage import fitted, laws, networks, schema, sequences  # noqa: F401
-from bayesfold.storage.codec import Reader, Writer, too_deep
+from bayesfold.storage.codec import MAX_BYTES, Reader, Writer, too_deep
 from bayesfold.storage.kinds import require_class, require_kind
 
 M = TypeVar("M")
 Where: TypeAlias = str | os.PathLike[str]
 Classes: TypeAlias = Iterable[type]
 
-MAX_BYTES = 250_000_000
 _DECODER = msgspec.json.Decoder(schema.File)
 
 
@@ -61,7 +60,7 @@ def write_model(value: object, path: Where, *, limit: float = MAX_BYTES) -> None
                 f"the model needs {len(content):,} bytes, and the limit is {limit:,.0f}; "
                 "pass a larger limit= to write it, and again to read it"
             )
-        decoded(content, Reader(write.classes.values()))  # what could not be read is not written
+        decoded(content, Reader(write.classes.values(), limit))  # write only what can be read
     write_whole(file, content)
 
 
@@ -137,7 +136,7 @@ def read_model(
     ...     read_model(Path(folder, "coin.json.gz"), Dist[str])
     weighted({'a': 0.5, 'b': 0.5})
     """
-    file, read, limit = as_path(path), Reader(enums), checked_limit(limit)
+    file, read = as_path(path), Reader(enums, limit := checked_limit(limit))
     require_class(kind)
     with _named(file):
         value = decoded(read_bytes(file, limit), read)

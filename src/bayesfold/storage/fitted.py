@@ -52,7 +52,8 @@ def _write_estimate(found: Estimate[object], write: Writer) -> schema.Estimate:
 
 @reads(schema.Estimate)
 def _read_estimate(stored: schema.Estimate, read: Reader) -> Estimate[object]:
-    d = read.a(Dist[object], stored.dist, "an estimate's dist")
+    with read.tabulating():
+        d = read.a(Dist[object], stored.dist, "an estimate's dist")
     return Estimate(d, stored.effective_sample_size, stored.log_evidence)
 
 
@@ -81,16 +82,17 @@ def _write_feature(feature: Feature | None, write: Writer) -> Stored | None:
 
 @reads(schema.NaiveBayes)
 def _read_naive_bayes(stored: schema.NaiveBayes, read: Reader) -> NaiveBayes[object]:
-    labels = tuple(require_distinct(read.all(stored.labels), "labels"))
+    labels = read.distinct(stored.labels, "labels")
     require_length(stored.counts, len(labels), "counts of labels")
-    names = require_distinct(read.all([name for name, _ in stored.features]), "features")
+    names = read.distinct([name for name, _ in stored.features], "features")
     texts = [feature for _, feature in stored.features if isinstance(feature, schema.Words)]
     require_room(len(labels), sum(len(feature.words) for feature in texts))
     features = Frozen(
         (name, _read_feature(name, feature, stored.counts, read) if feature else None)
         for name, (_, feature) in zip(cast("Sequence[str]", names), stored.features)
     )
-    prior = None if stored.prior is None else read.a(Dist[object], stored.prior, "the prior")
+    with read.tabulating():
+        prior = None if stored.prior is None else read.a(Dist[object], stored.prior, "the prior")
     return NaiveBayes(labels, stored.smoothing, tuple(stored.counts), features, prior)
 
 
@@ -105,7 +107,7 @@ def _read_feature(name: str, stored: Stored, rows: list[int], read: Reader) -> F
         return Words(name, words, counts.repeat(np.array(stored.groups, np.intp), axis=1))
     feature: Feature
     if isinstance(stored, schema.Categories):
-        values = require_distinct(read.all(stored.values), f"values {of}")
+        values = read.distinct(stored.values, f"values {of}")
         feature = Categories(name, values, _matrix(stored.counts, len(values), f"counts {of}"))
         cells = feature.counts.sum(axis=1)
     else:

@@ -16,6 +16,7 @@ from bayesfold.core.models import require_one_kind
 from bayesfold.errors import FormatError
 from bayesfold.families.each import Each
 from bayesfold.families.family import Family
+from bayesfold.families.finite import Finite
 from bayesfold.families.histogram import Histogram
 from bayesfold.families.laws import Stack, is_family, stack_of
 from bayesfold.families.mixture import Mixture
@@ -61,6 +62,8 @@ def _write_family(law: Family[object], write: Writer) -> schema.Family:
 def _read_family(stored: schema.Family, read: Reader) -> Distribution[object]:
     family = _family(stored, stored.parameters, read)
     law = family(**{name: read(value) for name, value in stored.parameters.items()})
+    if read.tabulates and isinstance(law, Finite):
+        read.spend(64 * (law.bounds[1] - law.bounds[0]), f"the table of {stored.name}")
     return _with_columns(law, read.names(stored.column_names, "columns"))
 
 
@@ -126,8 +129,9 @@ def _write_mixture(d: Mixture[object, object], write: Writer) -> schema.Mixture:
 
 @reads(schema.Mixture)
 def _read_mixture(stored: schema.Mixture, read: Reader) -> Mixture[object, object]:
-    choice, laws = read.a(Dist[int], stored.choice, "a choice"), _read_many(stored.components, read)
-    picks = list(choice.outcomes)
+    with read.tabulating():
+        choice = read.a(Dist[int], stored.choice, "a choice")
+    picks, laws = list(choice.outcomes), _read_many(stored.components, read)
     if set(map(type, picks)) != {int} or picks != sorted(picks) or picks[0] < 0:
         raise FormatError("a mixture's choice must be among ascending positions")
     if picks[-1] >= len(laws):

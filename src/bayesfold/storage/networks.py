@@ -23,7 +23,6 @@ from bayesfold.storage.tables import read_outcomes, read_probabilities, write_ou
 
 Parents = tuple[Variable, ...]
 Rule = schema.Probabilities | schema.Counts | schema.Function | schema.Cross | schema.NoisyOr
-_FEWER = "Give it fewer parents."
 
 
 @writes(Network)
@@ -115,6 +114,7 @@ def _read_rule(
     if not parents and isinstance(rule, (schema.Cross, schema.Function)):
         raise FormatError("a cross or a function needs a parent")
     if isinstance(rule, schema.Cross):
+        _spend_on_rows(parents, 20 + len(parents), read)  # each is a tuple
         if _cross_cases(x := crossed(*parents, name=name)) != rule.cases:
             raise FormatError("its cases are not those that its parents can take")
         return x
@@ -129,12 +129,12 @@ def _read_rule(
     height = height if rule.cases is None else len(rule.cases)
     if isinstance(rule, schema.Function):
         require_length(rule.results, height, "results")
-        rows = _rows(parents, rule.cases, 1)
+        rows = _rows(parents, rule.cases, 1, read)
         if len(states) > MAX_OUTCOMES or max(rule.results) >= len(states):
             raise FormatError(f"its results must be positions among its {len(states):,} states")
         return RV(name, parents, states, np.array(rule.results, np.intp)[rows])
     require_length(rule.probabilities, height * len(states), "probabilities")
-    rows = _rows(parents, rule.cases, len(states))
+    rows = _rows(parents, rule.cases, len(states), read)
     probs, logs = read_probabilities(rule.probabilities, rule.logs, (height, len(states)))
     return RV(name, parents, states, Factor(probs[rows], None if logs is None else logs[rows]))
 
@@ -146,7 +146,7 @@ def _cells(rule: schema.Counts, states: Sequence[object]) -> Reals:
 def _height(parents: Parents) -> int:
     """How many combinations the parents' states make."""
     height = prod(len(x.node.states) for x in parents)
-    within_limit("a table", height, "rows", schema.LARGEST, _FEWER)
+    within_limit("a table", height, "rows", schema.LARGEST, "Give it fewer parents.")
     return height
 
 
@@ -167,12 +167,10 @@ def _cases(parents: Parents) -> Codes:
     return ravelled([x.node.codes_in(worlds) for x in parents], sizes)
 
 
-def _rows(parents: Parents, listed: list[int] | None, width: int) -> Codes:
+def _rows(parents: Parents, listed: list[int] | None, width: int, read: Reader) -> Codes:
     """For each of the engine's rows: its place among the stored ones."""
-    if not _is_plain(parents):  # the engine's table may be far larger than the file's
-        size = width * prod(len(x.states) for x in inputs_of(parents))
-        within_limit("its table", size, "entries", MAX_OUTCOMES, _FEWER)
-    elif listed is not None:
+    _spend_on_rows(parents, width, read)
+    if listed is not None and _is_plain(parents):
         require_length(listed, _height(parents), "cases")
     cases = _cases(parents)
     if listed is None:
@@ -180,6 +178,11 @@ def _rows(parents: Parents, listed: list[int] | None, width: int) -> Codes:
     if not (ascends(known := np.array(listed, np.intp)) and np.isin(cases, known).all()):
         raise FormatError("its cases must ascend, and include all that its parents can take")
     return known.searchsorted(cases)
+
+
+def _spend_on_rows(parents: Parents, width: int, read: Reader) -> None:
+    if not _is_plain(parents):  # the engine's table may be far larger than the file's
+        read.spend(8 * width * prod(len(x.states) for x in inputs_of(parents)), "its table")
 
 
 def _cross_cases(x: Variable) -> list[int] | None:

@@ -8,15 +8,7 @@ from bayesfold.core.distribution import Distribution
 from bayesfold.errors import FormatError
 from bayesfold.sequences import END, End, HiddenMarkov, MarkovChain, kneser_ney
 from bayesfold.storage import schema
-from bayesfold.storage.codec import (
-    Reader,
-    Writer,
-    reads,
-    require_a,
-    require_distinct,
-    require_length,
-    writes,
-)
+from bayesfold.storage.codec import Reader, Writer, reads, require_a, require_length, writes
 from bayesfold.storage.tables import read_laws, read_table, write_laws
 
 
@@ -51,7 +43,7 @@ def _write_runs(grams: Grams) -> schema.Runs:
 
 @reads(schema.MarkovChain)
 def _read_chain(stored: schema.MarkovChain, read: Reader) -> MarkovChain[object, End]:
-    alphabet = tuple(require_distinct(read.all(stored.alphabet), "symbols"))
+    alphabet = read.distinct(stored.alphabet, "symbols")
     base, order, given = len(alphabet) + stored.ends, stored.order, stored.smoothing
     if stored.ends == (stored.endings is not None):
         raise FormatError("a chain has either ends or endings")
@@ -93,8 +85,10 @@ def _write_hidden(hmm: HiddenMarkov[object, object], write: Writer) -> schema.Hi
 
 @reads(schema.HiddenMarkov)
 def _read_hidden(stored: schema.HiddenMarkov, read: Reader) -> HiddenMarkov[object, object]:
-    start = read.a(Dist[object], stored.start, "the start")
-    moves = read_table(schema.Table(stored.states, stored.transitions), read)
+    read.spend(8 * len(stored.states) ** 2, "the matrix of transitions")
+    with read.tabulating():
+        start = read.a(Dist[object], stored.start, "the start")
+        moves = read_table(schema.Table(stored.states, stored.transitions), read)
     require_length(stored.emissions, len(moves.rows), "emissions")
     laws = (
         require_a(Distribution[object], law, "an emission")

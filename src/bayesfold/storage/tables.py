@@ -17,15 +17,7 @@ from bayesfold.core.models import Table
 from bayesfold.core.weights import Exact, Floats, Weights, as_vector
 from bayesfold.errors import FormatError
 from bayesfold.storage import schema
-from bayesfold.storage.codec import (
-    Reader,
-    Writer,
-    reads,
-    require_a,
-    require_distinct,
-    require_length,
-    writes,
-)
+from bayesfold.storage.codec import Reader, Writer, reads, require_a, require_length, writes
 from bayesfold.storage.values import read_int, write_int
 
 _DRIFT = 1e-9  # how far rounding may have moved a sum, or a probability from its logarithm
@@ -46,7 +38,7 @@ def read_outcomes(stored: list[schema.Value] | schema.Product, read: Reader) -> 
     if isinstance(stored, list):
         if not stored:
             raise FormatError("a list of outcomes is empty")
-        return require_distinct(compact(read.all(stored)), "outcomes")
+        return compact(read.distinct(stored, "outcomes"))
     points = Crossed([read.within(read_outcomes, factor) for factor in stored.factors])
     if (size := prod(points.sizes)) > schema.LARGEST:
         raise FormatError("a product has too many outcomes to number")
@@ -173,7 +165,7 @@ def _write_table(model: Table[object, object], write: Writer) -> schema.Table:
 
 @reads(schema.Table)
 def read_table(stored: schema.Table, read: Reader) -> Table[object, object]:
-    hypotheses = require_distinct(read.all(stored.hypotheses), "hypotheses")
+    hypotheses = read.distinct(stored.hypotheses, "hypotheses")
     require_length(stored.rows, len(hypotheses), "rows")
     rows = [require_a(Dist[object], row, "a row") for row in read_laws(stored.rows, read)]
     names = tuple(None if x is None else read.a(str, x, "a name") for x in stored.names)

@@ -20,15 +20,7 @@ from bayesfold.arrays.frozen import Frozen
 from bayesfold.arrays.lazy import Brief
 from bayesfold.errors import FormatError, nearest
 from bayesfold.storage import schema
-from bayesfold.storage.codec import (
-    Reader,
-    Writer,
-    is_enum,
-    is_named_tuple,
-    reads,
-    require_distinct,
-    writes,
-)
+from bayesfold.storage.codec import Reader, Writer, is_enum, is_named_tuple, reads, writes
 from bayesfold.storage.refusals import unstorable
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -78,7 +70,9 @@ def _write_fraction(x: Fraction, write: Writer) -> schema.Fraction:
 def _read_fraction(stored: schema.Fraction, read: Reader) -> Fraction:
     if not (denominator := read_int(stored.denominator, read)):
         raise FormatError("a fraction's denominator is zero")
-    return Fraction(read_int(stored.numerator, read), denominator)
+    numerator = read_int(stored.numerator, read)
+    read.spend(numerator.bit_length() * denominator.bit_length() >> 12, "a fraction")  # its gcd
+    return Fraction(numerator, denominator)
 
 
 @writes(Decimal)
@@ -293,7 +287,7 @@ def _write_frozenset(xs: frozenset[object], write: Writer) -> schema.FrozenSet:
 
 @reads(schema.FrozenSet)
 def _read_frozenset(stored: schema.FrozenSet, read: Reader) -> frozenset[object]:
-    return frozenset(require_distinct(read.all(stored.items), "items of a set"))
+    return frozenset(read.distinct(stored.items, "items of a set"))
 
 
 @writes(list)
@@ -314,7 +308,7 @@ def _write_mapping(xs: Mapping[object, object], write: Writer) -> schema.Dict | 
 
 @reads(schema.Dict)
 def _read_dict(stored: schema.Dict | schema.Mapping, read: Reader) -> dict[object, object]:
-    keys = require_distinct(read.all([key for key, _ in stored.items]), "keys")
+    keys = read.distinct([key for key, _ in stored.items], "keys")
     return dict(zip(keys, read.all([value for _, value in stored.items])))
 
 
