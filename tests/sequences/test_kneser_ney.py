@@ -20,6 +20,7 @@ from bayesfold.sequences import END, fit_markov, kneser_ney
 START = object()
 TEXTS = ["abab", "abc", "bc", "cab"]
 KN = kneser_ney(0.75)
+WORDS = fit_markov([["up", "on", "a"]], 1, KN, unknown="<unk>")
 
 
 class Twin:
@@ -145,6 +146,12 @@ def test_a_large_chain_is_searched_and_a_small_one_hashed(
     assert list(map(chain.log_prob, texts)) == approx(chain.log_probs(texts))
 
 
+def test_a_new_symbol_is_not_taken_for_a_sequence():
+    pairs = fit_markov([["a", ("a", "b")]], 1, unknown="?")
+    for chain, new in (WORDS, "aa"), (WORDS, ("x", "y")), (pairs, ("a", "a")), (pairs, "yak"):
+        assert chain.log_prob([new]) == chain.log_prob([chain.unknown])
+
+
 def test_a_word_model_of_text_messages(data):
     with (data / "tables/sms_spam.csv").open(encoding="utf-8", newline="") as file:
         texts = [re.findall(r"[a-z0-9']+", row["text"].lower()) for row in csv.DictReader(file)]
@@ -260,6 +267,10 @@ MIXED = [CHAIN, fit_markov(TEXTS, 1, KN, unknown="?")]
         (lambda: fit_markov(TEXTS, 1, unknown=math.nan), "missing"),
         (lambda: CHAIN.log_prob(["a", math.nan]), "missing"),
         (lambda: CHAIN.log_prob(["ab", "bc"]), "not several"),
+        (lambda: CHAIN.log_prob(["abab!", "Abca"]), "not several"),
+        (lambda: CHAIN.log_prob(bf.sample(CHAIN, 3, 0)), "not several"),
+        (lambda: bf.likelihood(lambda _: WORDS, [["up", "on"], ["yak"]]).log(0), "not several"),
+        (lambda: fit_markov([["up", "on"]], 1, 0).log_prob([("up", "on")]), "not several"),
         (lambda: CHAIN.log_prob([["a"], ["b"]]), "hashable"),
         (lambda: fit_markov(["up on"], 1, alphabet=["up", "on"], unknown="?"), "pass a list"),
         (lambda: fit_markov([["up", "on"]], 1, unknown="?").log_prob("up on"), "pass a list"),

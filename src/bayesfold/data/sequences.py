@@ -109,18 +109,21 @@ def require_no_slip(symbols: Iterable[T], known: Collection[T]) -> None:
             raise UnknownName(
                 f"{x!r:.60} is not a symbol; {nearest(x, [alike[loose_spelling(x)]])}"
             )
-    if not has_words(known):
-        require_not_several(given, known)
+    require_not_several(given, known, words=has_words(known))
 
 
-def require_not_several(symbols: Sequence[T], letters: Collection[T]) -> None:
-    """Where no letter stands alone, strings of them are whole sequences."""
-    if not any(x in letters for x in symbols):
-        for x in symbols:
-            if isinstance(x, str) and len(x) > 1 and all(c in letters for c in x[:99]):
-                raise WrongType(
-                    f"expected one sequence, not several; {x!r:.40} is no single symbol"
-                )
+def require_not_several(symbols: Sequence[T], known: Collection[T], *, words: bool) -> None:
+    """Where no symbol stands alone, runs of known ones are whole sequences."""
+    if any(x in known for x in symbols):
+        return
+    for x in symbols:
+        if isinstance(x, tuple):
+            several = any(y in known for y in x) and not any(isinstance(y, tuple) for y in known)
+        else:  # a text may hold a few new letters
+            start = x[:99] if isinstance(x, str) and not words else ""
+            several = 3 * sum(c in known for c in start) > 2 * len(start)
+        if several:
+            raise WrongType(f"expected one sequence, not several; {x!r:.40} is no single symbol")
 
 
 def has_words(symbols: Iterable[object]) -> bool:

@@ -66,8 +66,7 @@ class Alphabet(Generic[S]):
         require_symbols(x for x in symbols if type(x) is not str and x not in index)
         if self.unknown is None:
             return codes
-        if not self.has_words:
-            require_not_several(symbols, self.named)
+        require_not_several(symbols, self.named, words=self.has_words)
         return list(map(index.get, symbols, repeat(index[self.unknown])))
 
     def codes(self, symbols: Sequence[S]) -> list[int]:
