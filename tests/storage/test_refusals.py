@@ -131,6 +131,22 @@ def test_the_deepest_value_that_is_written_is_read(file):
     assert read_model(file, tuple) == nested(MAX_DEPTH)
 
 
+def test_a_read_only_file_is_not_replaced(file, monkeypatch):
+    file.write_text("old")
+    monkeypatch.setattr("os.access", lambda *_: False)  # root may write to any file
+    with pytest.raises(PermissionError, match=r"model\.json"):
+        write_model(1, file)
+    assert file.read_text() == "old"
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_written_to_and_not_replaced(file):
+    os.mkfifo(file)
+    with open(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        write_model(1, file)
+        assert (file.is_fifo(), json.load(pipe)["model"]) == (True, 1)
+
+
 def test_a_full_disk_leaves_the_old_file(file, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")

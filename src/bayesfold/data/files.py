@@ -1,5 +1,6 @@
 """Reading and writing a whole file, whether or not it is gzipped."""
 
+import errno
 import gzip
 import os
 import shutil
@@ -52,7 +53,10 @@ def write_whole(file: Path, content: bytes) -> None:
     if file.suffix.lower() == ".gz":
         content = gzip.compress(content, compresslevel=6, mtime=0)
     try:
-        _replace(file.resolve(), content)
+        if file.exists() and not file.is_file():  # a pipe or a device, which must stay one
+            file.write_bytes(content)
+        else:
+            _replace(file.resolve(), content)
     except OSError as error:
         if error.filename is None:
             raise
@@ -60,6 +64,8 @@ def write_whole(file: Path, content: bytes) -> None:
 
 
 def _replace(file: Path, content: bytes) -> None:
+    if file.exists() and not os.access(file, os.W_OK):  # renaming asks only the folder
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), file)
     with TemporaryDirectory(dir=file.parent) as folder:
         draft = Path(folder, file.name)
         with draft.open("wb") as stream:
