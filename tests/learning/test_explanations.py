@@ -4,6 +4,7 @@ from math import inf, log2
 
 import pytest
 
+from bayesfold import ImpossibleEvidence
 from bayesfold.learning import Kind, fit_naive_bayes
 
 MAIL = {"text": ["win cash win", "lunch today"], "title": ["prize", "notes"], "sky": ["a", "b"]}
@@ -40,3 +41,9 @@ def test_a_long_text_shows_its_strongest_words_and_the_sum_of_the_rest():
     assert [line.split()[1] for line in lines[3:13]] == [word for word, _ in words[:10]]
     assert lines[13].split()[1:] == ["(3", "more)", f"{sum(w for _, w in words[10:]):+.3g}"]
     assert "&lt;b&gt;: w13" in why._repr_html_()
+
+
+def test_two_impossible_labels_have_no_odds():
+    model = fit_naive_bayes({"text": ["x y", "x", "y"]}, list("abc"), kinds=Kind.WORDS, smoothing=0)
+    with pytest.raises(ImpossibleEvidence, match="rules out both 'b' and 'c'"):
+        model.explain({"text": "x y"}, label="b", against="c")

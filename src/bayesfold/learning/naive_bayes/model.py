@@ -151,7 +151,8 @@ class NaiveBayes(Generic[L]):
         >>> round(model.explain({"sky": "sun"}, label="in").weights["sky"], 9)
         -1.0
         """
-        ranked = sorted(self.labels, key=self(row).log_prob, reverse=True)
+        log_prob = self(row).log_prob
+        ranked = sorted(self.labels, key=log_prob, reverse=True)
         for x in (label, against):
             if x is not None and x not in ranked:
                 raise UnknownName(f"no label is {x!r}; {nearest(x, ranked)}")
@@ -159,6 +160,8 @@ class NaiveBayes(Generic[L]):
             raise InvalidInput("there is only one label, so there is nothing to weigh")
         first = next(x for x in ranked if x != against) if label is None else label
         second = next(x for x in ranked if x != first) if against is None else against
+        if log_prob(first) == log_prob(second) == -inf:
+            raise ImpossibleEvidence(f"the row rules out both {first!r:.60} and {second!r:.60}")
         i, j = self.labels.index(first), self.labels.index(second)
 
         def weight(logs: Sequence[float]) -> float:
