@@ -146,6 +146,17 @@ def test_a_large_chain_is_searched_and_a_small_one_hashed(
     assert list(map(chain.log_prob, texts)) == approx(chain.log_probs(texts))
 
 
+@pytest.mark.parametrize(("smoothing", "ends"), [(0, False), (1, False), (KN, False), (KN, True)])
+def test_a_score_is_the_same_to_the_last_bit_once_the_tables_are_built(smoothing, ends):
+    rng = np.random.default_rng(0)
+    text = rng.integers(40, size=50_000).tolist()
+    chain = fit_markov([text], 2, smoothing, ends=ends)
+    texts = [text[:9], text[70:79], rng.integers(40, size=9).tolist()]
+    first = list(map(chain.log_prob, texts))
+    chain.log_prob(text[:199])
+    assert list(map(chain.log_prob, texts)) == first == approx(chain.log_probs(texts))
+
+
 def test_a_new_symbol_is_not_taken_for_a_sequence():
     pairs = fit_markov([["a", ("a", "b")]], 1, unknown="?")
     for chain, new in (WORDS, "aa"), (WORDS, ("x", "y")), (pairs, ("a", "a")), (pairs, "yak"):
