@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast, get_origin
 
 import msgspec
 
+from bayesfold.core.dist import Dist
 from bayesfold.data.files import Oversized
 from bayesfold.errors import FormatError, WrongType
 from bayesfold.families.laws import is_family
@@ -132,6 +133,11 @@ class Reader:
     def a(self, kind: Callable[..., T], stored: object, what: str) -> T:
         """The value, which must be of this class."""
         return require_a(kind, self(stored), what)
+
+    def dist(self, stored: object, what: str) -> Dist[Any]:
+        """A finite law, whose outcomes will be listed."""
+        with self.tabulating():
+            return self.a(Dist[Any], stored, what)
 
     def names(self, stored: Sequence[object], what: str) -> tuple[str, ...]:
         """Distinct strings, which may be NumPy's or members of an enum."""

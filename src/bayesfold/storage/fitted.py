@@ -10,7 +10,6 @@ from bayesfold.arrays.codes import positions_by_code
 from bayesfold.arrays.frozen import Frozen
 from bayesfold.arrays.logspace import Reals
 from bayesfold.arrays.moments import Moments
-from bayesfold.core.dist import Dist
 from bayesfold.data.columns import encode
 from bayesfold.errors import FormatError
 from bayesfold.inference.estimate import Estimate
@@ -52,8 +51,7 @@ def _write_estimate(found: Estimate[object], write: Writer) -> schema.Estimate:
 
 @reads(schema.Estimate)
 def _read_estimate(stored: schema.Estimate, read: Reader) -> Estimate[object]:
-    with read.tabulating():
-        d = read.a(Dist[object], stored.dist, "an estimate's dist")
+    d = read.dist(stored.dist, "an estimate's dist")
     return Estimate(d, stored.effective_sample_size, stored.log_evidence)
 
 
@@ -91,8 +89,7 @@ def _read_naive_bayes(stored: schema.NaiveBayes, read: Reader) -> NaiveBayes[obj
         (name, _read_feature(name, feature, stored.counts, read) if feature else None)
         for name, (_, feature) in zip(cast("Sequence[str]", names), stored.features)
     )
-    with read.tabulating():
-        prior = None if stored.prior is None else read.a(Dist[object], stored.prior, "the prior")
+    prior = None if stored.prior is None else read.dist(stored.prior, "the prior")
     return NaiveBayes(labels, stored.smoothing, tuple(stored.counts), features, prior)
 
 

@@ -10,7 +10,6 @@ import bayesfold as bf
 from bayesfold.arrays.lazy import Numbers
 from bayesfold.arrays.logspace import as_python
 from bayesfold.core.density import Density
-from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution, require_interval
 from bayesfold.core.models import require_one_kind
 from bayesfold.errors import FormatError
@@ -129,9 +128,8 @@ def _write_mixture(d: Mixture[object, object], write: Writer) -> schema.Mixture:
 
 @reads(schema.Mixture)
 def _read_mixture(stored: schema.Mixture, read: Reader) -> Mixture[object, object]:
-    with read.tabulating():
-        choice = read.a(Dist[int], stored.choice, "a choice")
-    picks, laws = list(choice.outcomes), _read_many(stored.components, read)
+    choice, laws = read.dist(stored.choice, "a choice"), _read_many(stored.components, read)
+    picks = list(choice.outcomes)
     if set(map(type, picks)) != {int} or picks != sorted(picks) or picks[0] < 0:
         raise FormatError("a mixture's choice must be among ascending positions")
     if picks[-1] >= len(laws):

@@ -3,7 +3,6 @@
 import numpy as np
 
 from bayesfold.arrays.grams import Grams, pack_keys
-from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.errors import FormatError
 from bayesfold.sequences import END, End, HiddenMarkov, MarkovChain, kneser_ney
@@ -86,8 +85,8 @@ def _write_hidden(hmm: HiddenMarkov[object, object], write: Writer) -> schema.Hi
 @reads(schema.HiddenMarkov)
 def _read_hidden(stored: schema.HiddenMarkov, read: Reader) -> HiddenMarkov[object, object]:
     read.spend(8 * len(stored.states) ** 2, "the matrix of transitions")
+    start = read.dist(stored.start, "the start")
     with read.tabulating():
-        start = read.a(Dist[object], stored.start, "the start")
         moves = read_table(schema.Table(stored.states, stored.transitions), read)
     require_length(stored.emissions, len(moves.rows), "emissions")
     laws = (
