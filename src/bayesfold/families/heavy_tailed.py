@@ -7,7 +7,7 @@ from typing import Self, cast
 
 import numpy as np
 
-from bayesfold.arrays.indexing import any_of
+from bayesfold.arrays.indexing import CHUNK, any_of, chunks
 from bayesfold.arrays.lazy import Numbers
 from bayesfold.arrays.logspace import Array, Floating, Reals, exp_of
 from bayesfold.arrays.special import special, tail_beyond
@@ -96,6 +96,21 @@ class weibull(Continuous):
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         return self.scale * rng.weibull(self.shape, n)
+
+    def find_log_likelihood(self, seen: Observations[float]) -> Floating:
+        # The sum of (x / scale) ** shape needs the data only once for each distinct shape.
+        top = np.log(seen.ends[1])
+        below, (shapes, which) = (
+            np.log(seen.numbers) - top,
+            np.unique(self.shape, return_inverse=True),
+        )
+        parts = chunks(len(shapes), max(1, CHUNK // len(below)))
+        sums = np.concatenate([np.exp(shapes[cut, None] * below) @ seen.weights for cut in parts])
+        at_top = self.shape * (top - np.log(self.scale))
+        linear = seen.size * (np.log(self.shape) - top + at_top) + (self.shape - 1) * seen.sum(
+            below
+        )
+        return np.asarray(linear - np.exp(at_top) * sums[which])
 
     def find_log_cdf(self, x: Reals) -> Reals:
         logs = self.shape * (np.log(x) - np.log(self.scale))
