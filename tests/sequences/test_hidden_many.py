@@ -1,4 +1,6 @@
 import math
+from itertools import pairwise
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ from pytest import approx  # noqa: PT013
 import bayesfold as bf
 from bayesfold import sequences as bs
 from bayesfold.sequences import smoothed_each
+from bayesfold.sequences.hidden import batches
 from bayesfold.sequences.hidden.in_logs import InLogs
 
 
@@ -173,3 +176,31 @@ def test_a_lifted_chance_is_put_back_in_its_own_sequence(either_way):
 def test_bad_input_names_its_cause(call, says):
     with pytest.raises(bf.BayesfoldError, match=says):
         call()
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("make", [coins, levels, points, pets])
+def test_batches_give_what_one_pass_does(make, gaps, monkeypatch):
+    hmm = make()
+    xs = list(hmm.simulate(900, rng=0).observations)
+    if gaps:
+        xs[5], xs[300:700] = None, [None] * 400
+    if make is levels:
+        xs[850] = 900.0  # which needs logarithms
+    sequences = [xs[a:b] for a, b in pairwise([0, 0, 7, 7, 300, 500, 700, 701, 900, 900])]
+    logs, rows = hmm.log_probs(sequences), smoothed_each(hmm, sequences)
+    monkeypatch.setattr(batches, "_CELLS", 0)
+    monkeypatch.setattr(batches, "_LEAST_TIMES", 128)
+    monkeypatch.setattr(batches, "in_threads", spy := Mock(wraps=batches.in_threads))
+    assert hmm.log_probs(sequences) == approx(logs)
+    for ours, theirs in zip(smoothed_each(hmm, sequences), rows, strict=True):
+        assert [d.log_prob(0) for d in ours] == approx([d.log_prob(0) for d in theirs])
+    assert spy.call_count == 2
+
+
+def test_an_impossible_sequence_is_named_among_batches():
+    xs = np.zeros((3_000, 100), int)
+    xs[2_900, 7] = 2
+    assert np.flatnonzero(coins().log_probs(xs) == -math.inf).tolist() == [2_900]
+    with pytest.raises(bf.ImpossibleEvidence, match="position 7 of sequence 2900"):
+        smoothed_each(coins(), xs)

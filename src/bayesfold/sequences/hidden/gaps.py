@@ -35,6 +35,15 @@ class Timeline(Observations[X]):
             self.places, places = np.full(len(present), len(seen)), self.places
             self.places[present] = places
 
+    def during(self, times: slice) -> "Timeline[X]":
+        """What was seen at these times."""
+        present = None if self.present is None else self.present[times]
+        places = self.places[times] if present is None else self.places[times][present]
+        if self.codes is not None:
+            return Timeline(Observations(self.values, codes=places), present)
+        values = self.values[places[0] : places[-1] + 1] if len(places) else ()
+        return Timeline(Observations(values), present)
+
 
 def timeline(
     xs: Iterable[X | None], laws: Sequence[Distribution[X]], *, copy: bool = True

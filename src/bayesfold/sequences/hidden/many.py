@@ -11,6 +11,7 @@ from bayesfold.arrays.lazy import Lazy
 from bayesfold.arrays.logspace import Array, Chances, Codes, Reals, exps_of
 from bayesfold.core.rows import DistRows
 from bayesfold.errors import InvalidInput
+from bayesfold.sequences.hidden.batches import each_smoothed
 from bayesfold.sequences.hidden.model import HiddenMarkov, require_hidden_markov
 from bayesfold.sequences.hidden.reading import Sequences, read_many
 from bayesfold.sequences.hidden.trellis import MAX_CELLS, Trellis
@@ -30,7 +31,7 @@ def smoothed_each(
     """
     model = require_hidden_markov(hmm).arrays
     data, bounds = read_many(model, sequences, hmm.skips_unseen)
-    _, values, logged = Trellis(model, data, bounds, limit).each_posterior(smoothing=True)
+    _, values, logged = each_smoothed(Trellis(model, data, bounds, limit))
     return _Each(hmm.states, values, bounds, logged)
 
 

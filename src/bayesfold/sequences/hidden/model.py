@@ -35,6 +35,7 @@ from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest, not_
 from bayesfold.families.laws import Laws
 from bayesfold.families.reading import first_component
 from bayesfold.families.record import record
+from bayesfold.sequences.hidden.batches import each_log_prob
 from bayesfold.sequences.hidden.gaps import is_gap
 from bayesfold.sequences.hidden.reading import Sequences, read_many, read_one
 from bayesfold.sequences.hidden.sweeps import walk
@@ -147,7 +148,7 @@ class HiddenMarkov(Distribution[Iterable[X | None]], Generic[S, X]):
 
     def _checked(self, trellis: Trellis[X]) -> Reals:
         """Its log probabilities, unless a slip is what makes a sequence impossible."""
-        if any_of((logs := trellis.log_probs()) == -inf):
+        if any_of((logs := each_log_prob(trellis)) == -inf):
             tables = [law.outcomes for law in self.arrays.witnesses if isinstance(law, Dist)]
             require_no_slip(trellis.data.values, set(concat(tables)))
         return logs

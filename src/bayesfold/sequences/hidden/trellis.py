@@ -125,6 +125,7 @@ class Trellis(Generic[X]):
         size = len(model.laws)
         self.codes = read_only(data.places)  # one form, so that each kernel compiles once
         self.unrolled = (0,) * size if size <= _UNROLLED else ()
+        self._kept: Seen | None = None
         self.work = len(self.codes) * size * (size + 6) / 3
 
     def log_probs(self) -> Reals:
@@ -171,7 +172,7 @@ class Trellis(Generic[X]):
         """`posterior`, with logarithms only for the sequences that need them."""
         totals, states, verdicts, _ = self._plainly(smoothing, lenient=False)
         if any_of(logged := verdicts != EXACT):
-            del self._chances  # to make room for their logarithms
+            self._kept = None  # to make room for their logarithms
             for logs, rows in self._redone(verdicts == LIFTED, states):
                 logs.unlift(rows)
             for logs, rows in self._redone(hard := verdicts == GAVE_UP, states):
@@ -187,7 +188,7 @@ class Trellis(Generic[X]):
         if len(start) > FEW_STATES and self.data.codes is None and self.data.present is None:
             kept = seen.chances  # each row is read once, just before its scores are kept
         else:
-            kept = np.empty(self._shape(len(path)), np.int8 if len(start) <= FEW_STATES else float)
+            kept = np.empty(self.shape(len(path)), np.int8 if len(start) <= FEW_STATES else float)
         score = self._kernel(best_path).run(self.work, seen, start, moves, kept, path)
         if score == -inf:
             self._require_possible(np.array([score]))
@@ -217,7 +218,7 @@ class Trellis(Generic[X]):
         self, smoothing: bool, lenient: bool, pairs: Reals = _NO_ROWS
     ) -> tuple[Reals, Reals, Codes, float]:
         """Each sequence's log probability, the posteriors, and what `sweep_back` finds."""
-        states = np.empty(self._shape(len(self.codes)))
+        states = np.empty(self.shape(len(self.codes)))
         totals = self.sweep(states, lenient)[0]
         verdicts = np.where(totals > -inf, EXACT, GAVE_UP)
         reverse = self.model.reverse if smoothing else _NO_ROWS
@@ -258,13 +259,15 @@ class Trellis(Generic[X]):
 
     # The observations' chances
 
-    @cached_property
+    @property
     def _chances(self) -> Seen:
-        return self._scaled(lift=True)
+        # Before Python 3.12, `cached_property` would let only one thread at a time do this.
+        self._kept = self._kept or self._scaled(lift=True)
+        return self._kept
 
     def _scaled(self, lift: bool) -> Seen:
         data, size = self.data, len(self.data)
-        table = np.empty(self._shape(size + (data.present is not None)))
+        table = np.empty(self.shape(size + (data.present is not None)))
         seen = Seen(table, np.zeros(len(table)), self.codes, self.bounds, self.unrolled)
         table[size:] = 1.0 if lift else 0.0  # a gap is certain, in every state
         for part, values in data.parts(_PART) if size else ():
@@ -281,7 +284,8 @@ class Trellis(Generic[X]):
     def _kernel(self, function: F) -> Kernel[F]:
         return kernel(function, len(self.unrolled))
 
-    def _shape(self, rows: int) -> tuple[int, int]:
+    def shape(self, rows: int) -> tuple[int, int]:
+        """That of an array with a column for each state, which must be within the limit."""
         advice = "Pass a larger limit=, or use filtered_stream, which holds one time at once."
         within_limit("the pass", rows * len(self.model.laws), "cells", self.limit, advice)
         return rows, len(self.model.laws)
