@@ -21,6 +21,7 @@ import bayesfold as bf
 from bayesfold import learning as bl
 from bayesfold import network as bn
 from bayesfold import sequences as bs
+from bayesfold.storage import read_model, write_model
 
 SIZES = (100, 10_000, 100_000)
 FOLDER = tempfile.TemporaryDirectory()
@@ -187,8 +188,65 @@ def on_models(n):
     }.items()
 
 
+def on_rows(n):
+    """Calls on n rows of three numbers, or of two numbers and a category."""
+    numbers = rng.normal(size=(n, 3)) + 4 * rng.integers(2, size=(n, 1))
+    frame = pd.DataFrame(numbers, columns=list("xyz"))
+    fields = {"x": bf.normal(0, 1), "y": bf.normal(0, 1), "z": bf.uniform("ab")}
+    for kind, law, table in [
+        ("vectors", bf.multivariate_normal(np.zeros(3), np.eye(3)), frame),
+        ("records", bf.record(fields), frame.assign(z=np.where(frame.z > 2, "a", "b"))),
+    ]:
+        mixture = bl.fit_mixture(law, table[:100], k=2).model
+        hmm = bs.fit_hidden_markov(law, table[:100], k=2).model
+        for holder, xs in {
+            "NumPy": table.to_numpy(),
+            "tuples": list(table.itertuples(index=False, name=None)),
+            "mappings": table.to_dict("records"),
+            "pandas": table,
+            "Polars": pl.from_pandas(table),
+        }.items():
+            pieces, options = [xs[i : i + 50] for i in range(0, n, 50)], {"k": 2, "restarts": 1}
+            for name, call in {
+                "fit_mixture": partial(bl.fit_mixture, law, xs, max_steps=5, **options),
+                "component_rows": partial(mixture.component_rows, xs),
+                "likelihoods": lambda m=mixture, xs=xs: bf.likelihoods(lambda _: m, xs).log(0),
+                "fit_hidden_markov": partial(
+                    bs.fit_hidden_markov, law, [xs], max_steps=5, **options
+                ),
+                "viterbi": partial(bs.viterbi, hmm, xs),
+                "smoothed_each": partial(bs.smoothed_each, hmm, pieces),
+            }.items():
+                yield f"{name}, {kind}, {holder}", call
+        yield f"sample a mixture, {kind}", partial(bf.sample, mixture, n, 0)
+
+
+def on_words(n):
+    """Calls on n words in sentences of 20, and on the models that they give."""
+    words = [f"w{x}" for x in rng.zipf(1.3, n) % (n // 5)]
+    lines = [words[i : i + 20] for i in range(0, n, 20)]
+    runs = [bs.Run([word[-1] for word in line], line) for line in lines]
+    mail = {"text": list(map(" ".join, lines)), "label": [i % 2 == 0 for i in range(len(lines))]}
+    fit = partial(bs.fit_markov, lines, 2, bs.kneser_ney(0.75), ends=True, unknown="?")
+    chain, tagger = fit(), bs.fit_hidden_markov_labelled(runs)
+    spam = bl.fit_naive_bayes(mail, "label", kinds=bl.Kind.WORDS)
+    yield from {
+        "fit_markov, Kneser-Ney": fit,
+        "log_probs of a chain": partial(chain.log_probs, lines),
+        "adding chains": lambda: chain + chain,
+        "sample a chain": partial(bf.sample, chain, len(lines), 0),
+        "fit_hidden_markov_labelled": partial(bs.fit_hidden_markov_labelled, runs),
+        "log_probs of a tagger": partial(tagger.log_probs, lines),
+        "explain": partial(spam.explain, {"text": " ".join(words)}),
+    }.items()
+    for name, model in {"chain": chain, "tagger": tagger, "spam filter": spam}.items():
+        path = Path(FOLDER.name, f"{name}{n}.json")
+        yield f"write_model, {name}", partial(write_model, model, path)
+        yield f"read_model, {name}", partial(read_model, path, object)
+
+
 def rows():
-    for calls in (on_data, on_dists, on_models):
+    for calls in (on_data, on_dists, on_models, on_rows, on_words):
         for sized in zip(*map(calls, SIZES)):
             if len(sys.argv) < 2 or re.search(sys.argv[1], sized[0][0]):
                 times = [timed(call, budget=0.02)[1] for _, call in sized[::-1]][::-1]
