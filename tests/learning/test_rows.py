@@ -127,7 +127,7 @@ CASES = {
         bf.each(bf.poisson, [1, 1]),
         pd.DataFrame(abs(ROWS).astype(int), columns=["x", "y"]),
     ),
-    "records": (PET, pd.DataFrame(GAPPY, columns=list(PET.fields))[:150]),
+    "records": (PET, pd.DataFrame(GAPPY, columns=list(PET.fields))[:300]),
 }
 
 

@@ -68,7 +68,7 @@ def numeric_array(xs: Iterable[object], *, gaps: bool = False) -> Array | None:
     Nulls come out as NaN and turn whole numbers into floats, so they give None unless `gaps`.
     """
     if isinstance(xs, Numbers):
-        return xs.array if xs.array.ndim == 1 else None
+        return xs.array if xs.array.ndim == 1 and xs.array.dtype.kind in "biuf" else None
     dtype = getattr(xs, "dtype", getattr(xs, "type", None))
     if dtype is None or has_mask(xs):
         return None

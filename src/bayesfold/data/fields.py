@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesfold.arrays.lazy import Coded, Numbers
 from bayesfold.arrays.logspace import Codes, Reals
-from bayesfold.data.columns import python_items
 from bayesfold.data.labels import abridged
 from bayesfold.data.matching import MISSING, UNKNOWN, Matcher, is_missing
 from bayesfold.data.observations import Observations, in_order
+from bayesfold.data.rows import Rows, read_rows
 from bayesfold.data.tables import Column
 from bayesfold.errors import InvalidInput
 from bayesfold.typevars import T
@@ -26,8 +27,10 @@ class Field(NamedTuple):
     places: Codes  # each row's position among the values, or one past the last for a gap
 
     def by_row(self, logs: Reals) -> Reals:
-        """For each row, its value's entry; and 0, for a gap."""
-        return np.append(logs, 0.0).take(self.places)
+        """[law, row], from [law, value]. A gap gets 0."""
+        padded = np.zeros((len(logs), len(self.seen) + 1))
+        padded[:, :-1] = logs
+        return padded.take(self.places, axis=1)
 
     def by_value(self, weights: Reals) -> Reals:
         """[group, value], from a weight on every row for each group."""
@@ -75,27 +78,31 @@ class _Columns:
     names: tuple[str, ...]
 
     def __call__(self, rows: Observations[T]) -> list[Column]:
-        if rows.table is not None:
-            return rows.table.columns_named(self.names)
-        if isinstance(rows.values, Numbers) and rows.values.array.ndim == 2:
-            columns: list[Sequence[object]] = list(map(Numbers, rows.values.array.T))
-            widths = {len(columns)}
+        return (self._by_position(rows.values) if rows.table is None else rows.table).columns_named(
+            self.names
+        )
+
+    def _by_position(self, rows: Sequence[T]) -> Rows[T]:
+        if isinstance(rows, Numbers) and rows.array.ndim == 2:
+            widths, columns = {rows.array.shape[1]}, list[object](rows.array.T)
         else:
             lines = list(map(self._cells, rows))
             widths = set(map(len, lines))
-            columns = list(map(list, zip(*lines))) if lines else [[]] * len(self.names)
+            columns = [
+                list(map(itemgetter(i), lines)) for i in range(min(widths, default=len(self.names)))
+            ]
         for width in widths - {len(self.names)}:
             raise InvalidInput(
                 f"a row has {width} cells, and the record has {len(self.names)} fields: "
                 + abridged(self.names, 12)
             )
-        return list(map(Column, self.names, columns))
+        return read_rows(dict(zip(self.names, columns)))
 
     def _cells(self, row: object) -> Sequence[object]:
         if isinstance(row, (tuple, list, np.ndarray)):
-            return tuple(python_items(row))
+            return row.tolist() if isinstance(row, np.ndarray) else row
         return (row,) * (len(self.names) if row is None else 1)
 
 
 def _holds_vectors(column: Column) -> bool:
-    return column.array is None and any(isinstance(x, tuple) for x in column.coded()[0][:3])
+    return isinstance(column.cells, Coded) and tuple in map(type, column.cells.symbols[:3])

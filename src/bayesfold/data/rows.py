@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import nan
+from types import NoneType
 from typing import cast
 
 import numpy as np
@@ -122,8 +123,9 @@ def _keyed(row: object) -> object:
 
 def _copied(column: Column) -> Sequence[object]:
     cells = column.cells
-    if isinstance(cells, list) and set(map(type, cells)) == {float}:
-        return Numbers(np.array(cells))
+    loose = isinstance(cells, list) or column.dtype == "object"
+    if loose and set(map(type, cells)) - {NoneType} == {float}:
+        return Numbers(np.array(cells, float))
     if (array := numeric_array(cells, gaps=True)) is not None:
         return Numbers(array.copy())
     symbols, codes = column.coded()
