@@ -331,3 +331,17 @@ def test_the_predictive_of_a_family_without_formulas(size):
     predictive, twins = bf.posterior_predictive(wald, belief), stats.invgauss(belief.support)
     assert predictive.between(0.5, 2) == approx(np.mean(twins.cdf(2) - twins.cdf(0.5)))
     assert bf.variance(predictive) == approx(twins.var().mean() + twins.mean().var())
+
+
+def test_a_formula_may_overflow_far_beyond_its_mass():
+    class counts(bf.Discrete):
+        rate: bf.Positive
+        bounds = 0, math.inf
+
+        def log_probs(self, xs):
+            return xs * np.log(self.rate) - self.rate - np.vectorize(math.lgamma)(xs + 1)
+
+        def draw(self, n, rng):
+            return rng.poisson(self.rate, n)
+
+    assert bf.mean(counts(4)) == pytest.approx(4)

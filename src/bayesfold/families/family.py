@@ -33,6 +33,8 @@ from bayesfold.families.coordinates import Coordinates
 from bayesfold.families.domains import Domain, declared_domains
 from bayesfold.typevars import T
 
+_VAST = 1e100  # from here on, a formula that gives NaN has merely overflowed
+
 
 @dataclass_transform(frozen_default=True)
 class Family(Numeric[T], abstract=True):
@@ -193,9 +195,15 @@ class Family(Numeric[T], abstract=True):
 
     def formula(self, x: Floating) -> Reals:
         """What the class wrote as `log_probs`, with no check on `x`."""
-        # A user's formula gets a copy, since it may work in place.
-        logs = cast("Callable[[Floating], Reals]", self._formula)(x if self.built_in else x + 0.0)
-        if not self.built_in and np.ndim(logs := np.array(logs, float)) < np.ndim(x):
+        written = cast("Callable[[Floating], Reals]", self._formula)
+        if self.built_in:
+            return written(x)
+        try:
+            logs = np.array(written(x + 0.0), float)  # it gets a copy, since it may work in place
+        except OverflowError:  # `math` raises it where NumPy would give NaN
+            far = np.abs(x) >= _VAST
+            logs = np.where(far, np.nan, written(np.where(far, np.clip(1.0, *self.bounds), x)))
+        if np.ndim(logs) < np.ndim(x):
             raise InvalidDistribution(f"log_probs of {self!r} must give a number for each value")
         return logs
 
@@ -213,7 +221,7 @@ class Family(Numeric[T], abstract=True):
             logs = self.formula(x)
         if not any_of(undefined := np.isnan(logs)):
             return logs
-        if any_of(culprits := undefined & (np.abs(x) < 1e100)):  # farther out, it is an overflow
+        if any_of(culprits := undefined & (np.abs(x) < _VAST)):
             at = np.broadcast_to(x, np.shape(culprits))[culprits].item(0)
             raise InvalidDistribution(
                 f"log_probs of {type(self).__name__} is NaN at {at}; give the family bounds, or "
