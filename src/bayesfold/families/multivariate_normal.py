@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Self, cast
 
 import numpy as np
 
 from bayesfold.arrays.gaussians import Gaussians
-from bayesfold.arrays.lazy import Lazy, as_items
-from bayesfold.arrays.logspace import Array, Codes, Floating, Mask, Reals
+from bayesfold.arrays.logspace import Array, Floating, Mask, Reals
 from bayesfold.arrays.moments import Moments
 from bayesfold.core.distribution import Distribution
 from bayesfold.data.observations import Observations
 from bayesfold.families.continuous import normal
 from bayesfold.families.domains import Domain
-from bayesfold.families.laws import Laws
 from bayesfold.families.multivariate import Multivariate, Point, Vector
 
 
@@ -97,27 +95,3 @@ class multivariate_normal(Multivariate[Point]):
         if not np.abs((covariance - covariance.T) / sds / sds[:, None]).max() < 1e-8:
             return None
         return Gaussians.of(np.array(self.mean, float)[None, :, None], covariance[None])
-
-
-class Normals(Laws[Point], Lazy[Distribution[Point]]):
-    """Several `multivariate_normal`s, as a fit holds them from one step to the next."""
-
-    def __init__(self, arrays: Gaussians) -> None:
-        self.arrays = arrays
-
-    @property
-    def members(self) -> Iterable[Distribution[Point]]:  # type: ignore[override]  # made on demand
-        return self
-
-    def __len__(self) -> int:
-        return len(self.arrays.means)
-
-    def at(self, positions: Codes) -> Iterable[Distribution[Point]]:
-        for i in positions.tolist():
-            one = self.arrays.members(slice(i, i + 1))
-            covariance = tuple(as_items(one.covariances[0]))
-            given = {"mean": tuple(one.means.ravel().tolist()), "covariance": covariance}
-            yield multivariate_normal.unchecked({**given, "_factored": one})
-
-    def log_probs(self, seen: Observations[Point]) -> Reals:
-        return self.arrays.log_probs(seen.rows.reshape(len(seen), -1))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Generic, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -22,6 +23,7 @@ from bayesfold.data.observations import Data, Observations, as_observations
 from bayesfold.data.rows import Rows
 from bayesfold.errors import InvalidDistribution, WrongType, not_a
 from bayesfold.families.finite import bernoulli
+from bayesfold.families.laws import Laws
 from bayesfold.typevars import T
 
 Fields: TypeAlias = Mapping[str, object]
@@ -44,11 +46,14 @@ class record(Distribution[Fields], Generic[L_co]):
         if not isinstance(fields, Mapping) or not fields:
             raise WrongType(f"a record maps each name to a distribution, unlike {fields!r:.80}")
         for name, law in fields.items():
-            if not (isinstance(name, str) and isinstance(law, Distribution)):
-                raise not_a(f"a name and a distribution for the field {name!r}", law)
+            if not isinstance(name, str):
+                raise not_a("a string as a field's name", name)
+            if not isinstance(law, Distribution):
+                raise not_a(f"a distribution for the field {name!r}, such as normal(0, 1)", law)
             if None in (states_of(law) or ()):
                 raise InvalidDistribution(
-                    f"in a record None is a gap, so give that outcome of {name!r} another name"
+                    f"in a record None is a gap, so it cannot be an outcome of {name!r}; leave it "
+                    "out of that law, or rename it if it is a real answer"
                 )
         self.__dict__["fields"] = self.__dict__["laws"] = Frozen(fields)
         self.__dict__["column_names"] = tuple(fields)
@@ -69,13 +74,8 @@ class record(Distribution[Fields], Generic[L_co]):
         return self  # its fields name its columns
 
     def log_probs(self, xs: Data[Fields]) -> Reals:
-        seen = as_observations(cast("Iterable[Fields]", xs))
-        logs = np.zeros(len(seen))
-        with np.errstate(invalid="ignore"):
-            for law, field in zip(self.laws.values(), self.read(seen).values()):
-                if len(field.seen):
-                    logs += field.by_row(law.log_probs(field.seen))
-        return np.asarray(np.fmax(logs, -math.inf))  # zero beats an infinite density
+        fields = self.read(as_observations(cast("Iterable[Fields]", xs)))
+        return np.asarray(rows_scored(fields, {name: [law] for name, law in self.laws.items()})[0])
 
     def read(self, seen: Observations[Fields]) -> dict[str, Field]:
         """Each field's cells, as its law scores them. They are read once for all records alike."""
@@ -121,6 +121,21 @@ class record(Distribution[Fields], Generic[L_co]):
             )
             for name, law in self.laws.items()
         ]
+
+
+@np.errstate(invalid="ignore")
+def rows_scored(
+    fields: Mapping[str, Field], columns: Mapping[str, Sequence[Distribution[object]]]
+) -> Reals:
+    """[record, row]: the log probabilities, given each field's law in every record."""
+
+    def scored(field: Field, laws: Sequence[Distribution[object]]) -> Reals:
+        if not len(field.seen):
+            return np.zeros((len(laws), len(field.places)))
+        return field.by_row((laws if isinstance(laws, Laws) else Laws(laws)).log_probs(field.seen))
+
+    logs = reduce(iadd, (scored(field, columns[name]) for name, field in fields.items()))
+    return np.asarray(np.fmax(logs, -math.inf))  # zero beats an infinite density
 
 
 def states_of(law: Distribution[T]) -> frozenset[object] | None:

@@ -22,10 +22,11 @@ from bayesfold.data.observations import Observations
 from bayesfold.errors import InvalidDistribution, InvalidInput, within_limit
 from bayesfold.families.each import Each
 from bayesfold.families.family import Family
-from bayesfold.families.laws import Laws
-from bayesfold.families.multivariate_normal import Normals, multivariate_normal
+from bayesfold.families.laws import Laws, is_family
+from bayesfold.families.multivariate_normal import multivariate_normal
 from bayesfold.families.record import Fields, record
 from bayesfold.families.truncated import Truncated
+from bayesfold.learning.held import Held, Normals, Records, Tables
 from bayesfold.typevars import T
 
 MAX_WEIGHTS = 250_000_000
@@ -46,15 +47,16 @@ class Refitter(Generic[T]):
         Each part is a slice of the values, and a row of weights on it for each law.
         """
         self.collapsed = 0
-        if type(laws) is Normals or all(type(law) is multivariate_normal for law in laws):
+        kinds = {type(laws)} if isinstance(laws, Held) else set(map(type, laws))
+        if kinds <= {Normals, multivariate_normal}:
             return self._normals(laws, parts)
-        families = [law for law in laws if isinstance(law, Family) and law.fits_by_moments]
-        if len(families) == len(laws):  # then no weights need be kept
+        if all(is_family(kind) and kind.fits_by_moments for kind in kinds):  # no weights are kept
             pieces = (Moments.of(self.seen.numbers[cut], weights) for cut, weights in parts)
             moments = reduce(Moments.pooled, pieces)
             sizes, means, variances = np.array(
                 [moments.size, moments.mean, moments.variance]
             ).tolist()
+            families = cast("Sequence[Family[T]]", laws)
             return sizes, tuple(map(self._by_moments, families, sizes, means, variances))
         size, advice = len(laws) * len(self.seen), "Use fewer laws, or a sample of the data."
         within_limit("the fit", size, "weights (laws by distinct values)", MAX_WEIGHTS, advice)
@@ -62,9 +64,10 @@ class Refitter(Generic[T]):
         for cut, weights in parts:
             table[:, cut] = weights
         sizes = table.sum(axis=1).tolist()
-        records = [law for law in laws if isinstance(law, record)]
-        if len(records) == len(laws):
-            return sizes, cast("Sequence[Distribution[T]]", self._by_fields(records, table))
+        if kinds <= {Records, record}:
+            return sizes, cast("Sequence[Distribution[T]]", self._by_fields(laws, table))
+        if kinds <= {Tables, Dist} and min(sizes) >= FAINT:
+            return sizes, Tables(self.seen.values, table)
         return sizes, tuple(map(self._by_weights, laws, sizes, table))
 
     def _normals(
@@ -108,17 +111,21 @@ class Refitter(Generic[T]):
                 why = "is constant" if constant else "follows from those before it"
                 raise InvalidInput(f"the covariance is singular: column {name!r} {why}; drop it")
 
-    def _by_fields(self, records: list[record[object]], weights: Reals) -> list[record[object]]:
+    def _by_fields(self, laws: Sequence[object], weights: Reals) -> Records:
+        if not isinstance(held := laws, Records):
+            records = cast("Sequence[record[object]]", laws)
+            held = Records(records[0], {n: [r.laws[n] for r in records] for n in records[0].laws})
         columns = {}
-        for name, field in records[0].read(cast("Observations[Fields]", self.seen)).items():
-            laws, shares = [law.laws[name] for law in records], field.by_value(weights)
-            for law, row in zip(laws, () if shares.all() else shares):
-                if type(law) is Dist:  # a zero that only underflow made would rule the value out
-                    row[(row == 0) & (law.log_probs(field.seen) > -inf)] = FAINT / len(row) / 2
+        for name, field in held.like.read(cast("Observations[Fields]", self.seen)).items():
+            before, shares = held.columns[name], field.by_value(weights)
+            if type(held.like.laws[name]) is Dist and any_of(lost := shares == 0):
+                # A zero that only underflow made would rule the value out.
+                logs = (before if isinstance(before, Laws) else Laws(before)).log_probs(field.seen)
+                shares[lost & (logs > -inf)] = FAINT / len(field.seen) / 2
             refit = field.seen.derived(Refitter)
-            columns[name] = refit(laws, [(slice(None), shares)])[1]
+            columns[name] = refit(before, [(slice(None), shares)])[1]
             self.collapsed += refit.collapsed
-        return [record(dict(zip(columns, laws))) for laws in zip(*columns.values())]
+        return Records(held.like, columns)
 
     def _by_moments(
         self, law: Family[T], size: float, mean: float, variance: float

@@ -19,7 +19,6 @@ from bayesfold.core.distribution import Distribution
 from bayesfold.data.observations import Observations
 from bayesfold.errors import ImpossibleEvidence, InvalidDistribution, within_limit
 from bayesfold.families.laws import Laws
-from bayesfold.families.multivariate_normal import Normals
 from bayesfold.sequences.hidden.gaps import Timeline
 from bayesfold.sequences.hidden.in_logs import InLogs
 from bayesfold.sequences.hidden.sweeps import (
@@ -60,7 +59,7 @@ class Numbered(_Parts[X]):
     @cached_property
     def vocabulary(self) -> Vocabulary[X] | None:
         """What can be emitted, if every law is a plain table."""
-        tables = [] if type(self.laws) is Normals else [x for x in self.laws if type(x) is Dist]
+        tables = [] if isinstance(self.laws, Laws) else [x for x in self.laws if type(x) is Dist]
         return Vocabulary(tables) if len(tables) == len(self.laws) else None
 
     @property
