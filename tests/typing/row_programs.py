@@ -33,7 +33,9 @@ def fits() -> None:
     bf.likelihood({"a": pet}.__getitem__, "a")  # type: ignore[arg-type]
 
     regimes = bs.fit_hidden_markov(bf.poisson, [[1, None, 2]], k=2).model
-    assert_type(regimes, bs.HiddenMarkov[int, int])
+    assert_type(regimes.emission(0).rate, float)
+    any_laws: bs.HiddenMarkov[int, int] = regimes
+    assert_type(any_laws.emission(0), bf.Distribution[int])
     moods = bs.fit_hidden_markov(bell, [frame], k=2).model
     assert_type(bs.viterbi(moods, frame), bs.Path[int])
     assert_type(bs.smoothed(moods, array), bl.DistRows[int])

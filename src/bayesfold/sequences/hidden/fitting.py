@@ -12,20 +12,20 @@ from bayesfold.sequences.hidden.baum_welch import BaumWelch
 from bayesfold.sequences.hidden.model import HiddenMarkov
 from bayesfold.sequences.hidden.reading import Sequences
 from bayesfold.sequences.hidden.trellis import MAX_CELLS
-from bayesfold.typevars import S, X
+from bayesfold.typevars import C, S, X
 
 
 # fmt: off
 @overload
 def fit_hidden_markov(
-    hmm: HiddenMarkov[S, X], sequences: Sequences[X],
+    hmm: HiddenMarkov[S, X, C], sequences: Sequences[X],
     *, max_steps: int = ..., tolerance: float = ..., limit: float = ...,
-) -> Fit[HiddenMarkov[S, X]]: ...
+) -> Fit[HiddenMarkov[S, X, C]]: ...
 @overload
 def fit_hidden_markov(
-    hmm: Law[X, object] | type[Law[X, object]], sequences: Sequences[X], *, k: int, rng: Rng = ...,
+    hmm: Law[X, C] | type[Law[X, C]], sequences: Sequences[X], *, k: int, rng: Rng = ...,
     restarts: int | None = ..., max_steps: int = ..., tolerance: float = ..., limit: float = ...,
-) -> Fit[HiddenMarkov[int, X]]: ...
+) -> Fit[HiddenMarkov[int, X, C]]: ...
 # fmt: on
 def fit_hidden_markov(
     hmm: object,
@@ -58,13 +58,14 @@ def fit_hidden_markov(
 # fmt: off
 @overload
 def fit_hidden_markov_steps(
-    hmm: HiddenMarkov[S, X], sequences: Sequences[X], *, tolerance: float = ..., limit: float = ...
-) -> Iterator[Fit[HiddenMarkov[S, X]]]: ...
+    hmm: HiddenMarkov[S, X, C], sequences: Sequences[X],
+    *, tolerance: float = ..., limit: float = ...
+) -> Iterator[Fit[HiddenMarkov[S, X, C]]]: ...
 @overload
 def fit_hidden_markov_steps(
-    hmm: Law[X, object] | type[Law[X, object]], sequences: Sequences[X], *, k: int, rng: Rng = ...,
+    hmm: Law[X, C] | type[Law[X, C]], sequences: Sequences[X], *, k: int, rng: Rng = ...,
     restarts: int | None = ..., tolerance: float = ..., limit: float = ...,
-) -> Iterator[Fit[HiddenMarkov[int, X]]]: ...
+) -> Iterator[Fit[HiddenMarkov[int, X, C]]]: ...
 # fmt: on
 def fit_hidden_markov_steps(
     hmm: object,

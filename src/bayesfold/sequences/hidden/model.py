@@ -8,7 +8,8 @@ from functools import cached_property
 from heapq import nlargest
 from math import inf
 from operator import itemgetter
-from typing import Generic, NoReturn, cast
+from types import GenericAlias
+from typing import TYPE_CHECKING, Generic, NoReturn, TypeVar, cast
 
 import numpy as np
 from toolz import concat
@@ -40,7 +41,14 @@ from bayesfold.sequences.hidden.gaps import is_gap
 from bayesfold.sequences.hidden.reading import Sequences, read_many, read_one
 from bayesfold.sequences.hidden.sweeps import walk
 from bayesfold.sequences.hidden.trellis import MAX_CELLS, Numbered, Trellis
-from bayesfold.typevars import S, X
+from bayesfold.typevars import C, S, X
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Law_co = typing_extensions.TypeVar("Law_co", default=Distribution[X], covariant=True)  # type: ignore[valid-type]  # the class binds X
+else:
+    Law_co = TypeVar("Law_co", covariant=True)
 
 MAX_STATES = 5_000
 
@@ -73,7 +81,7 @@ class Run(Generic[S, X]):
 
 
 @dataclass(frozen=True, repr=False)
-class HiddenMarkov(Distribution[Iterable[X | None]], Generic[S, X]):
+class HiddenMarkov(Distribution[Iterable[X | None]], Generic[S, X, Law_co]):
     """What `hidden_markov` builds: a distribution over the sequences of any one length.
 
     With `skips_unseen`, a symbol that no state emits is a gap, where otherwise it is impossible.
@@ -91,6 +99,7 @@ class HiddenMarkov(Distribution[Iterable[X | None]], Generic[S, X]):
     transition: Table[S, S]
     emissions: Mapping[S, Distribution[X]]
     skips_unseen: bool = False
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]  # Law_co is optional
 
     def __post_init__(self) -> None:
         if not isinstance(self.transition, Table):
@@ -121,11 +130,11 @@ class HiddenMarkov(Distribution[Iterable[X | None]], Generic[S, X]):
         """Every state, in the order of the columns of `filtered` and `smoothed`."""
         return tuple(self.transition.rows)
 
-    def emission(self, state: S, /) -> Distribution[X]:
+    def emission(self, state: S, /) -> Law_co:
         """What is seen in a state."""
         if state not in self.emissions:
             raise UnknownName(f"no state is {state!r}; {nearest(state, self.states)}")
-        return self.emissions[state]
+        return cast("Law_co", self.emissions[state])
 
     def log_prob(self, xs: Data[X | None], *, limit: float = MAX_CELLS) -> float:
         """The natural logarithm of the observations' probability, over all paths."""
@@ -182,7 +191,12 @@ class HiddenMarkov(Distribution[Iterable[X | None]], Generic[S, X]):
 
     def _table(self, most: int) -> list[tuple[str, str, str, str]]:
         return [
-            (label(s), f"{self.start(s):.4g}", _brief(self.transition(s)), _brief(self.emission(s)))
+            (
+                label(s),
+                f"{self.start(s):.4g}",
+                _brief(self.transition(s)),
+                _brief(self.emissions[s]),
+            )
             for s in self.states[:most]
         ]
 
@@ -193,7 +207,7 @@ class HiddenMarkov(Distribution[Iterable[X | None]], Generic[S, X]):
         logs = np.full((len(self.states) + 1, len(self.states)), -inf)
         for row, d in zip(logs, [self.start, *self.transition.rows.values()]):
             row[list(map(index.__getitem__, d.outcomes))] = d.weights.logs()
-        return Numbered(logs[0], logs[1:], tuple(map(self.emission, self.states)))
+        return Numbered(logs[0], logs[1:], tuple(self.emissions[s] for s in self.states))
 
 
 def hidden_markov(
@@ -284,14 +298,14 @@ def viterbi(hmm: HiddenMarkov[S, X], xs: Data[X | None], *, limit: float = MAX_C
     return Path(Coded(hmm.states, path), log_prob)
 
 
-def require_hidden_markov(hmm: HiddenMarkov[S, X]) -> HiddenMarkov[S, X]:
+def require_hidden_markov(hmm: HiddenMarkov[S, X, C]) -> HiddenMarkov[S, X, C]:
     """The argument, which must be a hidden Markov model."""
     if not isinstance(hmm, HiddenMarkov):
         raise not_a("a model, as hidden_markov(...) makes", hmm)
     return hmm
 
 
-def _trellis(hmm: HiddenMarkov[S, X], xs: Data[X | None], limit: float) -> Trellis[X]:
+def _trellis(hmm: HiddenMarkov[S, X, object], xs: Data[X | None], limit: float) -> Trellis[X]:
     model = require_hidden_markov(hmm).arrays
     data = read_one(model, xs, hmm.skips_unseen)
     return Trellis(model, data, np.array([0, len(data.places)]), limit)
