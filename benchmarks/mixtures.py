@@ -58,6 +58,25 @@ def from_one_start(name, rows, k, steps):
     yield Job(f"Hidden states: {title}", hidden, peers, 4, close(1e-6))
 
 
+def diagonal(rows, k, steps):
+    means, sds = rows[rng.choice(len(rows), k, replace=False)], rows.std(axis=0)
+
+    def ours():
+        fit = bl.fit_mixture([bf.each(bf.normal, m, sds) for m in means], rows, max_steps=steps)
+        return list(map(bf.mean, fit.model.components))
+
+    def scikit_learn():
+        start = {"weights_init": np.full(k, 1 / k), "means_init": means}
+        start |= {"precisions_init": np.array([sds**-2] * k), "init_params": "random_from_data"}
+        model = GaussianMixture(
+            k, covariance_type="diag", tol=0, reg_covar=0, max_iter=steps, **start
+        )
+        return model.fit(rows).means_
+
+    title = f"Mixture of independent normals: {len(rows):,} by {len(sds)}, {k} laws, {steps} steps"
+    return Job(title, ours, {"scikit-learn": scikit_learn}, agree=close(1e-6))
+
+
 def from_data_alone(name, rows, k):
     """The peer takes five starts, the least that we do, and stops far sooner."""
 
@@ -76,6 +95,7 @@ def from_data_alone(name, rows, k):
 def jobs():
     yield from from_one_start("200,000 by 8", clusters(200_000, 8, 5), 5, 10)
     yield next(from_one_start("20,000 by 40", clusters(20_000, 40, 10), 10, 5))
+    yield diagonal(clusters(20_000, 30, 5), 5, 10)
     yield from_data_alone("50,000 by 8", clusters(50_000, 8, 5), 5)
     if path := data("tables/old_faithful.csv"):
         geyser = np.loadtxt(path, delimiter=",", skiprows=1)

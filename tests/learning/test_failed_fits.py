@@ -31,7 +31,8 @@ LINE = np.outer(np.arange(30.0), [1, 2])
             [bf.multivariate_normal([x, 0], np.eye(2)) for x in (0, 90)],
             [*LINE, *(90 + LINE**0.5 % 1)],
         ),
-        ([bf.each(bf.normal, [0, 0], 1)], LINE * [1, 0] + 0.1),
+        ([bf.each(bf.normal, [0, y], 9) for y in (0, 500)], [*LINE * [1, 0] + 0.1, *LINE + 500]),
+        ([bf.normal(0, 1)], [1.1] * 20),
     ],
     ids=lambda x: f"{x!r:.30}",
 )

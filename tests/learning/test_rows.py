@@ -113,12 +113,15 @@ TABLES = {
     "columns": lambda frame: frame.to_dict("list"),
     "rows": lambda frame: frame.to_dict("records"),
     "text": through_csv,
+    "named tuples": lambda frame: frame.itertuples(index=False),
+    "structured": lambda frame: frame.to_records(index=False),
+    "series": lambda frame: [row for _, row in frame.iterrows()],
 }
 BARE = {
     "array": lambda frame: frame.to_numpy(),
     "tuples": lambda frame: list(frame.itertuples(index=False, name=None)),
     "lists": lambda frame: frame.to_numpy().tolist(),
-    "iterator": lambda frame: frame.itertuples(index=False),
+    "iterator": lambda frame: frame.itertuples(index=False, name=None),
 }
 CASES = {
     "vectors": (BELL, pd.DataFrame(ROWS, columns=["x", "y"])),
@@ -239,6 +242,11 @@ def test_each_kind_of_fit_counts_its_parameters():
         (bl.fit_mixture(bf.multinomial(2, [0.2, 0.3, 0.5]), [(1, 1, 0), (0, 0, 2)], k=1), 2, 2),
         (bl.fit_mixture(bf.each(bf.normal, [0, 0], 1), ROWS, k=2), 9, 300),
         (bn.fit_network({"b": ["a"]}, days), 5, 36),
+        (
+            bl.maximum_likelihood(lambda b: bf.each(bf.normal, b * np.arange(6), 1), [counts], 1.0),
+            1,
+            6,
+        ),
     ]:
         assert fit.bic == pytest.approx(free * math.log(size) - 2 * fit.score)
     graph = bn.fit_structure(days)
@@ -247,6 +255,51 @@ def test_each_kind_of_fit_counts_its_parameters():
 
 FRAME = CASES["vectors"][1]
 MANY = bf.multivariate_normal
+
+
+def fitted(table):
+    return bl.fit_mixture(MANY, table, k=1).model.components[0]
+
+
+def test_columns_with_numbers_for_names_are_read_by_name():
+    years = pd.DataFrame(ROWS, columns=[2019, 2020])
+    assert np.allclose(fitted(years).log_probs(years[[2020, 2019]]), fitted(years).log_probs(ROWS))
+
+
+def test_a_law_on_vectors_is_weighed_against_a_record_of_the_same_columns():
+    apart = bf.record({"y": bf.normal(3, 4), "x": bf.normal(3, 2)})
+    seen = bf.likelihoods([fitted(FRAME), apart].__getitem__, FRAME)
+    assert bf.posterior(bf.uniform([0, 1]), seen)(0) > 0.99
+
+
+@pytest.mark.parametrize("apart", [3, 1e7])
+def test_a_step_on_independent_normals_is_the_plain_one(apart):
+    rows = (
+        np.random.default_rng(0).normal(size=(700, 50)) + apart * (np.arange(700) % 2)[:, None] / 7
+    )
+    start = [bf.each(bf.normal, row, 2) for row in rows[:2]]
+    _, first, second = itertools.islice(bl.fit_mixture_steps(start, rows, tolerance=0), 3)
+    assert first.score == pytest.approx(first.model.log_probs(rows).sum(), rel=1e-11)
+    for law, weights in zip(
+        second.model.components, np.asarray(first.model.component_rows(rows)).T
+    ):
+        means = np.average(rows, 0, weights)
+        assert np.allclose(bf.mean(law), means, 1e-12, 1e-9)
+        assert np.allclose(bf.variance(law), np.average((rows - means) ** 2, 0, weights), 1e-9)
+
+
+@pytest.mark.parametrize(
+    "law",
+    [
+        bf.each(bf.continuous_uniform, [0, 0], 1),
+        bf.record({"x": bf.normal(0, 1), "y": bf.continuous_uniform(0, 1)}),
+    ],
+)
+def test_bounds_that_follow_the_data_are_not_stretched_over_them_all(law):
+    rows = np.random.default_rng(0).random((90, 2)) + 9 * (np.arange(90) % 3 == 0)[:, None]
+    model = bl.fit_mixture(law, rows, k=2).model
+    assert model.weights == pytest.approx([2 / 3, 1 / 3])
+    assert model((0.5, 5)) == 0
 
 
 @pytest.mark.parametrize(
@@ -290,6 +343,22 @@ MANY = bf.multivariate_normal
         (lambda: bf.record({"x": bf.uniform([None, 1])}), "None is a gap"),
         (lambda: bf.record({"x": bf.normal}), "a distribution for the field 'x'"),
         (lambda: bf.record({}), "maps each name"),
+        (
+            lambda: bl.fit_mixture(PET, pd.DataFrame(GAPPY).assign(kilos=1.1), k=2),
+            "'kilos' is constant",
+        ),
+        (lambda: bl.fit_mixture(CASES["each"][0], FRAME.assign(y=7), k=2), "'y' is constant"),
+        (lambda: bl.fit_mixture([PET], [{"kind": "?"}]), "'kind' holds"),
+        (lambda: bl.fit_mixture(bf.lognormal, [-1.0, 1, 2, 3], k=2), "can produce -1"),
+        (lambda: bl.fit_mixture([BELL, fitted(FRAME)], FRAME[["y", "x"]]), "only some of the laws"),
+        (
+            lambda: bf.mixture([(1, fitted(FRAME)), (1, fitted(FRAME[["y", "x"]]))])((1, 2)),
+            "one order",
+        ),
+        (
+            lambda: bf.mixture([(1, fitted(FRAME)), (1, fitted(FRAME.add_prefix("a")))]),
+            "same fields",
+        ),
         (lambda: bl.hill_climb(abs, 0, lambda n: []).bic, "no BIC"),
     ],
 )

@@ -10,6 +10,7 @@ import pytest
 
 import bayesfold as bf
 from bayesfold import sequences as bs
+from bayesfold.learning import maximum_likelihood
 
 
 def sticky(laws, stay=30):
@@ -144,3 +145,43 @@ def test_a_refitted_tagger_refuses_unsplit_text():
     tagger = bs.fit_hidden_markov_labelled([bs.Run("DN", ["a", "dog"])])
     with pytest.raises(bf.WrongType, match="split"):
         bs.fit_hidden_markov(tagger, ["a dog"])
+
+
+@pytest.mark.parametrize("make", [np.array, list, iter, lambda rows: [list(row) for row in rows]])
+def test_bare_rows_are_one_sequence(make):
+    rows, options = list(VECTORS.simulate(80, rng=0).observations), {"k": 2, "restarts": 1}
+    law = bf.multivariate_normal
+    assert bs.fit_hidden_markov(law, make(rows), **options) == bs.fit_hidden_markov(
+        law, [rows], **options
+    )
+
+
+def test_gaps_and_empty_sequences_may_stand_anywhere_among_rows():
+    row = {"x": 1.0, "y": "a"}
+    for gap in (None, math.nan, {}):
+        assert RECORDS.log_prob([gap, row, gap]) == pytest.approx(
+            RECORDS.log_prob([None, (1.0, "a")])
+        )
+    assert RECORDS.log_probs([[], pd.DataFrame([row])]) == pytest.approx(
+        [0, RECORDS.log_prob([row])]
+    )
+    text = [{"x": "1", "y": "2"}, {"x": "", "y": ""}]
+    assert list(bs.filtered_stream(VECTORS, iter(text)))[1].isclose(bs.filtered(VECTORS, text)[1])
+
+
+def test_the_bic_of_a_sequence_counts_its_times():
+    xs = [0, 3, None, 2, 5]
+    fit = maximum_likelihood(lambda rate: sticky([bf.poisson(rate)]), [xs], 1.0)
+    assert fit.bic == pytest.approx(bs.fit_hidden_markov(bf.poisson, [xs], k=1).bic)
+
+
+def test_a_state_that_is_likely_only_last_moves_as_its_faint_counts_say():
+    start = sticky([bf.normal(0, 1), bf.normal(30, 1)], stay=1)
+    fit = bs.fit_hidden_markov(start, [[0.0, 1.0, 30.0]], max_steps=1)
+    assert fit.model.transition(1)(1) == pytest.approx(1)
+
+
+def test_labelled_columns_must_share_their_index():
+    run = bs.Run(pd.Series(list("DNN")), pd.Series(["the", "dog", "cat"])[::-1])
+    with pytest.raises(bf.InvalidInput, match="indexes"):
+        bs.fit_hidden_markov_labelled([run])

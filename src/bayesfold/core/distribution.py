@@ -61,7 +61,8 @@ class Distribution(Immutable, Generic[T]):
     @property
     def measure(self) -> Hashable:
         """What its values are probabilities or densities of. Only laws that share it compare."""
-        return self.continuous
+        kind = self.continuous
+        return frozenset((name, kind) for name in self.column_names) if self.column_names else kind
 
     def __call__(self, x: T) -> float:
         return exp_of(self.log_prob(x))
@@ -81,6 +82,10 @@ class Distribution(Immutable, Generic[T]):
         if logs.shape != (len(seen),) or np.isnan(logs).any():
             raise InvalidDistribution(f"log_probs of {self!r} must give a number for each value")
         return log_product(logs * seen.weights)
+
+    def observation_count(self, seen: Observations[T]) -> float:
+        """How many observations these are, for the BIC. One outcome may hold many."""
+        return seen.size
 
     def log_joint(self, xs: Reals) -> float:
         """The sum of `log_probs` over an array of numbers."""

@@ -1,6 +1,6 @@
 """Ways to build a model: from a table, or from a function of several arguments."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -165,7 +165,7 @@ def laws_over(
     model: Callable[[H], Distribution[T]], hypotheses: Iterable[H]
 ) -> Iterator[Distribution[T]]:
     """What the model gives for each hypothesis: distributions, all discrete or all continuous."""
-    first = None
+    kinds: dict[Hashable, Distribution[T]] = {}
     for hypothesis in hypotheses:
         try:
             law = model(hypothesis)
@@ -178,24 +178,25 @@ def laws_over(
             raise not_a("a model: a function from a hypothesis to a distribution", model) from None
         if not isinstance(law, Distribution):
             raise not_a_distribution(law, hypothesis)
-        if first is None:
-            first, measure = law, law.measure
-        elif law.measure != measure:
-            require_one_kind([first, law])
+        if (measure := law.measure) not in kinds:
+            kinds[measure] = law
+            if len(kinds) > 1:
+                require_one_kind(kinds.values())
         yield law
 
 
 def require_one_kind(laws: Iterable[Distribution[T]]) -> None:
-    """Refuse to weigh a probability against a density, or laws that score different fields."""
-    if len(kinds := {law.measure: law for law in laws}) < 2:
+    """Refuse to weigh a probability against a density, or laws that score different columns."""
+    if len(measures := {law.measure: law for law in laws}) < 2:
         return
-    if kinds.keys() == {False, True}:
+    named = [law for measure, law in measures.items() if not isinstance(measure, bool)]
+    if len(named) > 1:
+        raise InvalidDistribution(
+            f"{named[0]!r:.100} cannot be weighed against {named[1]!r:.100}; both must have "
+            "the same fields or columns, each of them continuous in both or in neither"
+        )
+    if len(kinds := {law.continuous: law for law in measures.values()}) > 1:
         raise InvalidDistribution(
             f"the continuous {kinds[True]!r:.60} cannot be weighed against the discrete "
             f"{kinds[False]!r:.60}; on_grid makes it discrete"
         )
-    first, second, *_ = kinds.values()
-    raise InvalidDistribution(
-        f"{first!r:.100} cannot be weighed against {second!r:.100}; both must have the same "
-        "fields, and each field must be continuous in both or in neither"
-    )

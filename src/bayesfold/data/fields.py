@@ -14,7 +14,7 @@ from bayesfold.arrays.logspace import Codes, Reals
 from bayesfold.data.labels import abridged
 from bayesfold.data.matching import MISSING, UNKNOWN, Matcher, is_missing
 from bayesfold.data.observations import Observations, in_order
-from bayesfold.data.rows import Rows, read_rows
+from bayesfold.data.rows import Rows, is_no_row, read_rows
 from bayesfold.data.tables import Column
 from bayesfold.errors import InvalidInput
 from bayesfold.typevars import T
@@ -78,9 +78,10 @@ class _Columns:
     names: tuple[str, ...]
 
     def __call__(self, rows: Observations[T]) -> list[Column]:
-        return (self._by_position(rows.values) if rows.table is None else rows.table).columns_named(
-            self.names
-        )
+        if rows.table is not None:
+            return rows.table.columns_named(self.names)
+        rows.require_one_order(self.names)
+        return self._by_position(rows.values).columns_named(self.names)
 
     def _by_position(self, rows: Sequence[T]) -> Rows[T]:
         if isinstance(rows, Numbers) and rows.array.ndim == 2:
@@ -101,7 +102,7 @@ class _Columns:
     def _cells(self, row: object) -> Sequence[object]:
         if isinstance(row, (tuple, list, np.ndarray)):
             return row.tolist() if isinstance(row, np.ndarray) else row
-        return (row,) * (len(self.names) if row is None else 1)
+        return (row,) * (len(self.names) if is_no_row(row) else 1)
 
 
 def _holds_vectors(column: Column) -> bool:

@@ -27,7 +27,7 @@ from bayesfold.data.columns import (
     sequence_of,
 )
 from bayesfold.data.labels import abridged
-from bayesfold.data.rows import Row, Rows, is_table, read_rows
+from bayesfold.data.rows import Row, Rows, has_names, is_table, names_of, read_rows
 from bayesfold.data.sequences import bounded
 from bayesfold.data.tables import TableLike
 from bayesfold.errors import InvalidInput, WrongType
@@ -156,15 +156,24 @@ class Observations(Lazy[T]):
     def rows_by_name(self, names: tuple[str, ...]) -> Reals:
         """`rows`; but of a table, these columns in this order."""
         if (table := self.table) is None:
+            self.require_one_order(names)
             return self.rows
         if names not in self._kept:
             self._kept[names] = _without_gaps(table.matrix(names), names or tuple(table.cells))
         return cast("Reals", self._kept[names])
 
+    def require_one_order(self, names: tuple[str, ...]) -> None:
+        """Refuse laws that would take the places of these bare rows for different columns."""
+        if (first := self._kept.setdefault("order", names)) != names:
+            raise InvalidInput(
+                f"one law reads the columns {first!r:.100} and another {names!r:.100}; "
+                "give them the same columns in one order, or pass a table with names"
+            )
+
     @cached_property
     def table(self) -> Rows[T] | None:
         """The values, if their cells have names."""
-        return read_rows(self.values) if is_table(self.values) else None
+        return read_rows(self.values) if has_names(self.values) else None
 
     @cached_property
     def ends(self) -> tuple[float, float]:
@@ -215,8 +224,8 @@ def _frozen(x: object) -> object:
     if not (isinstance(x, list) or getattr(x, "ndim", 0) > 0 or hasattr(x, "to_list")):
         return x
     items = cast("Sequence[object]", x)
-    if getattr(index := getattr(x, "index", ()), "inferred_type", "") == "string":  # a pandas row
-        return Row.of(tuple(index), python_items(items))
+    if names := names_of(x):
+        return Row.of(names, python_items(items))
     with suppress(_Ragged):
         if (array := _stacked([x])[0]).dtype.kind in "biuf":
             return array
@@ -307,7 +316,7 @@ def _with_rows(xs: Iterable[T]) -> Iterable[T]:
         return Numbers(_stacked(xs)[:, 0] if shape[1:] == (1,) else _stacked(xs))
     if not (xs and (isinstance(xs[0], list) or getattr(xs[0], "ndim", 0) > 0)):
         return xs
-    if not is_table(xs[0]):
+    if not (is_table(xs[0]) or names_of(xs[0])):
         try:
             return Numbers(_as_rows(xs))
         except _Ragged:

@@ -12,7 +12,7 @@ import numpy as np
 from bayesfold.arrays.frozen import Frozen
 from bayesfold.arrays.lazy import Coded, Lazy, Numbers, concatenated, subset
 from bayesfold.arrays.logspace import Codes, Reals
-from bayesfold.data.columns import numeric_array
+from bayesfold.data.columns import numeric_array, python_items
 from bayesfold.data.labels import abridged
 from bayesfold.data.matching import ABSENT, by_name, features_among
 from bayesfold.data.tables import Column, TableLike, read_table
@@ -79,15 +79,47 @@ class Rows(Lazy[T]):
 
 
 def is_table(xs: object) -> bool:
-    """Whether it is a data frame, a mapping of columns, or a sequence of rows with named cells."""
+    """Whether it is a data frame, a mapping of columns, or a sequence of mappings."""
     if isinstance(xs, (list, tuple, Coded)):
-        if not (len(xs) and isinstance(first := xs[0], Mapping)):
-            return len(xs) > 0 and isinstance(xs[0], Row)
         # A tuple may be one cell. Lists make the first item a table of its own.
-        return tuple in map(type, first.values()) or not is_table(first)
+        first = first_row(xs)
+        return isinstance(first, Mapping) and (
+            tuple in map(type, first.values()) or not is_table(first)
+        )
+    if isinstance(xs, np.ndarray):
+        return bool(xs.dtype.names)
     if isinstance(xs, Mapping):
         return len(xs) > 0 and all(map(_is_column, xs.values()))
     return isinstance(xs, Rows) or hasattr(type(xs), "columns")
+
+
+def has_names(xs: object) -> bool:
+    """Whether a law on rows can read it by name: a table, or named tuples and their like."""
+    return bool(isinstance(xs, (list, tuple, Coded)) and names_of(first_row(xs))) or is_table(xs)
+
+
+def names_of(row: object) -> tuple[str, ...]:
+    """What the cells of a `Row`, a named tuple or a row from pandas are called."""
+    if isinstance(row, Row):
+        return row.names
+    if isinstance(row, tuple):
+        names: tuple[str, ...] = getattr(row, "_fields", ())
+        return () if any(name[0] == "_" for name in names) else names  # some have been lost
+    index = getattr(row, "index", ())
+    return tuple(index) if getattr(index, "inferred_type", "") == "string" else ()
+
+
+def first_row(rows: Iterable[object]) -> object:
+    """The first that is no gap."""
+    for row in rows:
+        if not is_no_row(row):
+            return row
+    return None
+
+
+def is_no_row(row: object) -> bool:
+    """Whether it is a gap where a whole row should be."""
+    return row is None or (isinstance(row, float) and row != row)
 
 
 def read_rows(table: object) -> Rows[T]:
@@ -98,13 +130,16 @@ def read_rows(table: object) -> Rows[T]:
         return cast("Rows[T]", read_rows(table.symbols).take(np.asarray(table.codes, np.intp)))
     keyed = False
     if isinstance(table, Sequence):
-        keyed, table = not isinstance(table[0], Row), list(map(_keyed, table))
+        keyed, table = not names_of(first_row(table)), list(map(_keyed, table))
+    elif isinstance(table, np.ndarray):
+        table = {name: table[name] for name in table.dtype.names or ()}
     columns = read_table(cast("TableLike", table))
     return Rows({name: _copied(c) for name, c in columns.items()}, columns.rows, keyed=keyed)
 
 
 def rows_end_to_end(parts: Sequence[Rows[T]], names: Collection[str]) -> Rows[T]:
     """The rows of each table in turn: these columns, or else the ones that all of them have."""
+    parts = [part for part in parts if len(part)] or parts[:1]
     if not names and len({len(part.cells) for part in parts}) > 1:
         raise InvalidInput("the tables must have the same columns")
     names = names or list(parts[0].cells)
@@ -118,7 +153,9 @@ def _is_column(cells: object) -> bool:
 
 
 def _keyed(row: object) -> object:
-    return dict(zip(row.names, row)) if isinstance(row, Row) else {} if row is None else row
+    if names := names_of(row):
+        return dict(zip(names, python_items(cast("Iterable[object]", row))))
+    return {} if is_no_row(row) else row
 
 
 def _copied(column: Column) -> Sequence[object]:

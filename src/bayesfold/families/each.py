@@ -70,6 +70,10 @@ class Each(Distribution[T]):
             return laws.law.log_joint(array.ravel())
         return super().log_prob(x)
 
+    def observation_count(self, seen: Observations[T]) -> float:
+        # A few long arrays are a regression's data, and many short ones are rows.
+        return seen.size * (len(self.laws) if seen.size < len(self.laws) else 1)
+
     def draw(self, n: int, rng: np.random.Generator) -> Sequence[T]:
         draws = self._laws.draw(np.tile(np.arange(len(self.laws)), n), rng)
         return Arrays(to_array(draws).reshape(n, *self.shape))

@@ -17,7 +17,7 @@ from bayesfold.core.models import Scoring, law_of, laws_over
 from bayesfold.core.scores import Fractions, Logs, Scores, multiplied, raised
 from bayesfold.core.terms import Term
 from bayesfold.data.observations import Observations, one_observation, together
-from bayesfold.data.rows import is_table
+from bayesfold.data.rows import has_names
 from bayesfold.errors import ImpossibleEvidence, not_a
 from bayesfold.families.family import Family
 from bayesfold.families.laws import SOME, Laws, stacked
@@ -88,7 +88,7 @@ class Observed(UnderModel[X]):
 
     def source(self) -> object:
         # Rows with names must stay apart from any without, or with others.
-        return self if is_table(self.seen.values) else self.model
+        return self if has_names(self.seen.values) else self.model
 
     def joined(self, alike: list[tuple[Self, float]]) -> tuple[Term, float]:
         return Observed(self.model, together([(term.seen, power) for term, power in alike])), 1

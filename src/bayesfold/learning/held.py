@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from bayesfold.arrays.gaussians import Gaussians
+from bayesfold.arrays.indexing import CHUNK, chunks
 from bayesfold.arrays.lazy import Lazy, as_items
 from bayesfold.arrays.logspace import Codes, Reals, logs_of
+from bayesfold.arrays.special import LOG_TWO_PI
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.normalising import from_weights
 from bayesfold.data.observations import Observations
+from bayesfold.families.continuous import normal
+from bayesfold.families.each import Each, each
 from bayesfold.families.laws import Laws
 from bayesfold.families.multivariate import Point
 from bayesfold.families.multivariate_normal import multivariate_normal
@@ -48,6 +52,55 @@ class Normals(Held[Point]):
 
     def log_probs(self, seen: Observations[Point]) -> Reals:
         return self.arrays.log_probs(seen.rows.reshape(len(seen), -1))
+
+
+class Diagonals(Held[Reals]):
+    """Several `each(normal, means, sds)`. Their squares are expanded, so that BLAS can sum them."""
+
+    def __init__(self, origin: Reals, means: Reals, variances: Reals) -> None:
+        """The means, [law, column], are measured from the origin."""
+        self.origin, self.means, self.variances, self.size = origin, means, variances, len(means)
+
+    @staticmethod
+    @np.errstate(all="ignore")
+    def fitted(seen: Observations[T], weights: Reals) -> Diagonals | None:
+        """None where a law is so narrow, for where it lies, that expanding would cost digits."""
+        origin, sums = seen.derived(_centre), np.zeros((2, len(weights), seen.rows.shape[1]))
+        for cut, powers in _powers(seen.rows, origin):
+            sums += weights[:, cut] @ powers
+        means, squares = sums / weights.sum(axis=1)[:, None]
+        variances = squares - means**2
+        sound = (variances > 1e-4 * squares) & (variances > (1e-9 * origin) ** 2 + 1e-200)
+        return Diagonals(origin, means, variances) if sound.all() else None
+
+    def at(self, positions: Codes) -> Iterable[Distribution[Reals]]:
+        means, sds = self.means[positions] + self.origin, np.sqrt(self.variances[positions])
+        return (each(normal, mean, sd) for mean, sd in zip(means, sds))
+
+    def log_probs(self, seen: Observations[Reals]) -> Reals:
+        logs, precisions = np.empty((self.size, len(seen))), 1 / self.variances
+        factors = np.array([self.means * precisions, -precisions / 2])
+        for cut, powers in _powers(seen.rows, self.origin):
+            logs[:, cut] = (factors @ powers.mT).sum(axis=0)
+        at_origin = self.means**2 * precisions + np.log(self.variances) + LOG_TWO_PI
+        return np.asarray(logs - at_origin.sum(axis=1, keepdims=True) / 2)
+
+
+def is_diagonal(law: object) -> bool:
+    """Whether `Diagonals` can hold it."""
+    return isinstance(law, Each) and len(law.shape) == 1 and set(map(type, law.laws)) == {normal}
+
+
+def _centre(seen: Observations[T]) -> Reals:
+    return np.asarray(seen.rows.mean(axis=0))
+
+
+def _powers(rows: Reals, origin: Reals) -> Iterator[tuple[slice, Reals]]:
+    """The rows less the origin, and the squares of those, a part at a time."""
+    for cut in chunks(len(rows), max(64, CHUNK // len(origin))):
+        powers = np.empty((2, *rows[cut].shape))
+        np.square(np.subtract(rows[cut], origin, out=powers[0]), out=powers[1])
+        yield cut, powers
 
 
 class Tables(Held[T]):

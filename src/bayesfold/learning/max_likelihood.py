@@ -129,8 +129,9 @@ def maximum_likelihood_steps(
     for i, nudge in enumerate(np.diag(1e-9 * np.maximum(np.abs(first), 1e-290))):
         if score(first + nudge) == score(first - nudge) == -inf:
             raise InvalidInput(f"parameter {i} takes only whole numbers; use argmax or hill_climb")
+    size = law.observation_count(seen)
     fits, free = ascent(search, first, tolerance, sound), int((low < high).sum())
-    return (fit.with_model(parameters(fit.model)).with_sizes(free, seen.size) for fit in fits)
+    return (fit.with_model(parameters(fit.model)).with_sizes(free, size) for fit in fits)
 
 
 def _is_pair(bounds: Sequence[object]) -> bool:

@@ -46,7 +46,7 @@ class MixtureEm(Em[T, Mixture[T, C], Mixture[T, C]]):
         kinds: list[Distribution[T]] = list(map(checked_kind, listed or [None]))
         if several == (k is not None) or (several and any(map(is_family, listed))):
             raise InvalidInput("give a list of starting components, or else one component and k=")
-        seen = for_fitting(cast("Iterable[T]", data), kinds[0])
+        seen = for_fitting(cast("Iterable[T]", data), kinds)
         laws = tuple(member_of(kind, seen) for kind in kinds)
         size = len(laws) if several else checked_k(k, seen)
         if size > 1 and all(type(law) is Dist and type(law.outcomes[0]) is tuple for law in laws):

@@ -26,10 +26,11 @@ from bayesfold.families.laws import Laws, is_family
 from bayesfold.families.multivariate_normal import multivariate_normal
 from bayesfold.families.record import Fields, record
 from bayesfold.families.truncated import Truncated
-from bayesfold.learning.held import Held, Normals, Records, Tables
+from bayesfold.learning.held import Diagonals, Held, Normals, Records, Tables, is_diagonal
 from bayesfold.typevars import T
 
 MAX_WEIGHTS = 250_000_000
+_DEPENDENT = "follows from those before it, or else a vast outlier hides all the other rows"
 
 
 class Refitter(Generic[T]):
@@ -64,6 +65,9 @@ class Refitter(Generic[T]):
         for cut, weights in parts:
             table[:, cut] = weights
         sizes = table.sum(axis=1).tolist()
+        diagonal = kinds == {Diagonals} or (kinds == {Each} and all(map(is_diagonal, laws)))
+        if diagonal and (found := Diagonals.fitted(self.seen, table)):
+            return sizes, cast("Sequence[Distribution[T]]", found)
         if kinds <= {Records, record}:
             return sizes, cast("Sequence[Distribution[T]]", self._by_fields(laws, table))
         if kinds <= {Tables, Dist} and min(sizes) >= FAINT:
@@ -108,8 +112,8 @@ class Refitter(Generic[T]):
             if constant or not Gaussians.of(
                 whole.mean[:, : i + 1], whole.variance[:, : i + 1, : i + 1]
             ):
-                why = "is constant" if constant else "follows from those before it"
-                raise InvalidInput(f"the covariance is singular: column {name!r} {why}; drop it")
+                why = "is constant; drop it" if constant else _DEPENDENT
+                raise InvalidInput(f"the covariance is singular: column {name!r} {why}")
 
     def _by_fields(self, laws: Sequence[object], weights: Reals) -> Records:
         if not isinstance(held := laws, Records):
@@ -153,7 +157,8 @@ class Refitter(Generic[T]):
         return law
 
     def _on_one_point(self, variance: float) -> bool:
-        return variance <= 1e-9 * self.seen.variance and variance < self._floor
+        faint = variance <= 1e-9 * self.seen.variance or self.seen.ends[0] == self.seen.ends[1]
+        return faint and variance < self._floor
 
     def _no_narrower(
         self, law: Distribution[T], at: float, fit: Callable[[], Distribution[T]]

@@ -17,10 +17,11 @@ from bayesfold.arrays.sampling import draw_codes
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import EVERYWHERE, Distribution
 from bayesfold.data.observations import Observations
-from bayesfold.errors import InvalidDistribution, InvalidInput, UnknownName, within_limit
+from bayesfold.errors import InvalidDistribution, InvalidInput, within_limit
+from bayesfold.families.each import Each
 from bayesfold.families.laws import Laws
 from bayesfold.families.mixture import unscored
-from bayesfold.families.record import Fields, record, states_of
+from bayesfold.families.record import Fields, record
 from bayesfold.learning.refitting import MAX_WEIGHTS, Refitter
 from bayesfold.typevars import T
 
@@ -47,7 +48,7 @@ class Seeder(Generic[T]):
         # cluster. A law whose bounds follow its data would be stretched by the least share.
         usual = np.median(nearest[nearest > 0]) if nearest.any() else 1.0
         little = 0.1 / self.k if len(self._codes) else 1e-3 / len(self.seen)
-        sharp = self.like.continuous and self.like.bounds != EVERYWHERE
+        sharp = _follows_data(self.like)
         shares = (squares == nearest) + (0 if sharp else little * usual / (squares + usual))
         return np.asarray(shares * self.seen.weights)
 
@@ -102,6 +103,15 @@ class Seeder(Generic[T]):
         return squares
 
 
+def _follows_data(law: Distribution[T]) -> bool:
+    """Whether a fit moves its bounds, or those of a part, as it does a continuous uniform's."""
+    if isinstance(law, (record, Each)):
+        return any(
+            map(_follows_data, law.laws.values() if isinstance(law, record) else law.laws[:1])
+        )
+    return law.continuous and not isinstance(type(law).bounds, tuple) and law.bounds != EVERYWHERE
+
+
 def _in_parts(shares: Reals) -> Iterator[tuple[slice, Reals]]:
     return ((cut, shares[:, cut]) for cut in chunks(shares.shape[1], 4096))
 
@@ -110,33 +120,27 @@ def _features(like: Distribution[T], seen: Observations[T]) -> tuple[Reals, Code
     """[feature, value]: the numbers in standard units, with 0 for a gap; and the categories."""
     numbers, codes = np.empty((0, len(seen))), np.empty((0, len(seen)), np.intp)
     if isinstance(like, record):
+        all_numbers, all_codes = [numbers], [codes]
         for name, field in like.read(cast("Observations[Fields]", seen)).items():
-            _require_known(name, like.laws[name], field.seen)
+            if not len(field.seen):
+                raise InvalidInput(f"column {name!r} is empty, so nothing can be learned of it")
             more, others = _features(like.laws[name], field.seen)
-            numbers = np.vstack([numbers, np.pad(more, [(0, 0), (0, 1)])[:, field.places]])
-            codes = np.vstack([codes, np.pad(others + 1, [(0, 0), (0, 1)])[:, field.places]])
-        return numbers, codes
+            all_numbers.append(field.by_row(more))
+            all_codes.append(field.by_row(others.astype(float) + 1).astype(np.intp))
+        return np.vstack(all_numbers), np.vstack(all_codes)
     if type(like) is Dist:
         return numbers, np.arange(len(seen))[None]
     numbers = seen.rows.reshape(len(seen), -1).T.copy()
-    if not (finite := np.isfinite(numbers).all(axis=0)).all():
-        raise unscored(seen[int(finite.argmin())])
+    low, high = like.bounds if like.continuous and not _follows_data(like) else EVERYWHERE
+    if not (
+        inside := (np.isfinite(numbers) & (low <= numbers) & (numbers <= high)).all(axis=0)
+    ).all():
+        raise unscored(seen[int(inside.argmin())])
     numbers -= numbers[:, :1].copy()  # so that equal numbers become exactly 0
     numbers /= np.ptp(numbers, axis=1, keepdims=True) + 1e-300
     numbers -= numbers.mean(axis=1, keepdims=True)
     numbers /= np.sqrt(np.einsum("ij,ij->i", numbers, numbers) / len(seen))[:, None] + 1e-300
     return numbers, codes
-
-
-def _require_known(name: str, law: Distribution[T], seen: Observations[T]) -> None:
-    """A stray mark, such as "?" for a gap, must not be learned as one more category."""
-    if not len(seen):
-        raise InvalidInput(f"column {name!r} is empty, so nothing can be learned of it")
-    for x in (x for x in seen if x not in states) if (states := states_of(law)) else ():
-        raise UnknownName(
-            f"column {name!r} holds {x!r:.60}, which is no outcome of {law!r:.80}; list it there, "
-            "or make it a gap"
-        )
 
 
 def _require_distinct(features: Iterable[Array], k: int, size: int) -> None:

@@ -20,7 +20,7 @@ from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution, require_distribution
 from bayesfold.core.joints import like
 from bayesfold.data.observations import as_observations
-from bayesfold.data.rows import is_table
+from bayesfold.data.rows import has_names
 from bayesfold.data.tables import TableLike
 from bayesfold.errors import InvalidDistribution, InvalidInput, TooLarge, WrongType, not_a
 from bayesfold.families.each import Each
@@ -148,7 +148,7 @@ def is_many(d: Distribution[T], x: object) -> bool:
     """Whether it is a list, a tuple, an array or a table of the law's outcomes, and not one."""
     if isinstance(law := first_component(d), record):
         nested = isinstance(x, (list, np.ndarray)) and (not len(x) or np.ndim(x[0]) > 0)
-        return nested or is_table(x)
+        return nested or has_names(x)
     if not (
         isinstance(x, (np.ndarray, list, tuple))
         or (hasattr(x, "__array__") and hasattr(x, "__len__"))

@@ -1,23 +1,24 @@
 """Reading a sequence with gaps: times that pass with nothing seen."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from math import inf, nan
+from numbers import Number
 from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesfold.arrays.lazy import Coded, Numbers, subset
+from bayesfold.arrays.lazy import Coded, Lazy, Numbers, subset
 from bayesfold.arrays.logspace import Codes
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution
 from bayesfold.data.matching import NULL_WORDS, is_missing, require_true_gap
 from bayesfold.data.observations import Observations, in_order
-from bayesfold.data.rows import Rows, is_table, read_rows, rows_end_to_end
+from bayesfold.data.rows import Rows, first_row, has_names, is_table, read_rows, rows_end_to_end
 from bayesfold.data.sequences import end_to_end, listed
 from bayesfold.errors import BayesfoldError, InvalidInput, WrongType
-from bayesfold.families.reading import first_component, for_fitting
+from bayesfold.families.reading import first_component, for_fitting, reader_among
 from bayesfold.families.record import record
 from bayesfold.typevars import X
 
@@ -51,9 +52,9 @@ def timeline(
     """The data, as these emissions see them. Without `copy`, an array may be read in place."""
     items, continuous = cast("Iterable[X]", xs), laws[0].continuous
     if isinstance(first_component(laws[0]), record):  # which reads its own gaps
-        return Timeline(for_fitting(items, laws[0], copy=copy))
+        return Timeline(for_fitting(items, laws, copy=copy))
     try:
-        seen = for_fitting(items, laws[0], copy=copy)
+        seen = for_fitting(items, laws, copy=copy)
     except InvalidInput:  # rows do not stack while there is a None between them
         if not isinstance(items, (list, tuple)) or not _gaps(items, laws).any():
             raise
@@ -81,7 +82,10 @@ def timelines(
     sequences: Iterable[Iterable[X | None]], laws: Sequence[Distribution[X]]
 ) -> tuple[Timeline[X], Codes]:
     """Many sequences end to end; and where each starts, and then where the last one stops."""
-    law = first_component(laws[0])
+    law, sequences = (
+        reader_among(laws),
+        listed(sequences) if isinstance(sequences, Iterator) else sequences,
+    )
     parts = [cast("Iterable[X]", sequences)] if _is_one(sequences, law) else listed(sequences)
     xs: Iterable[X | None]
     if any(is_table(part) and not isinstance(part, (list, tuple)) for part in parts):
@@ -98,8 +102,14 @@ def timelines(
 
 def _is_one(sequences: object, law: Distribution[X]) -> bool:
     """Whether these are rows for the law, and so one sequence without its outer brackets."""
-    flat = getattr(sequences, "ndim", 0) == 2 and getattr(sequences, "shape", ())[1:] != (1,)
-    return hasattr(law, "dimensions") and (flat or is_table(sequences))
+    if not hasattr(law, "dimensions"):
+        return False
+    if isinstance(sequences, (list, tuple, Lazy)) and law.dimensions != 1:
+        first = first_row(sequences)
+        cells = isinstance(first, (list, tuple)) or getattr(first, "ndim", 0) == 1
+        if cells and isinstance(first_row(cast("Iterable[object]", first)), (Number, str)):
+            return True
+    return getattr(sequences, "ndim", 0) == 2 or has_names(sequences)
 
 
 def is_gap(x: object, laws: Collection[Distribution[X]], neighbours: Sequence[X] = ()) -> bool:

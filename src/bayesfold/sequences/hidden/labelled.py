@@ -11,6 +11,7 @@ from bayesfold.core.models import Table
 from bayesfold.core.normalising import from_probs
 from bayesfold.data.columns import data_items, encode
 from bayesfold.data.sequences import MOST_ROWS, bounded, one_sequence
+from bayesfold.data.tables import Column, require_aligned
 from bayesfold.errors import InvalidInput, WrongType, not_a, within_limit
 from bayesfold.learning.smoothing import checked_smoothing, smoothed_rows
 from bayesfold.sequences.hidden.gaps import is_gap
@@ -68,6 +69,7 @@ def _end_to_end(runs: Iterable[Run[S, X]]) -> tuple[list[S], list[X], Codes]:
     for i, run in enumerate(bounded(runs, MOST_ROWS)):
         if not isinstance(run, Run):
             raise WrongType(f"expected a Run(states, observations), not {run!r:.80}")
+        require_aligned(Column(name, x) for name, x in vars(run).items() if hasattr(x, "iloc"))
         start = len(states)
         states += data_items(one_sequence(run.states))
         observations += data_items(one_sequence(run.observations))

@@ -29,15 +29,14 @@ from bayesfold.core.models import Table, laws_over, require_one_kind
 from bayesfold.core.rows import DistRows
 from bayesfold.data.columns import data_items
 from bayesfold.data.labels import label, shortened
-from bayesfold.data.observations import Data
+from bayesfold.data.observations import Data, Observations
 from bayesfold.data.rows import Rows, is_table, read_rows
 from bayesfold.data.sequences import require_no_slip
 from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest, not_a, within_limit
 from bayesfold.families.laws import Laws
 from bayesfold.families.reading import first_component
-from bayesfold.families.record import record
 from bayesfold.sequences.hidden.batches import each_log_prob
-from bayesfold.sequences.hidden.gaps import is_gap
+from bayesfold.sequences.hidden.gaps import is_gap, timeline
 from bayesfold.sequences.hidden.reading import Sequences, read_many, read_one
 from bayesfold.sequences.hidden.sweeps import walk
 from bayesfold.sequences.hidden.trellis import MAX_CELLS, Numbered, Trellis
@@ -149,6 +148,11 @@ class HiddenMarkov(Distribution[Iterable[X | None]], Generic[S, X, Law_co]):
         """
         data, bounds = read_many(self.arrays, sequences, self.skips_unseen)
         return self._checked(Trellis(self.arrays, data, bounds, limit))
+
+    def observation_count(self, seen: Observations[Iterable[X | None]]) -> float:
+        return seen.sum(
+            np.array([read_one(self.arrays, xs, self.skips_unseen).size for xs in seen])
+        )
 
     def draw(self, n: int, rng: np.random.Generator) -> NoReturn:
         raise WrongType(
@@ -264,10 +268,10 @@ def filtered_stream(hmm: HiddenMarkov[S, X], stream: Data[X | None]) -> Iterator
     symbols = hmm.arrays.vocabulary if hmm.skips_unseen else None
     if symbols:
         symbols.require_split([stream])
-    reads_own_gaps = isinstance(first_component(witnesses[0]), record)
+    emits_rows = hasattr(first_component(witnesses[0]), "dimensions")
     xs = cast("Iterable[X]", stream)
     for x in cast("Rows[X]", read_rows(xs)) if is_table(xs) else data_items(xs):
-        gap = not reads_own_gaps and is_gap(x, witnesses)
+        gap = not len(timeline([x], witnesses)) if emits_rows else is_gap(x, witnesses)
         unseen = not gap and symbols and not symbols.any_symbol(x)
         belief = prior if gap or unseen else posterior(prior, likelihood(hmm.emission, x))
         yield belief
