@@ -352,3 +352,8 @@ def test_an_editor_may_indent_sort_and_add_a_byte_order_mark(name, file):
 
 def test_importing_bayesfold_leaves_storage_alone():
     assert run_python("import sys, bayesfold; print('msgspec' in sys.modules)") == "False"
+
+
+def test_a_family_that_is_expected_need_not_be_passed_again(tmp_path):
+    write_model(rayleigh(2), tmp_path / "wind.json")
+    assert read_model(tmp_path / "wind.json", rayleigh) == rayleigh(2)

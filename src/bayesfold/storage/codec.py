@@ -87,10 +87,14 @@ class Reader:
         self._depth, self._room = 0, max(limit, MAX_BYTES)
         self.tabulates = False  # whether a finite family that is read now will be made a table
         for kind in classes:
-            if not (is_enum(kind) or is_named_tuple(kind) or is_family(kind)):
-                raise WrongType(f"enums= takes enums, named tuples and families, not {kind!r:.80}")
-            if self._classes.setdefault(kind.__name__, kind) is not kind:
-                raise WrongType(f"enums= has two different classes called {kind.__name__}")
+            self.admit(kind)
+
+    def admit(self, kind: type) -> None:
+        """Let a file name this class."""
+        if not (is_enum(kind) or is_named_tuple(kind) or is_family(kind)):
+            raise WrongType(f"enums= takes enums, named tuples and families, not {kind!r:.80}")
+        if self._classes.setdefault(kind.__name__, kind) is not kind:
+            raise WrongType(f"enums= has two different classes called {kind.__name__}")
 
     def __call__(self, stored: object) -> object:
         if type(stored) in _SCALARS:

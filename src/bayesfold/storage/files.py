@@ -17,6 +17,7 @@ from bayesfold.core.models import Table
 from bayesfold.data.files import Oversized, as_path, read_bytes, write_whole
 from bayesfold.errors import BayesfoldError, FormatError, TooLarge, checked_limit
 from bayesfold.families.family import Family
+from bayesfold.families.laws import is_family
 from bayesfold.families.mixture import Mixture
 from bayesfold.families.record import record
 from bayesfold.inference.estimate import Estimate
@@ -138,6 +139,8 @@ def read_model(
     """
     file, read = as_path(path), Reader(enums, limit := checked_limit(limit))
     require_class(kind)
+    if is_family(kind):
+        read.admit(kind)
     with _named(file):
         value = decoded(read_bytes(file, limit), read)
         if isinstance(value, Frozen) and (get_origin(kind) or kind) is dict:
