@@ -185,3 +185,13 @@ def test_labelled_columns_must_share_their_index():
     run = bs.Run(pd.Series(list("DNN")), pd.Series(["the", "dog", "cat"])[::-1])
     with pytest.raises(bf.InvalidInput, match="indexes"):
         bs.fit_hidden_markov_labelled([run])
+
+
+def test_only_a_chain_without_ends_is_weighed_against_a_hidden_model():
+    def compared(**options):
+        models = [sticky([bf.uniform("ab")]), bs.fit_markov(["ab"], 0, **options)]
+        return bf.posterior(bf.uniform([0, 1]), bf.likelihood(models.__getitem__, "ab"))
+
+    assert compared()(0) == pytest.approx(0.5)
+    with pytest.raises(bf.InvalidDistribution, match="ends"):
+        compared(ends=True)

@@ -191,6 +191,11 @@ def require_one_kind(laws: Iterable[Distribution[T]]) -> None:
         return
     named = [law for measure, law in measures.items() if not isinstance(measure, bool)]
     if len(named) > 1:
+        if isinstance(named[0].measure, str):
+            raise InvalidDistribution(
+                "a chain with ends cannot be weighed against one without, or against a hidden "
+                "Markov model, which score only a beginning"
+            )
         raise InvalidDistribution(
             f"{named[0]!r:.100} cannot be weighed against {named[1]!r:.100}; both must have "
             "the same fields or columns, each of them continuous in both or in neither"

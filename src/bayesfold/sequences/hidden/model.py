@@ -50,6 +50,7 @@ else:
     Law_co = TypeVar("Law_co", covariant=True)
 
 MAX_STATES = 5_000
+_MOST_MOVES = 250_000_000
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class HiddenMarkov(Distribution[Iterable[X | None]], Generic[S, X, Law_co]):
 
     @property
     def measure(self) -> Hashable:
-        return self.emissions[self.states[0]].measure
+        return self.emissions[self.states[0]].measure or "beginnings"
 
     @cached_property
     def states(self) -> Sequence[S]:
@@ -207,6 +208,7 @@ class HiddenMarkov(Distribution[Iterable[X | None]], Generic[S, X, Law_co]):
     @cached_property
     def arrays(self) -> Numbered[X]:
         """The model, with its states numbered."""
+        within_limit("the model", len(self.states) ** 2, "moves", _MOST_MOVES, "Use fewer states.")
         index = {state: i for i, state in enumerate(self.states)}
         logs = np.full((len(self.states) + 1, len(self.states)), -inf)
         for row, d in zip(logs, [self.start, *self.transition.rows.values()]):

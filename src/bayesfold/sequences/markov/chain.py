@@ -113,6 +113,13 @@ class MarkovChain(Distribution[Sequence[S]], Generic[S, End_co]):
             require_not_all_single(seen)
         return log_product(self.log_probs(seen) * seen.weights)
 
+    def observation_count(self, seen: Observations[Sequence[S]]) -> float:
+        return seen.sum(np.array([len(xs) + self.ends for xs in seen], float))
+
+    @property
+    def measure(self) -> str:
+        return "whole sequences" if self.ends else "beginnings"
+
     def perplexity(self, sequences: Iterable[Iterable[S]]) -> float:
         """The number of equally likely symbols that would be as hard to guess.
 

@@ -30,13 +30,11 @@ class Texts(Generic[S]):
     def __init__(self, sequences: Iterable[Iterable[S]]) -> None:
         self.parts = list(map(one_sequence, listed(sequences)))
         self.symbols, self.codes, self.bounds = encode_sequences(self.parts, singles=True)
-        self._first: tuple[Alphabet[S], bool] | None = None
+        self._first: Alphabet[S] | None = None
 
-    def require_read_alike(self, alphabet: Alphabet[S], ends: bool) -> None:
+    def require_read_alike(self, alphabet: Alphabet[S]) -> None:
         """Refuse a chain that would give the probability of another event than the first did."""
-        first, first_ends = self._first = self._first or (alphabet, ends)
-        if ends != first_ends:
-            raise InvalidInput("a chain with ends cannot be weighed against one without")
+        first = self._first = self._first or alphabet
         if first is alphabet:
             return
         knowing = [one for one in (first, alphabet) if one.unknown is not None]
@@ -67,7 +65,7 @@ class Scorer(Generic[S]):
     def log_probs(self, texts: Texts[S]) -> Reals:
         for part in texts.parts:
             self.alphabet.require_no_bare_word(part)
-        texts.require_read_alike(self.alphabet, self.ends)
+        texts.require_read_alike(self.alphabet)
         ours = self.alphabet.find(texts.symbols)
         if -1 not in ours:
             return self._of_codes(self.alphabet.recoded(ours, texts.codes), texts.bounds)
