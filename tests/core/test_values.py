@@ -244,6 +244,8 @@ def test_a_results_type_does_not_depend_on_its_size(n):
         (lambda n: n / 10, np.float32(0.3)),
         (lambda n: (n, "a"), ("3", "a")),
         (lambda n: str(n == 3), True),
+        (lambda n: "Yes" if n == 3 else "No", True),
+        (lambda n: n == 3, "no"),
         (lambda n: list(Action)[n % 3], "CRY"),
     ],
 )
@@ -254,6 +256,15 @@ def test_an_outcome_in_another_form_is_an_error_and_not_zero(outcome, asked, siz
             ask(asked)
     with pytest.raises(bf.UnknownName):
         bf.product(d, bf.uniform(range(50)))((asked, 7))
+
+
+@pytest.mark.parametrize("size", [6, 100])
+def test_an_event_is_no_outcome(size):
+    d = bf.uniform(range(size), exact=True)
+    for ask in (d, d.log_prob, d.fraction):
+        with pytest.raises(bf.WrongType, match=r"d\.prob\(event\)"):
+            ask(lambda x: x > 3)
+    assert bf.uniform([None, abs])(lambda x: x) == 0
 
 
 def test_what_is_simply_impossible_is_zero():

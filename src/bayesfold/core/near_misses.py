@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
+from types import FunctionType
 
 import numpy as np
 from toolz import concat, groupby
@@ -9,7 +10,9 @@ from toolz import concat, groupby
 from bayesfold.arrays.lazy import Coded, Crossed, Numbers
 from bayesfold.arrays.logspace import as_python
 from bayesfold.data.matching import loose_spelling
-from bayesfold.errors import UnknownName
+from bayesfold.errors import UnknownName, WrongType
+
+_ANSWERS = {"yes": "true", "no": "false"}
 
 
 def may_be_misspelled(x: object, outcome: object) -> bool:
@@ -24,6 +27,11 @@ def near_miss_guard(outcomes: Sequence[object]) -> Callable[[object], None]:
     alike = _finder(outcomes)
 
     def guard(x: object) -> None:
+        if isinstance(x, FunctionType) and not any(map(callable, outcomes)):
+            raise WrongType(
+                f"the function {x.__name__} is no outcome; for the chance of an event, use "
+                "d.prob(event), or d.map(event).fraction(True)"
+            )
         for outcome in alike(x):
             if _differs_in_form_alone(x, outcome):
                 raise UnknownName(
@@ -41,8 +49,8 @@ def _finder(outcomes: Sequence[object]) -> Callable[[object], Iterable[object]]:
         along = list(map(_finder, outcomes.axes))
         return lambda x: product(*(f(y) for f, y in zip(along, x))) if isinstance(x, tuple) else ()
     if not isinstance(outcomes, Numbers):
-        spelled = groupby(loose_spelling, outcomes)
-        return lambda x: spelled.get(loose_spelling(x), ())
+        spelled = groupby(_reading, outcomes)
+        return lambda x: spelled.get(_reading(x), ())
 
     def neighbours(x: object) -> Iterable[object]:
         try:
@@ -61,7 +69,12 @@ def _differs_in_form_alone(x: object, outcome: object) -> bool:
     mine, theirs = leaves(x), leaves(outcome)
     unequal = [(a, b) for a, b in zip(mine, theirs) if as_python(a) != as_python(b)]
     # Between two strings, letter case may be meant.
-    alike = (
-        not type(a) is type(b) is str and loose_spelling(a) == loose_spelling(b) for a, b in unequal
-    )
+    alike = (not type(a) is type(b) is str and _reading(a) == _reading(b) for a, b in unequal)
     return len(mine) == len(theirs) and bool(unequal) and all(alike)
+
+
+def _reading(value: object) -> object:
+    if isinstance(value, tuple):
+        return tuple(map(_reading, value))
+    spelling = loose_spelling(value)
+    return _ANSWERS.get(spelling, spelling)
