@@ -110,6 +110,7 @@ def test_the_sum_of_fits_is_the_fit_to_all_the_rows(options):
             bf.InvalidInput,
             "gaps",
         ),
+        (lambda: bn.fit_network(bn.fit_structure({"a": ["x", "y"]}), {}), bf.WrongType, ".model"),
         (lambda: fitted() + 1, bf.WrongType, "only to another"),
     ],
 )

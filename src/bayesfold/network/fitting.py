@@ -17,7 +17,7 @@ from bayesfold.core.draws import Rng, as_generator
 from bayesfold.data.columns import encode
 from bayesfold.data.matching import MISSING, by_name
 from bayesfold.data.tables import TableLike, read_table
-from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest
+from bayesfold.errors import InvalidInput, UnknownName, WrongType, nearest, way_out
 from bayesfold.learning.fit import MAX_STEPS, TOLERANCE, Fit, Step, ascent, run_to_end
 from bayesfold.learning.smoothing import checked_smoothing
 from bayesfold.network.building import assembled, parents_first
@@ -199,7 +199,8 @@ def _score(counts: list[Reals], tables: list[Reals]) -> float:
 def _parents(structure: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
     """The structure, in which a name that is only ever a parent has none of its own."""
     if not isinstance(structure, Mapping) or not structure:
-        raise WrongType("the structure maps each name to a list of its parents' names")
+        advice = way_out(structure) if isinstance(structure, Fit) else ""
+        raise WrongType(f"the structure maps each name to a list of its parents' names{advice}")
     for name, group in structure.items():
         if isinstance(group, str) or not isinstance(group, Iterable):
             raise WrongType(f"the parents of {name!r} must be a list of names, such as [{group!r}]")
