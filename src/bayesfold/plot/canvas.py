@@ -3,12 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import TypedDict
 
+import numpy as np
+
+from bayesfold.arrays.logspace import Reals
 from bayesfold.data.labels import label, shortened
-from bayesfold.errors import UnknownName, nearest
+from bayesfold.errors import InvalidInput, UnknownName, nearest
 
 try:
     import fast_sugiyama  # noqa: F401  # so that its absence gets the same message
-    from matplotlib import colormaps
+    from matplotlib import colormaps, rc_context
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.colors import to_hex
@@ -27,6 +30,7 @@ __all__ = [
     "legend",
     "out_of_view",
     "palette",
+    "time_axis",
 ]
 
 
@@ -67,6 +71,26 @@ def out_of_view(share: float) -> str:
     if share < 0.01:
         return ""
     return f"{share:.0%} out of view" if share < 0.99 else "over 99% out of view"
+
+
+def time_axis(ax: Axes, times: Iterable[object] | None, size: int) -> Reals:
+    """Where each observation stands across the picture: at its number, or at its given time."""
+    if times is None:
+        ax.set_xlabel("observation")
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+        return np.arange(1.0, size + 1)
+    given = np.asarray(times if hasattr(times, "__array__") else list(times))
+    if given.shape != (size,):
+        raise InvalidInput(f"there are {size:,} observations, but {given.size:,} times")
+    if isinstance(given[0], str):
+        raise InvalidInput(f"times must be numbers or dates, not text such as {str(given[0])!r}")
+    with rc_context({"date.converter": "concise"}):  # plotting them turns dates into numbers
+        (line,) = ax.plot(given, np.full(size, np.nan), color="none")
+    line.remove()
+    at = np.array(line.get_xdata(orig=False), np.float64)
+    if not (np.isfinite(at).all() and (np.diff(at) > 0).all()):
+        raise InvalidInput("each time must be later than the one before it")
+    return at
 
 
 def palette(size: int) -> list[str]:

@@ -12,7 +12,7 @@ from bayesfold.data.matching import is_missing
 from bayesfold.data.observations import Data
 from bayesfold.data.tables import Column
 from bayesfold.errors import InvalidInput
-from bayesfold.plot.canvas import PLAIN, Axes, axes, captions, chosen, legend, palette
+from bayesfold.plot.canvas import PLAIN, Axes, axes, captions, chosen, legend, palette, time_axis
 from bayesfold.plot.columns import columns_for
 from bayesfold.plot.shapes import POINTS, edges_around
 from bayesfold.sequences.hidden.model import HiddenMarkov, viterbi
@@ -47,13 +47,12 @@ def hidden_states(
     (name,) = chosen(list(columns)[:1] if column is None else [column], list(columns))
     heights, symbols = _heights(columns[name])
     ax = axes(ax, (9, 3.4))
-    at = _times(ax, times, len(path))
+    at = time_axis(ax, times, len(path))
     _shade(ax, hmm.states, states, path, edges_around(at))
     _series(ax, at, heights, joined=not symbols)
     if symbols:
         ax.set_yticks(range(len(symbols)), symbols, **PLAIN)
         ax.set_ylim(-0.5, len(symbols) - 0.5)
-    ax.set_xlabel("observation" if times is None else "")
     ax.set_ylabel(captions([name])[0], **PLAIN)
     return ax
 
@@ -77,26 +76,6 @@ def _heights(column: Column) -> tuple[Reals, list[str]]:
 
 def _is_gap(x: object) -> bool:
     return x == "" if isinstance(x, str) else x is np.ma.masked or is_missing(x)
-
-
-def _times(ax: Axes, times: Iterable[object] | None, size: int) -> Reals:
-    from matplotlib import rc_context
-
-    if times is None:
-        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-        return np.arange(1.0, size + 1)
-    given = np.asarray(times if hasattr(times, "__array__") else list(times))
-    if given.shape != (size,):
-        raise InvalidInput(f"there are {size:,} observations, but {given.size:,} times")
-    if isinstance(given[0], str):
-        raise InvalidInput(f"times must be numbers or dates, not text such as {str(given[0])!r}")
-    with rc_context({"date.converter": "concise"}):  # plotting them turns dates into numbers
-        (line,) = ax.plot(given, np.full(size, np.nan), color="none")
-    line.remove()
-    at = np.array(line.get_xdata(orig=False), np.float64)
-    if not (np.isfinite(at).all() and (np.diff(at) > 0).all()):
-        raise InvalidInput("each time must be later than the one before it")
-    return at
 
 
 def _shade(ax: Axes, every: Sequence[S], visited: Sequence[S], path: Codes, edges: Reals) -> None:
