@@ -134,6 +134,16 @@ def test_a_neighbourhood_of_a_network_too_large_to_draw():
     assert texts[4::5] == ["100%", "100%", "100%", "50%", "62.5%"]
 
 
+@pytest.mark.parametrize("points", [3, 50])
+def test_beliefs_stand_at_their_times(points):
+    steps = list(bf.beliefs(bf.grid(0.1, 0.9, points), bf.bernoulli, [True] * 3))
+    times = [1990, 2000, 2020, 2021][: len(steps)]
+    ax = plot.over_time(steps, times=times, ax=Figure().subplots())
+    assert [line.get_xdata().tolist() for line in ax.lines] == [times] * (3 if points == 3 else 1)
+    with pytest.raises(bf.InvalidInput, match="but 2 times"):
+        plot.over_time(steps, times=[1, 2], ax=Figure().subplots())
+
+
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()

@@ -7,13 +7,14 @@ from typing import cast
 import numpy as np
 from toolz import concat, unique
 
+from bayesfold.arrays.logspace import Reals
 from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist, require_finite
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.intervals import credible_interval, quantile
 from bayesfold.core.rows import DistRows
 from bayesfold.errors import InvalidInput, within_limit
-from bayesfold.plot.canvas import Axes, axes, captions, legend
+from bayesfold.plot.canvas import Axes, axes, captions, legend, time_axis
 from bayesfold.plot.shapes import on_numbers
 from bayesfold.typevars import T
 
@@ -21,11 +22,15 @@ _LINES, _BANDS, _LONGEST = 8, 500, 100_000
 
 
 def over_time(
-    beliefs: Iterable[Distribution[T]], *, mass: float = 0.9, ax: Axes | None = None
+    beliefs: Iterable[Distribution[T]],
+    *,
+    mass: float = 0.9,
+    times: Iterable[object] | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """A line for each outcome; or, for many numbers, the median in its credible interval.
 
-    It takes what `beliefs`, `filtered` and `smoothed` give.
+    It takes what `beliefs`, `filtered` and `smoothed` give. `times` are numbers or dates.
 
     >>> from bayesfold import beliefs, bernoulli, uniform
     >>> len(over_time(beliefs(uniform([0.2, 0.8]), bernoulli, [True, False])).lines)
@@ -45,8 +50,9 @@ def over_time(
     if not steps:
         raise InvalidInput("there are no beliefs to draw")
     ax = axes(ax, (7.4, 3.6))
+    at = time_axis(ax, times, len(steps))
     if not outcomes or (len(outcomes) > _LINES and on_numbers(outcomes)):
-        _bands(ax, cast("Sequence[Distribution[float]]", steps), mass)
+        _bands(ax, at, cast("Sequence[Distribution[float]]", steps), mass)
     else:
         probs = (
             np.asarray(steps)
@@ -54,22 +60,19 @@ def over_time(
             else np.array([[d(x) for x in outcomes] for d in steps])
         )
         shown = np.sort(np.argsort(-probs.mean(axis=0), kind="stable")[:_LINES]).tolist()
-        times = np.arange(1, len(steps) + 1)
-        lines = ax.plot(times, probs[:, shown], marker="." if len(steps) < 30 else "")
+        lines = ax.plot(at, probs[:, shown], marker="." if len(steps) < 30 else "")
         title = f"{len(shown)} of {len(outcomes):,}" if len(shown) < len(outcomes) else ""
         legend(ax, list(zip(lines, captions(outcomes[i] for i in shown))), title)
         ax.set(ylabel="probability", ylim=(-0.02, 1.02))
-    ax.set_xlabel("observation")
-    ax.locator_params(axis="x", integer=True)
     return ax
 
 
-def _bands(ax: Axes, steps: Sequence[Distribution[float]], mass: float) -> None:
-    times = np.unique(np.linspace(1, len(steps), _BANDS).astype(int))
+def _bands(ax: Axes, at: Reals, steps: Sequence[Distribution[float]], mass: float) -> None:
+    times = np.unique(np.linspace(0, len(steps) - 1, _BANDS).astype(int))
     # The picture is of the points as they are, however well they stand for the quantity.
-    shown = (steps[t - 1] for t in times.tolist())
+    shown = (steps[t] for t in times.tolist())
     some = [Dist(d.outcomes, d.weights) if isinstance(d, Dist) else d for d in shown]
     low, high = np.array([credible_interval(d, mass) for d in some], float).T
-    (line,) = ax.plot(times, [quantile(d, 0.5) for d in some])
-    band = ax.fill_between(times, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    (line,) = ax.plot(at[times], [quantile(d, 0.5) for d in some])
+    band = ax.fill_between(at[times], low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     legend(ax, [(line, "median"), (band, f"{100 * mass:g}% interval")])
