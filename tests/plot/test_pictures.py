@@ -144,6 +144,16 @@ def test_beliefs_stand_at_their_times(points):
         plot.over_time(steps, times=[1, 2], ax=Figure().subplots())
 
 
+@pytest.mark.parametrize("around", [None, "wet"])
+def test_no_arrow_leads_to_what_is_set(around):
+    rain = bn.rv(bf.bernoulli(0.2), name="rain")
+    wet = bn.rv(bf.certainly, rain, name="wet")
+    street = bn.network(bn.rv(bf.certainly, wet, name="slip"))
+    ax = plot.graph(street, do=[wet.set_to(True)], around=around, ax=Figure().subplots())
+    assert [text.get_text() for text in ax.texts][4::5] == ["20%", "100%", "100%"]
+    assert sum(not isinstance(patch, Rectangle) for patch in ax.patches) == 1
+
+
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()

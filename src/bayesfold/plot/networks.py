@@ -10,8 +10,8 @@ import numpy as np
 from bayesfold.arrays.logspace import Reals
 from bayesfold.core.dist import Dist
 from bayesfold.errors import not_a, within_limit
-from bayesfold.network.evidence import Evidence
-from bayesfold.network.facts import GIVEN, checked_list
+from bayesfold.network.evidence import Evidence, Intervention
+from bayesfold.network.facts import DO, GIVEN, checked_list
 from bayesfold.network.networks import Network, require_network
 from bayesfold.network.nodes import Variable
 from bayesfold.network.queries import posteriors, query, situated
@@ -37,6 +37,7 @@ class _Box(NamedTuple):
 def graph(
     net: Network[S],
     given: Iterable[Evidence] = (),
+    do: Iterable[Intervention] = (),
     *,
     around: str | Variable | None = None,
     ax: Axes | None = None,
@@ -44,6 +45,7 @@ def graph(
 ) -> Axes:
     """Parents stand above their children, and variables with evidence are orange.
 
+    So is one that `do` sets, and no arrow leads to it.
     `around` shows one variable with its parents, its children and their other parents. The
     posteriors are still those of the whole network.
 
@@ -56,19 +58,22 @@ def graph(
     shown, way = (list(net), "around= or ") if around is None else (_blanket(net, around), "")
     advice = f"Draw a smaller part, with {way}network(net[name], ...), or pass a larger limit=."
     within_limit("the picture", len(shown), "variables", limit, advice)
-    evidence = checked_list(given, Evidence, GIVEN)
-    situated(net, evidence)  # refuses evidence from another network
+    evidence, acts = checked_list(given, Evidence, GIVEN), checked_list(do, Intervention, DO)
+    situated(net, evidence, acts)  # refuses evidence from another network
     result: Mapping[str, Dist[S]] = (
-        posteriors(net, evidence)
+        posteriors(net, evidence, acts)
         if around is None
-        else {name: query(net[name], evidence) for name in shown}
+        else {name: query(net[name], evidence, acts) for name in shown}
     )
     seen = {e.variable for e in evidence}
     for _ in range(len(net)):  # evidence on a function of members marks those members
         seen = {y for x in seen for y in ((x,) if net.holds(x) else x.parents)}
+    forced = {act.variable for act in acts}
+    seen |= forced
     boxes = [_box(name, net[name].states, result[name], net[name] in seen) for name in shown]
     number, sizes = {name: i for i, name in enumerate(shown)}, np.array([(b.w, b.h) for b in boxes])
-    arrows = [(number[p], number[x]) for x in shown for p in net.parent_names(x) if p in number]
+    caused = [name for name in shown if net[name] not in forced]
+    arrows = [(number[p], number[x]) for x in caused for p in net.parent_names(x) if p in number]
     centres, routes = laid_out(sizes, arrows)
     points = np.concatenate([centres - sizes / 2, centres + sizes / 2, *routes])
     (left, top), (right, bottom) = points.min(axis=0) - 4, points.max(axis=0) + 4
