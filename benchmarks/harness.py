@@ -69,7 +69,7 @@ def duration(seconds):
 
 
 def verdict(ratio, goal):
-    return f"{goal:g}x" + ("" if ratio >= goal else ", **missed**") if goal else "-"
+    return f"{round(goal, 2):g}x" + ("" if ratio >= goal else ", **missed**") if goal else "-"
 
 
 def times(ratio):
