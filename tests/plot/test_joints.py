@@ -65,6 +65,15 @@ def test_parts_within_parts_are_named_and_can_be_chosen():
         plot.parameters(j, ["caus"])
 
 
+def test_a_field_stands_for_its_places_on_one_scale():
+    j = draws.starmap(lambda a, b: Pair(a, (b, -a)))
+    figure = plot.parameters(j, ["effect", "cause"], pairs=False, figure=Figure())
+    assert [across for across, _ in labels(figure)] == ["effect[0]", "effect[1]", "cause"]
+    first, second, cause = (ax.get_xlim() for ax in figure.axes)
+    assert first == second
+    assert first[0] < -4.5 < cause[0] < cause[1] < 55 < first[1]
+
+
 def test_too_many_pairs_are_refused_with_a_way_out():
     j = bf.uniform([(0,) * 9, (1,) * 9])
     with pytest.raises(bf.TooLarge, match="pairs=False"):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
+from toolz import concat, groupby
 
 from bayesfold.arrays.lazy import as_reals, axes_of, subset
 from bayesfold.arrays.logspace import Codes, Reals
@@ -63,6 +64,7 @@ def parameters(
 
     The outcomes are tuples, named tuples or dataclasses, such as a story returns. A plain tuple's
     parts are named "[0]", "[1]" and so on, or "effects[0]" within a part called `effects`.
+    To name `effects` is to name all of its parts, and alone they share one scale.
 
     >>> from bayesfold import approximately, normal
     >>> found = approximately(lambda draw: (draw(normal(0, 1)), draw(normal(5, 2))), rng=0)
@@ -70,7 +72,10 @@ def parameters(
     [('[0]', ''), ('[0]', '[1]'), ('[1]', '')]
     """
     found = {place.name: place for place in _places("", require_finite(j).outcomes, None, j)}
-    places = [found[name] for name in chosen(found if names is None else names, list(found))]
+    fields = groupby(lambda place: place.name.partition("[")[0] or place.name, found.values())
+    groups = fields | {name: [place] for name, place in found.items()}
+    picked = [groups[name] for name in chosen(found if names is None else names, list(groups))]
+    places = list(concat(picked))
     if not places:
         raise InvalidInput("there are no parameters to draw")
     advice = "Name a few of them" + (", or pass pairs=False." if pairs else ".")
@@ -82,16 +87,18 @@ def parameters(
 
         figure = pyplot.figure(figsize=(1 + 2.2 * columns, 0.5 + 1.9 * rows), layout="constrained")
     grid = figure.add_gridspec(rows, columns)
-    scales = list(map(_axis, places)) if pairs else []
+    scales, alone = list(map(_axis, places)) if pairs else [], {}
     for row, place in enumerate(places):
         for column, across in enumerate(scales[:row]):
             ax = figure.add_subplot(grid[row, column])
             _shade(ax, across, scales[row], j.weights.probs())
             _label(ax, places[column].name, place.name)
-        ax = figure.add_subplot(grid[row, row] if pairs else grid[row])
+        ax = alone[place.name] = figure.add_subplot(grid[row, row] if pairs else grid[row])
         _alone(ax, place)
         if pairs and on_numbers(place.marginal.outcomes) and not scales[row].names:
             ax.set_xlim(scales[row].edges[0], scales[row].edges[-1])
+    for group in [] if pairs else picked:
+        _share_scale([alone[place.name] for place in group if on_numbers(place.marginal.outcomes)])
     return figure
 
 
@@ -127,6 +134,12 @@ def _alone(ax: Axes, place: _Place) -> None:
     if note := ax.get_legend():
         ax.set_title(note.get_texts()[0].get_text(), loc="right", size="small", color="0.4")
         note.remove()
+
+
+def _share_scale(panels: list[Axes]) -> None:
+    ends = [end for ax in panels for end in ax.get_xlim()]
+    for ax in panels:
+        ax.set_xlim(min(ends), max(ends))
 
 
 def _label(ax: Axes, across: str, up: str) -> None:
