@@ -9,6 +9,7 @@ import numpy as np
 from bayesfold.arrays.kernels import cores, in_threads
 from bayesfold.arrays.logspace import Reals
 from bayesfold.errors import ImpossibleEvidence
+from bayesfold.sequences.hidden.sweeps import FEW_STATES
 from bayesfold.sequences.hidden.trellis import EachPosterior, Flags, Trellis
 from bayesfold.typevars import R, X
 
@@ -39,9 +40,11 @@ def each_smoothed(whole: Trellis[X]) -> EachPosterior:
 
 def _cuts(whole: Trellis[X]) -> list[int]:
     """The first sequence of each batch, and then the number of them; nothing, if one will do."""
-    data, step = whole.data, max(_CELLS // len(whole.model.laws), _LEAST_TIMES)
-    # Each batch scores every distinct symbol again.
-    if len(whole.codes) <= 2 * step or (data.codes is not None and len(data) > step // 64):
+    data, size = whole.data, len(whole.model.laws)
+    step = max(_CELLS // size, _LEAST_TIMES)
+    # Scoring is the part that threads share badly, and each batch scores every symbol again.
+    mostly_scoring = size <= FEW_STATES if data.codes is None else len(data) > step // 64
+    if len(whole.codes) <= 2 * step or mostly_scoring:
         return []
     firsts = whole.bounds.searchsorted(np.arange(0, len(whole.codes), step))
     cuts = sorted({*firsts.tolist(), len(whole.bounds) - 1})
