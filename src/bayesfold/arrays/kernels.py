@@ -29,6 +29,7 @@ Halt: TypeAlias = NDArray[np.uint8]  # one flag, raised once nobody waits for th
 # A kernel is compiled once its uncompiled runs would add up to about this many seconds.
 PATIENCE = 0.2
 _LONG_JOB = 3e7  # inner steps: under a second, even in logarithms
+_MOST_THREADS = 8  # more would only wait for the interpreter
 _NEVER: Halt = np.zeros(1, np.uint8)
 _LOCK = RLock()  # held while Numba is imported, and while it compiles
 _COMPILER = "bayesfold.arrays.compiler"
@@ -105,11 +106,11 @@ def in_threads(function: Callable[[T], R], items: Iterable[T], threads: int) -> 
 
 
 def cores() -> int:
-    """How many the process may use, or else `NUMBA_NUM_THREADS`. It loads Numba."""
+    """How many to use: those of the process, or else `NUMBA_NUM_THREADS`. It loads Numba."""
     with _LOCK:
         import numba
 
-    return int(vars(numba.config)["NUMBA_NUM_THREADS"])
+    return min(int(vars(numba.config)["NUMBA_NUM_THREADS"]), _MOST_THREADS)
 
 
 def halted(halt: Halt) -> bool:

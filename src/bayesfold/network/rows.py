@@ -32,7 +32,6 @@ _PLANNING = 1000  # what a plan costs for each variable, in multiplications
 _SENSOR_ENTRIES = 1_000_000
 _IN_CACHE = 1 << 18  # entries
 _SHARED_WORK = 5e6  # multiplications that pay for starting threads
-_MOST_THREADS = 8  # more would only wait for the interpreter
 
 
 class RowGroup(NamedTuple):
@@ -62,7 +61,7 @@ class RowGroup(NamedTuple):
         work = self.plan.work * size / min(size, _PLANNED_ROWS)
         if size > step and _SHARED_WORK < work < inf:
             CONTRACT.suited_to(work)  # now, and not at whichever part gets there first
-            threads = int(min(cores(), _MOST_THREADS, room / (fixed + per_row * step)))
+            threads = int(min(cores(), room / (fixed + per_row * step)))
             if threads > 1:
                 many = min(1 + int(_SHARED_WORK * size / step / work), 16)  # parts in one batch
                 batches = partition_all(many, chunks(size, step))
