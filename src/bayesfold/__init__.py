@@ -26,7 +26,8 @@ from bayesfold.core.draws import inverse_cdf, pick_one, sample
 from bayesfold.core.intervals import Interval, credible_interval, hdi, quantile
 from bayesfold.core.joints import collect, conditional, independent, joint, marginals, product
 from bayesfold.core.likelihood import Likelihood
-from bayesfold.core.models import Table, star, table
+from bayesfold.core.models import Table, table
+from bayesfold.core.starring import star
 from bayesfold.core.summaries import (
     entropy,
     expectation,

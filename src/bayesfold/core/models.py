@@ -1,4 +1,4 @@
-"""Ways to build a model: from a table, or from a function of several arguments."""
+"""Models: one written as a table, and asking any for its laws."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from types import MappingProxyType
-from typing import Generic, Protocol, TypeAlias, TypeVar, TypeVarTuple
+from typing import Generic, Protocol, TypeAlias, TypeVar
 
 from bayesfold.arrays.lazy import FEW
 from bayesfold.arrays.logspace import Weight
 from bayesfold.core.build import weighted
 from bayesfold.core.dist import Dist, require_comparable
 from bayesfold.core.distribution import Distribution, not_a_distribution
+from bayesfold.core.starring import Star
 from bayesfold.errors import InvalidDistribution, UnknownName, WrongType, nearest, not_a
 from bayesfold.typevars import H, R, T
 
-Ts = TypeVarTuple("Ts")
 X_contra = TypeVar("X_contra", contravariant=True)
 
 
@@ -135,25 +135,6 @@ def _checked_row(hypothesis: H, row: Mapping[T, Weight] | Dist[T]) -> Mapping[T,
                 require_comparable(tuple(row))
                 return row.copy()
     return _row(hypothesis, row)
-
-
-@dataclass(frozen=True)
-class Star(Generic[*Ts, R]):
-    """What `star` builds: a value and not a closure, so that it pickles and can be recognised."""
-
-    function: Callable[[*Ts], R]
-
-    def __call__(self, arguments: tuple[*Ts], /) -> R:
-        return self.function(*arguments)
-
-
-def star(f: Callable[[*Ts], R]) -> Callable[[tuple[*Ts]], R]:
-    """`f` as a function of one tuple, to serve as the model for a `product` of priors.
-
-    >>> star(pow)((2, 3))
-    8
-    """
-    return Star(f)
 
 
 def law_of(model: Callable[[H], Distribution[T]], hypothesis: H) -> Distribution[T]:

@@ -20,8 +20,8 @@ from bayesfold.arrays.logspace import Array, Codes, Floating, Reals, as_python
 from bayesfold.core.density import Density
 from bayesfold.core.distribution import Distribution
 from bayesfold.core.draws import sample
-from bayesfold.core.models import Star
 from bayesfold.core.scores import Logs
+from bayesfold.core.starring import Star
 from bayesfold.core.summaries import moment
 from bayesfold.data.columns import encode
 from bayesfold.data.observations import Observations

@@ -10,7 +10,8 @@ from toolz import concat
 from bayesfold.core.build import MAX_OUTCOMES, RAISE_LIMIT
 from bayesfold.core.dist import Dist, branches, require_finite
 from bayesfold.core.distribution import Distribution
-from bayesfold.core.models import Table, star
+from bayesfold.core.models import Table
+from bayesfold.core.starring import star
 from bayesfold.data.columns import encode
 from bayesfold.errors import InvalidInput, WrongType, within_limit
 from bayesfold.network.engine.solve import Factor
