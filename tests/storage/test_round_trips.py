@@ -79,7 +79,7 @@ TIMESTAMPS = [
 ]
 
 
-@pytest.mark.parametrize("x", [*OUTCOMES, *NUMPY_SCALARS, *TIMESTAMPS, -0.0], ids=ascii)
+@pytest.mark.parametrize("x", [*OUTCOMES, *NUMPY_SCALARS, *TIMESTAMPS, -0.0])
 def test_an_outcome_keeps_its_type(x, again):
     (back,) = again(bf.certainly(x)).support
     assert (back, type(back)) == (x, type(x))
