@@ -133,6 +133,14 @@ def several_densities(prior: object) -> WrongType:
     )
 
 
+def changed_since(what: str, when: str, variable: str = "x") -> InvalidInput:
+    """The error for a function that no longer does what it did."""
+    return InvalidInput(
+        f"{what} has changed since {when}. If it was made in a loop, bind the loop's variable: "
+        f"lambda h, {variable}={variable}: ..."
+    )
+
+
 def way_out(value: object) -> str:
     """The end of a message about a value that was probably meant as something else."""
     if hasattr(value, "converged"):

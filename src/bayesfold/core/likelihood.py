@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from returns.primitives.types import Immutable
 
 from bayesfold.arrays.logspace import Weight
+from bayesfold.core.captures import Captures, captures_of, require_current
 from bayesfold.core.terms import Function, LogArrays, LogFunction, Product, Term
 from bayesfold.errors import InvalidInput, WrongType
 
@@ -37,10 +38,22 @@ class Likelihood(Immutable, Generic[H_contra]):
     0.125
     """
 
-    term: Term
+    _term: Term
+    _captures: Captures
 
     def __init__(self, f: Callable[[H_contra], Weight], /) -> None:
-        self.__dict__["term"] = f if isinstance(f, Term) else term_of(f)
+        if isinstance(f, Likelihood):
+            self.__dict__.update(vars(f))
+        else:
+            term = f if isinstance(f, Term) else term_of(f)
+            self.__dict__.update(_term=term, _captures=captures_of(term.function))
+
+    @property
+    def term(self) -> Term:
+        """What scores many hypotheses at once. Its functions must read what they did."""
+        if self._captures:
+            require_current(self._captures)
+        return self._term
 
     @staticmethod
     def from_log(f: Callable[[Hypothesis], float]) -> Likelihood[Hypothesis]:
@@ -76,18 +89,23 @@ class Likelihood(Immutable, Generic[H_contra]):
     def __mul__(self: Likelihood[G], other: Likelihood[G]) -> Likelihood[G]:
         if not isinstance(other, Likelihood):
             return NotImplemented
-        return other if self is ONE else Likelihood(Product(self.term, other.term))
+        return other if self is ONE else self._made_of(Product(self.term, other.term), other)
 
     def __pow__(self, power: float) -> Likelihood[H_contra]:
         if not 0 <= power < inf:
             raise InvalidInput(f"a likelihood's power must be finite and not negative: {power!r}")
-        return Likelihood(Product(self.term, power=power) if power else Product())
+        return self._made_of(Product(self.term, power=power) if power else Product(), self)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Likelihood, (self.term,)
 
     def __repr__(self) -> str:
-        return f"<Likelihood, a product of {len(self.term.factors):,}>"
+        return f"<Likelihood, a product of {len(self._term.factors):,}>"
+
+    def _made_of(self, product: Product, other: Likelihood[G]) -> Likelihood[H_contra]:
+        made = object.__new__(type(self))
+        made.__dict__.update(_term=product, _captures=self._captures | other._captures)
+        return made
 
 
 ONE: Likelihood[object] = Likelihood(Product())

@@ -32,6 +32,11 @@ class Term:
         """Whether it refuses one that makes no sense, as a model does."""
         return False
 
+    @property
+    def function(self) -> object:
+        """The user's function that it calls, if there is just one."""
+        return vars(self).get("f")
+
     @abstractmethod
     def scores(self, hypotheses: Sequence[object], exact: bool) -> Scores:
         """Its values: as fractions if those are wanted and known, and else as logarithms."""

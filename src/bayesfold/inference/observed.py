@@ -38,6 +38,10 @@ class UnderModel(Term, Generic[X]):
             raise not_a("a model: a function from a hypothesis to a distribution", model)
         self.model = cast("Callable[..., Distribution[X]]", model)  # each result is checked
 
+    @property
+    def function(self) -> object:
+        return self.model
+
     @abstractmethod
     def logs(self, laws: Laws[X]) -> Logs:
         """The answer under each law."""

@@ -15,7 +15,7 @@ from bayesfold.arrays.logspace import LOG_FAINT, Reals
 from bayesfold.core.density import Density
 from bayesfold.core.terms import Product
 from bayesfold.data.observations import as_measurements
-from bayesfold.errors import InvalidInput
+from bayesfold.errors import changed_since
 from bayesfold.inference.probing import probed_where
 from bayesfold.typevars import T
 
@@ -129,7 +129,4 @@ class Updated(Density[T], abstract=True):
 def require_unchanged(what: str, before: Reals, now: Reals) -> None:
     """Refuse a function that no longer gives the logarithms that it gave."""
     if not (np.abs(now - before) <= 1e-6 + 1e-11 * np.abs(before)).all():
-        raise InvalidInput(
-            f"{what} has changed since it was used. If it was made in a loop, bind the "
-            "loop's variable: lambda h, x=x: ..."
-        )
+        raise changed_since(what, "it was used")

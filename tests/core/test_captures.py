@@ -1,0 +1,73 @@
+# ruff: noqa: B023
+"""A function that reads a loop's variable would score every observation with the last value."""
+
+import math
+import operator
+import pickle
+from functools import partial, reduce
+
+import pytest
+from toolz import pipe
+
+import bayesfold as bf
+
+PRIOR, POINTS = bf.uniform([1, 2, 3]), [(1.0, 2.0), (2.0, 4.0), (9.0, 18.0)]
+TRUTH = bf.weighted({m: math.exp(-sum((y - m * x) ** 2 for x, y in POINTS) / 2) for m in (1, 2, 3)})
+late = partial(pytest.raises, bf.InvalidInput, match="x, which a likelihood reads, has changed")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda f: bf.likelihood(f, 1.0),
+        lambda f: bf.likelihoods(partial(f), [1.0, 2.0]),
+        lambda f: bf.likelihood(bf.star(f), 1.0) ** 2,
+        lambda f: bf.censored(f, 0, 1) * bf.Likelihood(abs),
+        lambda f: bf.Likelihood(abs) * bf.Likelihood(bf.Likelihood(f)),
+        bf.Likelihood.from_log,
+        bf.Likelihood.from_log_array,
+    ],
+)
+def test_every_use_of_every_kind_of_likelihood_notices(make):
+    first, _ = [make(lambda m: bf.normal(m * x, 1)) for x in (1, 2)]
+    for use in (lambda lik: lik(1), lambda lik: lik * lik, partial(bf.posterior, PRIOR)):
+        with late():
+            use(first)
+    with late():
+        pickle.dumps(first)
+
+
+def test_a_fold_and_a_pipeline_notice():
+    with late():
+        reduce(operator.mul, (bf.likelihood(lambda m: bf.normal(m * x, 1), y) for x, y in POINTS))
+    with late():
+        pipe(PRIOR, *(bf.observe(lambda m: bf.normal(m * x, 1), [y]) for x, y in POINTS))
+
+
+@pytest.mark.parametrize("mean", ["m * x", "sum(m * x for _ in [0])"])
+def test_a_script_notices(mean):
+    script = f"for x, y in points: lik *= bf.likelihood(lambda m: bf.normal({mean}, 1), y)"
+    with late():
+        exec(script, {"bf": bf, "points": POINTS, "lik": bf.Likelihood(abs)})
+
+
+def test_bound_variables_and_updates_in_turn_are_right():
+    parts = (bf.likelihood(lambda m, x=x: bf.normal(m * x, 1), y) for x, y in POINTS)
+    assert bf.posterior(PRIOR, reduce(operator.mul, parts)).isclose(TRUTH, abs_tol=0)
+    belief = PRIOR
+    for x, y in POINTS:
+        belief = bf.posterior(belief, bf.likelihood(lambda m: bf.normal(m * x, 1), y))
+    assert belief.isclose(TRUTH, abs_tol=0)
+
+
+def test_an_equal_value_a_later_name_and_a_function_s_own_counter_are_no_change():
+    scale, calls = float("2"), 0
+
+    def weight(h):
+        nonlocal calls
+        calls += 1
+        return h * scale + later
+
+    lik = bf.Likelihood(weight)
+    scale, later = float("2"), 1
+    assert (lik(1), lik(2), calls) == (3, 5, 2)
