@@ -21,7 +21,7 @@ from bayesfold.core.normalising import from_logs, from_weights
 from bayesfold.core.scores import Fractions
 from bayesfold.core.weights import Exact, Weights, equal_weights
 from bayesfold.data.columns import encode, numeric_array, python_items, range_size
-from bayesfold.errors import InvalidInput, WrongType, checked_limit, whole_number, within_limit
+from bayesfold.errors import InvalidInput, WrongType, whole_number, within_limit
 from bayesfold.typevars import T
 
 MAX_OUTCOMES = 50_000_000
@@ -43,10 +43,11 @@ def uniform(xs: Iterable[T], *, exact: bool = False, limit: float = MAX_OUTCOMES
     >>> uniform("ab")
     weighted({'a': 0.5, 'b': 0.5})
     """
-    few = tuple(islice(xs, FEW + 1)) if type(xs) in (list, tuple, range, EnumType) else ()
-    if 0 < len(few) <= FEW and len(few) <= checked_limit(limit):
-        weights = equal_weights(len(few), exact)
-        return merged(few, weights) if type(xs) in (list, tuple) else Dist(few, weights)
+    if limit is MAX_OUTCOMES:  # a model may make a few outcomes for every hypothesis
+        if (type(xs) is list or type(xs) is tuple) and 0 < len(xs) <= FEW:
+            return merged(xs, equal_weights(len(xs), exact))
+        if type(xs) in (range, EnumType) and 0 < len(few := tuple(islice(xs, FEW + 1))) <= FEW:
+            return Dist(few, equal_weights(len(few), exact))
     if isinstance(xs, Mapping) and xs and all(isinstance(w, Number) for w in xs.values()):
         raise WrongType("uniform would ignore these weights; use weighted, or pass the keys alone")
     items = _items(xs, limit)
