@@ -2,6 +2,7 @@
 
 import gc
 import gzip
+import math
 import os
 import re
 import statistics
@@ -40,14 +41,14 @@ class Job:
     group_goal: float | None = None  # for the geometric mean
 
 
-def timed(f, budget=0.6):
-    """The answer, and the least time over the runs that fit in the budget after a first run."""
+def timed(f, budget=0.6, once_past=5):
+    """The answer, and the least time of three runs or more; or of one, if it is that slow."""
     gc.collect()
     start = time.perf_counter()
     answer = f()
     times = [time.perf_counter() - start]
     deadline = time.perf_counter() + budget
-    while times[0] < 5 and (len(times) < 3 or time.perf_counter() < deadline):
+    while times[0] < once_past and (len(times) < 3 or time.perf_counter() < deadline):
         start = time.perf_counter()
         f()
         times.append(time.perf_counter() - start)
@@ -82,7 +83,7 @@ def report(jobs):
     print("|---" * 7 + "|")
     agreed, groups = True, {}
     for job in jobs:
-        answer, ours = timed(job.ours)
+        answer, ours = timed(job.ours, once_past=math.inf)  # the first run may compile
         results = {name: timed(peer) for name, peer in (job.peers | job.plain).items()}
         differ = [name for name, (theirs, _) in results.items() if not job.agree(answer, theirs)]
         best = min(job.peers, key=lambda name: results[name][1])
