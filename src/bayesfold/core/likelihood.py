@@ -46,7 +46,8 @@ class Likelihood(Immutable, Generic[H_contra]):
             self.__dict__.update(vars(f))
         else:
             term = f if isinstance(f, Term) else term_of(f)
-            self.__dict__.update(_term=term, _captures=captures_of(term.function))
+            fields = self.__dict__
+            fields["_term"], fields["_captures"] = term, captures_of(term.function)
 
     @property
     def term(self) -> Term:
