@@ -199,3 +199,16 @@ def test_after_is_repeated_bind_with_one_call_for_each_state(n):
 def test_sample_is_the_inverse_cdf_of_uniform_numbers(size, n):
     d = bf.weighted(dict(enumerate(np.random.default_rng(size).dirichlet([0.3] * size))))
     assert bf.sample(d, n, 7) == list(map(bf.inverse_cdf(d), np.random.default_rng(7).random(n)))
+
+
+@pytest.mark.parametrize("size", [8192, 8193, 70_000])
+@pytest.mark.parametrize("kind", ["measured", "rounded", "repeats only later", "whole"])
+def test_an_array_is_scored_alike_whether_or_not_it_is_counted(kind, size):
+    xs = np.random.default_rng(0).normal(size=size)
+    if kind == "repeats only later":
+        xs[3000:] = 0.5
+    xs = {"rounded": xs.round(1), "whole": np.arange(size)[::-1]}.get(kind, xs)
+    truth = math.fsum(-((x - 1) ** 2) / 8 - math.log(8 * math.pi) / 2 for x in xs.tolist())
+    lik = bf.likelihoods(lambda m: bf.normal(m, 2), xs)
+    xs[:] = 7  # the likelihood has its own copy
+    assert lik.log(1) == pytest.approx(truth, rel=1e-12)
