@@ -61,11 +61,8 @@ class Matcher:
         same = [x for x in alike if _text(x) == _text(cell) or None in (_text(x), _text(cell))]
         if len(same) == 1:
             return self.place(same[0])
-        if (
-            alike := same
-            or alike
-            or [*unique(concat(self._by_spelling.get(x, ()) for x in _spellings(cell)))]
-        ):
+        spelled_alike = concat(self._by_spelling.get(x, ()) for x in _spellings(cell))
+        if alike := same or alike or list(unique(spelled_alike)):
             raise UnknownName(
                 f"column {self.name!r} holds {cell!r}, which may or may not mean "
                 f"{' or '.join(map(repr, alike[:3]))}; give it the same spelling and type"

@@ -38,11 +38,10 @@ def _by_pandas(cells: _Native) -> _Coded | None:
 
 def _by_arrow(cells: _Native) -> _Coded | None:
     kind = str(cells.type)
-    if not len(cells) or not (
-        kind.startswith("dictionary") or kind.endswith(("string", "string_view"))
-    ):
+    coded, textual = kind.startswith("dictionary"), kind.endswith(("string", "string_view"))
+    if not (len(cells) and (coded or textual)):
         return None
-    if not kind.startswith("dictionary"):
+    if not coded:
         cells = cells.cast("large_string").dictionary_encode()
     whole = cells.combine_chunks() if hasattr(cells, "chunks") else cells
     codes = np.asarray(whole.indices.cast("int64").fill_null(-1), np.intp)

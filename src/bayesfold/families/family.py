@@ -68,10 +68,9 @@ class Family(Numeric[T], abstract=True):
         del cls.__setattr__, cls.__delattr__  # `Immutable` has them, and @dataclass may follow
         cls.fits_by_moments = cls.find_moment_fit is not Family.find_moment_fit
         cls.domains = {**cls.domains, **declared_domains(cls)}
-        if taken := [
-            name for name in cls.domains if hasattr(Family, name) or hasattr(Density, name)
-        ]:
-            raise WrongType(f"every law has a {taken[0]} already; rename that of {cls.__name__}")
+        for name in cls.domains:
+            if hasattr(Family, name) or hasattr(Density, name):
+                raise WrongType(f"every law has a {name} already; rename that of {cls.__name__}")
 
     # What a family may add to `log_probs` and `draw`
 

@@ -100,17 +100,15 @@ class weibull(Continuous):
     def find_log_likelihood(self, seen: Observations[float]) -> Floating:
         # The sum of (x / scale) ** shape needs the data only once for each distinct shape.
         top = np.log(seen.ends[1])
-        below, (shapes, which) = (
-            np.log(seen.numbers) - top,
-            np.unique(self.shape, return_inverse=True),
-        )
+        below = np.log(seen.numbers) - top
+        shapes, which = np.unique(self.shape, return_inverse=True)
         parts = chunks(len(shapes), max(1, CHUNK // len(below)))
         sums = np.concatenate([np.exp(shapes[cut, None] * below) @ seen.weights for cut in parts])
         at_top = self.shape * (top - np.log(self.scale))
-        linear = seen.size * (np.log(self.shape) - top + at_top) + (self.shape - 1) * seen.sum(
-            below
+        linear = seen.size * (np.log(self.shape) - top + at_top)
+        return np.asarray(
+            linear + (self.shape - 1) * seen.sum(below) - np.exp(at_top) * sums[which]
         )
-        return np.asarray(linear - np.exp(at_top) * sums[which])
 
     def find_log_cdf(self, x: Reals) -> Reals:
         logs = self.shape * (np.log(x) - np.log(self.scale))

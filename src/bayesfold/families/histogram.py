@@ -32,9 +32,8 @@ class Histogram(Density[float]):
 
     def __post_init__(self) -> None:
         edges, counts = np.asarray(self.edges, float), np.asarray(self.counts)
-        if not (
-            len(edges) == len(counts) + 1 and ascends(edges) and counts.min() >= 0 < counts.sum()
-        ):
+        binned = len(edges) == len(counts) + 1 and ascends(edges)
+        if not (binned and counts.min() >= 0 and counts.sum() > 0):
             raise InvalidDistribution(
                 "a histogram has ascending edges, and a count between each two"
             )

@@ -60,16 +60,8 @@ class Mixture(Density[T], Generic[T, C_co]):
     def __post_init__(self) -> None:
         if not isinstance(self.laws, Laws):
             require_one_kind(self.laws)
-            if (
-                len(
-                    {
-                        getattr(law, "dimensions", 1)
-                        for law in self.laws
-                        if type(law) is not Dist and not isinstance(law, Mixture)
-                    }
-                )
-                > 1
-            ):
+            plain = (x for x in self.laws if type(x) is not Dist and not isinstance(x, Mixture))
+            if len({getattr(law, "dimensions", 1) for law in plain}) > 1:
                 raise InvalidDistribution("the components' outcomes must all be of one width")
             positions, size = list(self.choice.outcomes), len(self.laws)
             if positions != sorted(set(positions).intersection(range(size))):
@@ -286,9 +278,8 @@ def mixture(parts: Iterable[tuple[Weight, Distribution[Any]]]) -> object:
     """
     pairs = list(parts)
     for pair in pairs:
-        if not (
-            isinstance(pair, Sequence) and len(pair) == 2 and isinstance(pair[1], Distribution)
-        ):
+        is_pair = isinstance(pair, Sequence) and len(pair) == 2
+        if not (is_pair and isinstance(pair[1], Distribution)):
             raise WrongType(f"a mixture is made of (weight, distribution) pairs, not {pair!r:.80}")
     choice = from_weights(tuple(range(len(pairs))), [weight for weight, _ in pairs])
     return mixture_by(choice, tuple(law for _, law in pairs))

@@ -34,10 +34,8 @@ def on_grid(d: Density[float], points: Iterable[float] | Dist[float]) -> Dist[fl
     edges = np.concatenate([outer[:1], middles, outer[1:]])
     # Each cell is a difference of the nearer tail, which keeps its digits.
     middle = min(max(int(np.searchsorted(edges, d.point_at(0.5))), 1), len(xs))
-    below, above = (
-        np.exp(d.log_tail(edges[:middle], False)),
-        np.exp(d.log_tail(edges[middle:], True)),
-    )
+    below = np.exp(d.log_tail(edges[:middle], upper=False))
+    above = np.exp(d.log_tail(edges[middle:], upper=True))
     masses = np.concatenate([np.diff(below), [1 - below[-1] - above[0]], -np.diff(above)])
     # On a plateau between two humps, even that difference is mostly rounding.
     tails = np.concatenate([below[1:], [1], above[:-1]])

@@ -86,9 +86,8 @@ def maximum_likelihood_steps(
         here = score(x)
         scales = steps_at(x, here)
         # A peak too sharp for the floats to follow has no top.
-        if (np.abs(scales) < np.maximum(1e-280, 1e-15 * np.abs(x))).any() or np.abs(
-            x
-        ).max() > 1e290:
+        too_sharp = np.abs(scales) < np.maximum(1e-280, 1e-15 * np.abs(x))
+        if too_sharp.any() or np.abs(x).max() > 1e290:
             raise _unbounded(parameters(x))
         found = _mirrored(nelder_mead(score, x, scales), low, high)
         # A best point on a bound is only ever approached, so try the bound itself.

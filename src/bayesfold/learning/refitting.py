@@ -54,9 +54,8 @@ class Refitter(Generic[T]):
         if all(is_family(kind) and kind.fits_by_moments for kind in kinds):  # no weights are kept
             pieces = (Moments.of(self.seen.numbers[cut], weights) for cut, weights in parts)
             moments = reduce(Moments.pooled, pieces)
-            sizes, means, variances = np.array(
-                [moments.size, moments.mean, moments.variance]
-            ).tolist()
+            sizes, means = moments.size.tolist(), moments.mean.tolist()
+            variances = moments.variance.tolist()
             families = cast("Sequence[Family[T]]", laws)
             return sizes, tuple(map(self._by_moments, families, sizes, means, variances))
         size, advice = len(laws) * len(self.seen), "Use fewer laws, or a sample of the data."
@@ -109,9 +108,8 @@ class Refitter(Generic[T]):
         whole = Moments.of_vectors(rows, self.seen.weights[None])
         for i, name in enumerate(self.seen.columns or range(width)):
             constant = whole.variance[0, i, i] <= self._rounding[i]
-            if constant or not Gaussians.of(
-                whole.mean[:, : i + 1], whole.variance[:, : i + 1, : i + 1]
-            ):
+            so_far = whole.mean[:, : i + 1], whole.variance[:, : i + 1, : i + 1]
+            if constant or not Gaussians.of(*so_far):
                 why = "is constant; drop it" if constant else _DEPENDENT
                 raise InvalidInput(f"the covariance is singular: column {name!r} {why}")
 
@@ -169,9 +167,8 @@ class Refitter(Generic[T]):
             fitted, point = fit(), cast("T", at)
             highest = 1e-6 - (LOG_TWO_PI + log(self._floor)) / 2
             if law.log_prob(point) - 1e-9 <= fitted.log_prob(point) <= highest:
-                self.collapsed -= (
-                    fitted.log_prob(point) < highest - 1
-                )  # some families cannot narrow
+                if fitted.log_prob(point) < highest - 1:  # some families cannot narrow
+                    self.collapsed -= 1
                 return fitted
         return law
 

@@ -66,9 +66,8 @@ class Seeder(Generic[T]):
         firsts = (self._numbers if len(self._numbers) else self._codes)[0]
         logs = np.maximum(Laws(laws).log_probs(self.seen), -1e300)
         shares = exps_of(logs - logs.max(axis=0)) * self.seen.weights
-        return list(
-            np.argsort(shares @ firsts / (shares.sum(axis=1) + FAINT), kind="stable").tolist()
-        )
+        averages = shares @ firsts / (shares.sum(axis=1) + FAINT)
+        return list(np.argsort(averages, kind="stable").tolist())
 
     @cached_property
     def _whole(self) -> Distribution[T]:
@@ -132,9 +131,8 @@ def _features(like: Distribution[T], seen: Observations[T]) -> tuple[Reals, Code
         return numbers, np.arange(len(seen))[None]
     numbers = seen.rows.reshape(len(seen), -1).T.copy()
     low, high = like.bounds if like.continuous and not _follows_data(like) else EVERYWHERE
-    if not (
-        inside := (np.isfinite(numbers) & (low <= numbers) & (numbers <= high)).all(axis=0)
-    ).all():
+    inside = (np.isfinite(numbers) & (low <= numbers) & (numbers <= high)).all(axis=0)
+    if not inside.all():
         raise unscored(seen[int(inside.argmin())])
     numbers -= numbers[:, :1].copy()  # so that equal numbers become exactly 0
     numbers /= np.ptp(numbers, axis=1, keepdims=True) + 1e-300

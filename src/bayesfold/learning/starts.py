@@ -44,11 +44,8 @@ class Trial(Generic[M]):
         def further() -> Iterator[Fit[M]]:
             yield self.fit
             while self._gain >= least_gain(self.fit.score) and (fit := next(self._fits, None)):
-                self._gain, self.fit, self.failed = (
-                    fit.score - self.fit.score,
-                    fit,
-                    self._failures(),
-                )
+                self._gain = fit.score - self.fit.score
+                self.fit, self.failed = fit, self._failures()
                 yield fit
 
         run_to_end(further(), max(steps - self.fit.steps, 0))

@@ -251,9 +251,8 @@ def read_states(
         if name not in found:
             raise UnknownName(f"the table has no column {name!r}; {nearest(name, given)}")
         states[name], row[:] = found[name].states(declared=True)
-        if len(states[name]) > max(20, given.rows / 2) and not (
-            found[name].drawn or found[name].declared_categories()
-        ):
+        surely_states = found[name].drawn or found[name].declared_categories()
+        if len(states[name]) > max(20, given.rows / 2) and not surely_states:
             raise InvalidInput(
                 f"most values of column {name!r} occur once; cut measurements into bins, drop an "
                 "identifier, or use a categorical dtype if each is a state"

@@ -86,10 +86,8 @@ def clusters(
     """
     from matplotlib.patheffects import withStroke
 
-    if not (
-        isinstance(model, Mixture)
-        and all(isinstance(law, (record, multivariate_normal)) for law in model.laws)
-    ):
+    on_rows = record, multivariate_normal
+    if not (isinstance(model, Mixture) and all(isinstance(law, on_rows) for law in model.laws)):
         raise not_a("a mixture of multivariate_normals or of records, or a fitted one", model)
     rows = cast("Iterable[T]", list(data) if isinstance(data, Iterator) else data)
     labels = np.asarray(model.component_rows(rows)).argmax(axis=1)

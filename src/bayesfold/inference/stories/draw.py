@@ -149,10 +149,7 @@ def is_many(d: Distribution[T], x: object) -> bool:
     if isinstance(law := first_component(d), record):
         nested = isinstance(x, (list, np.ndarray)) and (not len(x) or np.ndim(x[0]) > 0)
         return nested or has_names(x)
-    if not (
-        isinstance(x, (np.ndarray, list, tuple))
-        or (hasattr(x, "__array__") and hasattr(x, "__len__"))
-    ):
+    if not isinstance(x, (list, tuple)) and not (hasattr(x, "__array__") and hasattr(x, "__len__")):
         return False
     if isinstance(law, (Each, Multivariate)):
         depth = x.ndim if type(x) is np.ndarray else np.ndim(x)

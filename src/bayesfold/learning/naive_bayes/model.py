@@ -70,11 +70,9 @@ class NaiveBayes(Generic[L]):
         self.__dict__["smoothing"] = checked_smoothing(self.smoothing)
         if len(set(self.labels)) != len(self.counts) or len(self.labels) != len(self.counts):
             raise InvalidInput(f"the model was fitted to {len(self.counts):,} distinct labels")
+        prior = self.given_prior
         for x in self.labels:
-            if (
-                self.given_prior is not None
-                and require_finite(self.given_prior).log_prob(x) == -inf
-            ):
+            if prior is not None and require_finite(prior).log_prob(x) == -inf:
                 raise InvalidInput(f"the prior gives no probability to the label {x!r}")
 
     @cached_property

@@ -90,11 +90,8 @@ def _xmlbif(root: Element) -> Contents:
     variables, tables, typed = [], [], {}
     for element in root.findall("network/variable"):
         name = _one(element, "name", "each <VARIABLE>")
-        if (kind := _attribute(element, "type", "nature").lower()) not in (
-            "nature",
-            "chance",
-            "discrete",
-        ):
+        kind = _attribute(element, "type", "nature").lower()
+        if kind not in ("nature", "chance", "discrete"):
             raise FormatError(f"{name!r} is a {kind} node, and only chance nodes are supported")
         labels = _texts(element, "outcome")
         variables.append((name, labels))

@@ -204,10 +204,8 @@ def _columns(
         readings += words == other
     parts = [parts_of(chain, name, tables()) for name in names]
     each = np.array(list(map(expected, parts)))
-    counts, means = (
-        np.sum([found.lookup(name.astype(found.keys.dtype)) for name in names], 0),
-        each.sum(0),
-    )
+    counts = np.sum([found.lookup(name.astype(found.keys.dtype)) for name in names], 0)
+    means = each.sum(0)
     variances = sum(
         covariance(chain, a, b) * (1 if a is b else 2)
         for a, b in combinations_with_replacement(parts, 2)

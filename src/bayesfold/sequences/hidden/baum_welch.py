@@ -41,10 +41,8 @@ class BaumWelch(Em[X, Numbered[X], HiddenMarkov[S, X]], Generic[S, X]):
             if not (isinstance(start, Distribution) or is_family(start)):
                 require_hidden_markov(cast("HiddenMarkov[S, X]", start))
             raise InvalidInput("give a starting model, or else one emission law and k=")
-        self.skips_unseen, self.limit = (
-            isinstance(start, HiddenMarkov) and start.skips_unseen,
-            limit,
-        )
+        self.skips_unseen = isinstance(start, HiddenMarkov) and start.skips_unseen
+        self.limit = limit
         if isinstance(start, HiddenMarkov):
             self.states, given = start.states, start.arrays
             parts = listed(sequences) if self.skips_unseen else sequences
@@ -90,9 +88,7 @@ class BaumWelch(Em[X, Numbered[X], HiddenMarkov[S, X]], Generic[S, X]):
         return twins(model.laws, self.data, exps_of(model.log_moves))
 
     def own_parameters(self, start: Numbered[X]) -> int:
-        possible = np.count_nonzero(start.log_start > -inf) + np.count_nonzero(
-            start.log_moves > -inf
-        )
+        possible = np.count_nonzero(np.vstack([start.log_start, start.log_moves]) > -inf)
         return int(possible) - 1 - self.size
 
     def shown(

@@ -59,12 +59,8 @@ def timeline(
         if not isinstance(items, (list, tuple)) or not _gaps(items, laws).any():
             raise
         seen = Observations(items)
-    if (
-        not continuous
-        and len(seen)
-        and isinstance(seen[0], tuple)
-        and all(map(_lacks_tuples, laws))
-    ):
+    holds_tuples = not continuous and len(seen) and isinstance(seen[0], tuple)
+    if holds_tuples and all(map(_lacks_tuples, laws)):
         raise WrongType(f"expected one sequence, not several; no state emits {seen[0]!r:.60}")
     if not np.count_nonzero(gaps := _gaps(seen.values, laws)):
         return Timeline(seen)
@@ -82,10 +78,8 @@ def timelines(
     sequences: Iterable[Iterable[X | None]], laws: Sequence[Distribution[X]]
 ) -> tuple[Timeline[X], Codes]:
     """Many sequences end to end; and where each starts, and then where the last one stops."""
-    law, sequences = (
-        reader_among(laws),
-        listed(sequences) if isinstance(sequences, Iterator) else sequences,
-    )
+    law = reader_among(laws)
+    sequences = listed(sequences) if isinstance(sequences, Iterator) else sequences
     parts = [cast("Iterable[X]", sequences)] if _is_one(sequences, law) else listed(sequences)
     xs: Iterable[X | None]
     if any(is_table(part) and not isinstance(part, (list, tuple)) for part in parts):

@@ -169,11 +169,8 @@ class HiddenMarkov(Distribution[Iterable[X | None]], Generic[S, X, Law_co]):
 
     def simulate(self, n: int, rng: Rng) -> Run[S, X]:
         """`n` random states, and what each emits."""
-        n, source, (start, moves, laws) = (
-            checked_draw_count(n, each=4),
-            as_generator(rng),
-            self.arrays,
-        )
+        n, source = checked_draw_count(n, each=4), as_generator(rng)
+        start, moves, laws = self.arrays
         ends, path = np.cumsum(exps_of(np.vstack([moves, start])), axis=1), np.empty(n, np.intp)
         kernel(walk).run(n * (2 + len(laws) / 8), ends / ends[:, -1:], source.random(n), path)
         return Run(Coded(self.states, path), Laws(laws).draw(path, source))

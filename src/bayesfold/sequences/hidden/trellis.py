@@ -157,10 +157,8 @@ class Trellis(Generic[X]):
         totals, states, verdicts, doubt = self._plainly(smoothing, lenient=True, pairs=pairs)
         if not any_of(verdicts == GAVE_UP):
             # A state is refitted to its own weights, however faint, so those must be real too.
-            visits, moves = (
-                np.ones(len(states)) @ states,
-                pairs[:size, :size] * np.exp(self.model.log_moves),
-            )
+            visits = np.ones(len(states)) @ states
+            moves = pairs[:size, :size] * np.exp(self.model.log_moves)
             if not any(0 < n < 1e12 * doubt for n in visits.tolist() + moves.sum(axis=1).tolist()):
                 return Posterior(float(totals.sum()), Chances(states, False), moves)
         logs = self.in_logs()
