@@ -57,5 +57,8 @@ class Gaussians(NamedTuple):
 
 
 def rows_per_pass(width: int) -> int:
-    """How many rows stay in the cache, with so many numbers worked out for each."""
-    return max(1024, 49152 // width)
+    """How many rows to take at once, with so many numbers worked out for each.
+
+    Staying in the cache is worth less than filling NumPy's buffer: it broadcasts short rows slowly.
+    """
+    return max(49152 // width, min(8192, 2**19 // width), 1024)
