@@ -106,9 +106,8 @@ class weibull(Continuous):
         sums = np.concatenate([np.exp(shapes[cut, None] * below) @ seen.weights for cut in parts])
         at_top = self.shape * (top - np.log(self.scale))
         linear = seen.size * (np.log(self.shape) - top + at_top)
-        return np.asarray(
-            linear + (self.shape - 1) * seen.sum(below) - np.exp(at_top) * sums[which]
-        )
+        linear = linear + (self.shape - 1) * seen.sum(below)
+        return np.asarray(linear - np.exp(at_top) * sums[which])
 
     def find_log_cdf(self, x: Reals) -> Reals:
         logs = self.shape * (np.log(x) - np.log(self.scale))
