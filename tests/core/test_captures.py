@@ -13,7 +13,7 @@ import bayesfold as bf
 
 PRIOR, POINTS = bf.uniform([1, 2, 3]), [(1.0, 2.0), (2.0, 4.0), (9.0, 18.0)]
 TRUTH = bf.weighted({m: math.exp(-sum((y - m * x) ** 2 for x, y in POINTS) / 2) for m in (1, 2, 3)})
-late = partial(pytest.raises, bf.InvalidInput, match="x, which a likelihood reads, has changed")
+late = partial(pytest.raises, bf.InvalidInput, match="the variable x has changed since a")
 
 
 @pytest.mark.parametrize(

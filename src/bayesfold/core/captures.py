@@ -37,7 +37,9 @@ def require_current(captures: Captures) -> None:
     for function, values in captures.values():
         for name, old in values.items():
             if (new := _value_of(function, name)) is not old and not _equal(new, old):
-                raise changed_since(f"{name}, which a likelihood reads,", "that was made", name)
+                raise changed_since(
+                    f"the variable {name}", "a likelihood that reads it was made", name
+                )
 
 
 def _equal(a: object, b: object) -> bool:
