@@ -61,3 +61,10 @@ def test_a_thousand_sure_ties_share_the_win():
     coin = bf.uniform([0.0, 1.0])
     arms = dict.fromkeys(range(1000), bf.weighted({1.0: 1.0})) | {"coin": coin}
     assert bf.best_of(arms).log_prob("coin") == pytest.approx(log(0.5 / 1001), abs=1e-12)
+
+
+def test_exact_best_of_weighs_values_alike_however_many_tie_on_them():
+    arms = {i: bf.uniform(range(20), exact=True) for i in range(60)}
+    arms[60] = bf.uniform(range(100), exact=True)
+    # The wide die wins outright above 19, and is otherwise one of 61 equals.
+    assert bf.best_of(arms).fraction(60) == Fraction(4, 5) + Fraction(1, 5 * 61)

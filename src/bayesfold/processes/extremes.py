@@ -1,7 +1,7 @@
 """The largest of independent draws, from cumulative sums and never from their product."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from math import inf, lcm
 from typing import NamedTuple, overload
 
@@ -98,7 +98,9 @@ def best_of(dists: Mapping[K, Distribution[Ordered]]) -> Dist[K]:
     if (laws := _densities(list(dists.values()))) and laws[0].continuous:
         return from_logs(tuple(dists), Largest(laws).log_chances())
     values, p = _align(list(dists.values()))
-    wins_at, depth = (_exact_wins, _most_tied(p)) if p.exact else (_log_wins, _NODES)
+    depth = _most_tied(p) if p.exact else _NODES
+    # The parts are added as whole numbers, so all of them must count a win as the same prize.
+    wins_at = partial(_exact_wins, prize=lcm(*range(1, depth + 1))) if p.exact else _log_wins
     parts = chunks(len(values), max(1, 2**18 // (len(dists) * depth)))
     wins = [wins_at(p._replace(at=p.at[:, part], below=p.below[:, part])) for part in parts]
     return p.dist(tuple(dists), p.total(np.hstack(wins)))
@@ -112,12 +114,12 @@ def _densities(dists: list[Distribution[T]]) -> tuple[Density[T], ...]:
     return () if tables else laws
 
 
-def _exact_wins(p: _Aligned) -> Reals:
-    """A column with each distribution's chance to win at these values."""
+def _exact_wins(p: _Aligned, prize: int) -> Reals:
+    """A column with each distribution's chance to win at these values. Any tie divides `prize`."""
     width, ranks = p.at.shape[1], np.arange(1, _most_tied(p) + 1)
     nothing = np.zeros((width, 1), object)
     # shares_after[i][value, m]: the share of the win if m earlier rivals tie, over the later ones.
-    shares_after = [np.tile(lcm(*ranks.tolist()) // ranks.astype(object), (width, 1))]
+    shares_after = [np.tile(prize // ranks.astype(object), (width, 1))]
     for at, below in zip(p.at[:0:-1, :, None], p.below[:0:-1, :, None]):
         later = shares_after[-1]
         shares_after.append(below * later + at * np.hstack([later[:, 1:], nothing]))
