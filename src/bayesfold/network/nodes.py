@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from returns.primitives.types import Immutable
 
-from bayesfold.arrays.indexing import ravelled
+from bayesfold.arrays.indexing import ravelled, unravelled
 from bayesfold.arrays.lazy import Locator, locator
 from bayesfold.arrays.logspace import Codes
 from bayesfold.core.build import MAX_OUTCOMES
@@ -201,6 +201,17 @@ def require_whole_tables(nodes: Iterable[Node], known: Container[Node] = ()) -> 
 def inputs_of(parents: Iterable[Variable]) -> tuple[Node, ...]:
     """The distinct nodes that the engine sees behind these variables."""
     return tuple(dict.fromkeys([y for x in parents for y in require_variable(x).node.sources]))
+
+
+def are_own_inputs(parents: Sequence[Variable]) -> bool:
+    """Whether the engine sees just these variables: none is a view, and none comes twice."""
+    return inputs_of(parents) == tuple(x.node for x in parents)
+
+
+def every_world(inputs: Sequence[Node]) -> dict[Node, Codes]:
+    """Each input's state in each combination of their states. The last varies fastest."""
+    shape = [len(x.states) for x in inputs]
+    return dict(zip(inputs, unravelled(np.arange(prod(shape)), shape)))
 
 
 def row_numbers(inputs: Sequence[Node], worlds: Mapping[Node, Codes]) -> Codes:

@@ -9,7 +9,7 @@ from typing import Generic, cast
 
 import numpy as np
 
-from bayesfold.arrays.indexing import ravelled, unravelled
+from bayesfold.arrays.indexing import ravelled
 from bayesfold.arrays.logspace import Chances, log_sum_by
 from bayesfold.core.dist import Dist
 from bayesfold.core.normalising import from_chances
@@ -31,7 +31,13 @@ from bayesfold.network.facts import (
 )
 from bayesfold.network.graph import Graph, require_distinct_names
 from bayesfold.network.networks import Assignment, Network, Posteriors, network, require_network
-from bayesfold.network.nodes import Node, nodes_above, require_variable, require_whole_tables
+from bayesfold.network.nodes import (
+    Node,
+    every_world,
+    nodes_above,
+    require_variable,
+    require_whole_tables,
+)
 from bayesfold.network.variables import RV
 from bayesfold.typevars import S, T
 
@@ -203,6 +209,6 @@ def _by_state(x: Node, question: Question, chances: Chances) -> Chances:
     kept = [y for y, i in numbers.items() if question.roles[i] == KEPT]
     kept.sort(key=numbers.__getitem__)
     worlds = {y: np.broadcast_to(question.states[i], len(weights)) for y, i in numbers.items()}
-    worlds.update(zip(kept, unravelled(np.arange(len(weights)), [len(y.states) for y in kept])))
+    worlds |= every_world(kept)
     summed = (log_sum_by if logged else np.bincount)(x.codes_in(worlds), weights, len(x.states))
     return Chances(np.asarray(summed, float), logged)

@@ -10,7 +10,6 @@ from typing import Generic, cast
 
 import numpy as np
 
-from bayesfold.arrays.indexing import unravelled
 from bayesfold.arrays.lazy import Brief, Coded, Crossed, compact
 from bayesfold.arrays.logspace import Chances, Weight, as_python
 from bayesfold.core.build import MAX_OUTCOMES, RAISE_LIMIT
@@ -22,7 +21,7 @@ from bayesfold.core.scores import in_logs
 from bayesfold.data.columns import encode
 from bayesfold.errors import InvalidDistribution, within_limit
 from bayesfold.network.evidence import Evidence, Intervention
-from bayesfold.network.nodes import MAX_CALLS, Variable, inputs_of
+from bayesfold.network.nodes import MAX_CALLS, Variable, are_own_inputs, every_world, inputs_of
 from bayesfold.typevars import T, U
 
 
@@ -149,7 +148,7 @@ class Cross(RV[T]):
 def crossed(*parents: Variable, name: str | None) -> Variable:
     """`cross`, without its overloads."""
     remake = partial(crossed, name=name)
-    if inputs_of(parents) != tuple(x.node for x in parents):
+    if not are_own_inputs(parents):
         return Cross(name, parents, *encode(combinations(parents, MAX_CALLS)), remake)
     size = prod(len(x.node.states) for x in parents)
     within_limit("the cross", size, "states", MAX_OUTCOMES, "Cross fewer variables.")
@@ -159,9 +158,8 @@ def crossed(*parents: Variable, name: str | None) -> Variable:
 def combinations(parents: tuple[Variable, ...], limit: float) -> Iterable[tuple[object, ...]]:
     """The parents' values for each combination of their inputs' states; the last is fastest."""
     inputs, nodes = inputs_of(parents), tuple(x.node for x in parents)
-    shape = [len(x.states) for x in inputs]
-    within_limit("the table", prod(shape), "rows", limit, RAISE_LIMIT)
+    within_limit("the table", prod(len(x.states) for x in inputs), "rows", limit, RAISE_LIMIT)
     if inputs == nodes:
         return product(*(x.states for x in nodes))
-    worlds = dict(zip(inputs, unravelled(np.arange(prod(shape)), shape)))
+    worlds = every_world(inputs)
     return zip(*(Coded(x.states, x.codes_in(worlds)) for x in nodes))

@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from bayesfold.arrays.indexing import ascends, ravelled, unravelled
+from bayesfold.arrays.indexing import ascends, ravelled
 from bayesfold.arrays.logspace import Codes, Reals
 from bayesfold.core.build import MAX_OUTCOMES
 from bayesfold.errors import BayesfoldError, FormatError, within_limit
@@ -14,7 +14,7 @@ from bayesfold.learning.smoothing import checked_smoothing
 from bayesfold.network.counts import Counts, shapes_of, table_from
 from bayesfold.network.engine.solve import Factor
 from bayesfold.network.networks import Network
-from bayesfold.network.nodes import Variable, ancestry, inputs_of
+from bayesfold.network.nodes import Variable, ancestry, are_own_inputs, every_world, inputs_of
 from bayesfold.network.noisy_ors import gated
 from bayesfold.network.variables import RV, crossed
 from bayesfold.storage import schema
@@ -150,19 +150,13 @@ def _height(parents: Parents) -> int:
     return height
 
 
-def _is_plain(parents: Parents) -> bool:
-    return inputs_of(parents) == tuple(x.node for x in parents)
-
-
 def _cases(parents: Parents) -> Codes:
     """For each of the engine's rows: which combination of the parents' states it is."""
-    if _is_plain(parents):
+    if are_own_inputs(parents):
         return np.arange(_height(parents))
     if len(parents) == 1:
         return parents[0].node.state_codes()
-    inputs = inputs_of(parents)
-    shape = [len(x.states) for x in inputs]
-    worlds = dict(zip(inputs, unravelled(np.arange(prod(shape)), shape)))
+    worlds = every_world(inputs_of(parents))
     sizes = [len(x.node.states) for x in parents]
     return ravelled([x.node.codes_in(worlds) for x in parents], sizes)
 
@@ -170,7 +164,7 @@ def _cases(parents: Parents) -> Codes:
 def _rows(parents: Parents, listed: list[int] | None, width: int, read: Reader) -> Codes:
     """For each of the engine's rows: its place among the stored ones."""
     _spend_on_rows(parents, width, read)
-    if listed is not None and _is_plain(parents):
+    if listed is not None and are_own_inputs(parents):
         require_length(listed, _height(parents), "cases")
     cases = _cases(parents)
     if listed is None:
@@ -181,13 +175,13 @@ def _rows(parents: Parents, listed: list[int] | None, width: int, read: Reader) 
 
 
 def _spend_on_rows(parents: Parents, width: int, read: Reader) -> None:
-    if not _is_plain(parents):  # the engine's table may be far larger than the file's
+    if not are_own_inputs(parents):  # the engine's table may be far larger than the file's
         read.spend(8 * width * prod(len(x.states) for x in inputs_of(parents)), "its table")
 
 
 def _cross_cases(x: Variable) -> list[int] | None:
     """Which combination of its parents' states each of its own is."""
-    if _is_plain(x.parents):
+    if are_own_inputs(x.parents):
         return None
     _, rows = np.unique(x.node.state_codes(), return_index=True)
     return _unless_all(_cases(x.parents)[rows], x.parents)

@@ -9,13 +9,13 @@ from math import inf, prod
 
 import numpy as np
 
-from bayesfold.arrays.indexing import ravelled, unravelled
+from bayesfold.arrays.indexing import ravelled
 from bayesfold.arrays.logspace import exps_of
 from bayesfold.core.build import MAX_OUTCOMES, uniform
 from bayesfold.errors import FormatError, within_limit
 from bayesfold.network.defining import rv
 from bayesfold.network.engine.solve import Factor
-from bayesfold.network.nodes import Node, Variable
+from bayesfold.network.nodes import Node, Variable, every_world
 
 
 def family_table(x: Variable, members: Container[Node]) -> tuple[tuple[Node, ...], Factor]:
@@ -24,12 +24,12 @@ def family_table(x: Variable, members: Container[Node]) -> tuple[tuple[Node, ...
     table = node.factor()
     if parents == node.inputs:
         return parents, table
-    shape, sizes = [len(y.states) for y in node.inputs], [len(y.states) for y in parents]
+    sizes = [len(y.states) for y in parents]
     entries = prod(sizes) * len(node.states)
     within_limit(f"the table of {x!r}", entries, "entries", MAX_OUTCOMES, "Give it fewer parents.")
-    worlds = dict(zip(node.inputs, unravelled(np.arange(prod(shape)), shape)))
+    worlds = every_world(node.inputs)
     rows = np.full(prod(sizes), -1)
-    rows[ravelled([y.codes_in(worlds) for y in parents], sizes)] = np.arange(prod(shape))
+    rows[ravelled([y.codes_in(worlds) for y in parents], sizes)] = np.arange(len(table.probs))
     probs, logs = table.probs[rows], None if table.faint_logs is None else table.faint_logs[rows]
     if (unknown := rows < 0).any():
         # Some states of the parents meet only under an intervention, so the model is asked again.
