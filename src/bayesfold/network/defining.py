@@ -89,8 +89,7 @@ def rv(
     def remake(*others: Variable) -> RV[T]:
         return cast("Callable[..., RV[T]]", rv)(model, *others, name=name, limit=limit)
 
-    factor = Factor(probs[rows], None if logs is None else logs[rows])
-    return RV(name, parents, states, factor, remake)
+    return RV(name, parents, states, Factor(probs, logs).take(rows), remake)
 
 
 # fmt: off

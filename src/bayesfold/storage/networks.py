@@ -53,9 +53,9 @@ def _write_rule(x: Variable, counts: Counts | None, write: Writer) -> Rule:
     listed = _unless_all(cases, x.parents)
     if not node.table:
         return schema.Function(states, node.state_codes()[rows].tolist(), listed)
-    probs, faint = node.table
-    logs = None if faint is None else [None if x == -inf else float(x) for x in faint[rows].flat]
-    return schema.Probabilities(states, probs[rows].ravel().tolist(), logs, listed)
+    probs, faint = node.table.take(rows)
+    logs = None if faint is None else [None if x == -inf else float(x) for x in faint.flat]
+    return schema.Probabilities(states, probs.ravel().tolist(), logs, listed)
 
 
 @reads(schema.Network)
@@ -136,7 +136,7 @@ def _read_rule(
     require_length(rule.probabilities, height * len(states), "probabilities")
     rows = _rows(parents, rule.cases, len(states), read)
     probs, logs = read_probabilities(rule.probabilities, rule.logs, (height, len(states)))
-    return RV(name, parents, states, Factor(probs[rows], None if logs is None else logs[rows]))
+    return RV(name, parents, states, Factor(probs, logs).take(rows))
 
 
 def _cells(rule: schema.Counts, states: Sequence[object]) -> Reals:

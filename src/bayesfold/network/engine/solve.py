@@ -51,6 +51,10 @@ class Factor(NamedTuple):
     def logs(self) -> Reals:
         return logs_of(self.probs) if self.faint_logs is None else self.faint_logs
 
+    def take(self, rows: Codes) -> Factor:
+        """A new table of these rows."""
+        return Factor(self.probs[rows], None if self.faint_logs is None else self.faint_logs[rows])
+
 
 class Engine:
     """A network as flat arrays. It only ever adds to its caches, so threads can share it."""

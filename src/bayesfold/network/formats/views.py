@@ -30,7 +30,7 @@ def family_table(x: Variable, members: Container[Node]) -> tuple[tuple[Node, ...
     worlds = every_world(node.inputs)
     rows = np.full(prod(sizes), -1)
     rows[ravelled([y.codes_in(worlds) for y in parents], sizes)] = np.arange(len(table.probs))
-    probs, logs = table.probs[rows], None if table.faint_logs is None else table.faint_logs[rows]
+    probs, logs = table.take(rows)
     if (unknown := rows < 0).any():
         # Some states of the parents meet only under an intervention, so the model is asked again.
         roots: dict[Node, Variable] = {y: rv(uniform(list(y.states))) for y in parents}
