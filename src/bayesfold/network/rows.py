@@ -234,8 +234,9 @@ def codes_of(column: Column, x: Node, *, never_is_zero: bool = False) -> Codes:
 
 def _matched(net: Network[S], given: Columns) -> dict[str, Column]:
     found = by_name(net, given)
-    for name in given.keys() - {column.name for column in found.values()}:
-        raise UnknownName(f"the column {name!r} is no variable; {nearest(name, net)}")
+    used = {column.name for column in found.values()}
+    if spare := [name for name in given if name not in used]:
+        raise UnknownName(f"the column {spare[0]!r} is no variable; {nearest(spare[0], net)}")
     return found
 
 

@@ -58,7 +58,8 @@ def require_class(kind: object) -> None:
 
 def require_kind(value: object, kind: object) -> None:
     """Refuse a value that is not of the kind, or has a part that is not."""
-    for part, wanted in _misfits(value, kind):
+    if misfit := next(iter(_misfits(value, kind)), None):
+        part, wanted = misfit
         name = wanted.__name__ if isinstance(wanted, type) else wanted
         hint = "; read it as a Fit, and take its .model" if isinstance(part, Fit) else ""
         found = f"a value of type {type(part).__name__}"

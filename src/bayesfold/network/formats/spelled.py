@@ -37,7 +37,7 @@ def spelled(net: Network[S]) -> list[Spelled]:
         states = [str(state.name if isinstance(state, Enum) else state) for state in x.states]
         if len(set(states)) < len(states):
             raise FormatError(f"two states of {name!r} would be written alike: {states!r:.200}")
-        for text in filter(_UNWRITABLE.search, [name, *states]):
+        if text := next(filter(_UNWRITABLE.search, [name, *states]), None):
             raise FormatError(f"a network file cannot hold the control character in {text!r}")
         parents, table = family_table(x, names)
         variables.append(

@@ -57,7 +57,8 @@ def fit_structure(
     within_limit("the search", len(names), "columns", _MOST_COLUMNS, "Choose among them first.")
     most = len(names) if max_parents is None else whole_number("max_parents", max_parents)
     needed, barred = _arcs("required", required, names), _arcs("forbidden", forbidden, names)
-    for child, parent in np.argwhere(needed & barred):
+    if (both := needed & barred).any():
+        child, parent = np.argwhere(both)[0]
         raise InvalidInput(f"the arc {names[parent], names[child]} is both required and forbidden")
     shuffled = source.permutation(len(names))  # so that the columns' order favours no graph
     first = parents_first(_parents(names, needed, shuffled))
