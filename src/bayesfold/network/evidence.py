@@ -30,8 +30,13 @@ class Evidence:
         raise WrongType("evidence is neither true nor false; list several in given=[a, b]")
 
     def __repr__(self) -> str:
-        argument = repr(self.argument) if self.method == "eq" else "..."
-        return f"<Evidence: {self.variable.name or '(unnamed)'}.{self.method}({argument})>"
+        return f"<Evidence: {as_written(self)}>"
+
+
+def as_written(evidence: Evidence) -> str:
+    """Such as `rain.eq(True)`."""
+    argument = repr(evidence.argument) if evidence.method == "eq" else "..."
+    return f"{evidence.variable.name or '(unnamed)'}.{evidence.method}({argument})"
 
 
 @dataclass(frozen=True)

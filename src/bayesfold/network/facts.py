@@ -15,7 +15,7 @@ from bayesfold.errors import ImpossibleEvidence, InvalidInput, WrongType
 from bayesfold.network.defining import rv
 from bayesfold.network.engine.plan import FORCED, KEPT, Roles
 from bayesfold.network.engine.solve import Engine, Factor
-from bayesfold.network.evidence import Evidence, Intervention
+from bayesfold.network.evidence import Evidence, Intervention, as_written
 from bayesfold.network.graph import Graph, graph_of
 from bayesfold.network.nodes import Node, Variable, nodes_above
 from bayesfold.network.redefining import redefined
@@ -130,7 +130,7 @@ def intervened(
 
 def zero_probability_error(given: Sequence[Evidence]) -> ImpossibleEvidence:
     """The error for evidence of probability zero."""
-    shown = abridged(given, 8, lambda evidence: repr(evidence)[11:-1])
+    shown = abridged(given, 8, as_written)
     return ImpossibleEvidence(f"the evidence has probability zero: {shown}")
 
 

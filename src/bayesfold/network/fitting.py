@@ -130,7 +130,9 @@ def _prepared(
     expect = _expecter([family[:-1] for family in families], start, codes[:, gaps], limit)
 
     def penalty(tables: list[Reals]) -> float:
-        return smoothing and float(smoothing * sum(np.log(rows).sum() for rows in tables))
+        if not smoothing:  # a table may then hold zeros
+            return 0.0
+        return float(smoothing * sum(np.log(rows).sum() for rows in tables))
 
     def step(tables: list[Reals]) -> Step[list[Reals]]:
         score, expected = expect(tables)

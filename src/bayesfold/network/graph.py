@@ -67,8 +67,10 @@ def graph_of(nodes: Sequence[Node]) -> Graph:
     """A graph that holds these nodes, none of them a view, and perhaps others."""
     tried = None
     for x in nodes:
-        if (graph := _GRAPHS.get(x)) and graph is not tried and (tried := graph).holds(nodes):
-            return graph
+        if (graph := _GRAPHS.get(x)) and graph is not tried:
+            if graph.holds(nodes):
+                return graph
+            tried = graph
     if nearby := _graphs_at(y for x in nodes for y in (x, *x.inputs)):
         # Variables made for one question are appended for that question alone.
         largest = max(nearby, key=lambda graph: graph.size)

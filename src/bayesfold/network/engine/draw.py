@@ -59,9 +59,11 @@ def _summed_out(
     every = sampler(unravelled(np.arange(height), shape)) if shared else None
     drawn = {v: np.empty(n, np.min_scalar_type(-size)) for v, size in free.items()}
     for part in chunks(n, CHUNK if shared else max(1, _AT_ONCE // width)):
-        cases, each = [worlds[v][part] for v in kept], np.arange(part.stop - part.start)
-        rows = each if not shared else ravelled(cases, shape) if kept else 0 * each
-        picks = (every or sampler(cases)).draw(rows, rng)
+        cases, count = [worlds[v][part] for v in kept], part.stop - part.start
+        if every is None:
+            picks = sampler(cases).draw(np.arange(count), rng)
+        else:
+            picks = every.draw(ravelled(cases, shape) if kept else np.zeros(count, np.intp), rng)
         for v, codes in drawn.items():
             codes[part] = across[v].take(picks)
     return drawn

@@ -24,7 +24,9 @@ _READERS: dict[str, Callable[[str], str | int]] = {
 def types_of(states: Sequence[object]) -> str:
     """The property's value. It is empty if all the states are to be read as strings."""
     types = list(map(_type_of, states))
-    return "_".join(types) if len(set(types)) > 1 else types[0].removeprefix("str")
+    if len(set(types)) > 1:
+        return "_".join(types)
+    return "" if types[0] == "str" else types[0]
 
 
 def typed_states(name: str, labels: list[str], properties: Iterable[str]) -> Sequence[str | int]:
