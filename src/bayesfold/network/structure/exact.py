@@ -8,7 +8,7 @@ from math import inf, prod
 import numpy as np
 
 from bayesfold.arrays.logspace import Codes, Reals
-from bayesfold.network.structure.problem import Flags, Graph, Problem, crossed, n_log_n
+from bayesfold.network.structure.problem import Flags, Graph, Problem, n_log_n, split_cells
 
 _MOST_VARIABLES = 12
 _MOST_WORK = 30_000_000  # subsets by distinct rows: under a second
@@ -62,14 +62,14 @@ def _subset_sums(problem: Problem) -> Reals:
     """`n_log_n` for each subset of the variables, counted over the distinct rows."""
     whole = np.zeros(problem.codes.shape[1], np.intp)
     for column, size in zip(problem.codes, problem.sizes):
-        whole = crossed(whole, column, size)
+        whole = split_cells(whole, column, size)
     _, first, repeats = np.unique(whole, return_index=True, return_counts=True)
     codes, weights = problem.codes[:, first], repeats.astype(float)
 
     def sums(cells: Codes, below: int) -> list[float]:
         found = [n_log_n(cells, weights)]
         for v in range(below):
-            found += sums(crossed(cells, codes[v], problem.sizes[v]), v)
+            found += sums(split_cells(cells, codes[v], problem.sizes[v]), v)
         return found
 
     return np.array(sums(np.zeros_like(first), len(codes)))

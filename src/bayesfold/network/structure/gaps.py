@@ -12,7 +12,7 @@ from bayesfold.arrays.indexing import ravelled
 from bayesfold.arrays.logspace import Codes
 from bayesfold.learning.fit import MAX_STEPS, Fit, Step, ascent, run_to_end
 from bayesfold.network.structure.climbing import climb
-from bayesfold.network.structure.problem import Flags, Graph, Problem, crossed, n_log_n
+from bayesfold.network.structure.problem import Flags, Graph, Problem, n_log_n, split_cells
 
 _SWEEPS = 8  # draws of every gap between two searches
 
@@ -73,7 +73,7 @@ def _worth(filled: Problem, present: Flags, child: int, parents: Flags, u: int) 
         return -inf
 
     def split(cells: Codes, v: int) -> Codes:
-        return crossed(cells, filled.codes[v, rows], sizes[v])
+        return split_cells(cells, filled.codes[v, rows], sizes[v])
 
     without, parameters = np.zeros_like(rows), (sizes[child] - 1.0) * (sizes[u] - 1)
     for other in np.flatnonzero(parents).tolist():

@@ -36,7 +36,7 @@ class Graph(NamedTuple):
     gain: float = inf  # over the graph before it
 
 
-def crossed(cells: Codes, codes: Codes, size: int) -> Codes:
+def split_cells(cells: Codes, codes: Codes, size: int) -> Codes:
     """Each row's cell once another variable splits them. Many cells are numbered afresh."""
     cells = cells * size + codes
     return np.unique(cells, return_inverse=True)[1] if cells.max() > 4 * len(cells) else cells
