@@ -10,7 +10,7 @@ from bayesfold.core.build import RAISE_LIMIT
 from bayesfold.core.dist import Dist, branches, merged, require_finite
 from bayesfold.core.normalising import from_weights
 from bayesfold.errors import InvalidDistribution, TooLarge, checked_limit, within_limit
-from bayesfold.processes.absorption import absorbed
+from bayesfold.processes.absorption import START, absorbed
 from bayesfold.typevars import S
 
 
@@ -44,7 +44,7 @@ def until(
 def _explore(
     start: Dist[S], model: Callable[[S], Dist[S]], done: Callable[[S], object], limit: float
 ) -> tuple[list[S], dict[int, Dist[int]]]:
-    """Every state in reach, and the step from each that is not done. Row -1 is the start."""
+    """Every state in reach, and the step from each that is not done. Row `START` leads in."""
     within_limit("the start", len(start.outcomes), "states", limit, RAISE_LIMIT)
     states: list[S] = []
     index: dict[S, int] = {}
@@ -55,7 +55,7 @@ def _explore(
             states.append(state)
         return index[state]
 
-    rows = {-1: Dist(tuple(map(number, start.outcomes)), start.weights)}
+    rows = {START: Dist(tuple(map(number, start.outcomes)), start.weights)}
     bulk = 0
     for i, state in enumerate(states):  # the list grows as it is read
         bulk += getsizeof(state) // 256  # ever longer states must not fill memory first
@@ -76,7 +76,7 @@ def _require_stopping(states: list[S], rows: dict[int, Dist[int]]) -> None:
         for target in row.outcomes:
             sources[target].append(i)
     can_stop = [i for i in range(len(states)) if i not in rows]
-    stuck = set(rows) - {-1}
+    stuck = set(rows) - {START}
     for target in can_stop:  # the list grows as it is read
         freed = stuck.intersection(sources[target])
         stuck -= freed
