@@ -135,3 +135,10 @@ def test_a_variable_from_elsewhere_cannot_be_forced():
     for ask in (bn.posteriors, lambda net, do: bn.simulate(net, 1, 0, do=do)):
         with pytest.raises(bf.UnknownName, match="not in this network"):
             ask(NET, do=[stranger])
+
+
+def test_a_replacement_in_another_type_keeps_the_states_that_the_children_know():
+    rain = bn.rv(bf.bernoulli(0.2), name="rain")
+    net = bn.network(bn.rv(lambda r: bf.certainly(str(r)), rain, name="said"))
+    after = bn.posteriors(net.replace(rain, bf.weighted({0: 1, 1: 3})))
+    assert after["rain"].map(str) == after["said"] == bf.weighted({"False": 1, "True": 3})

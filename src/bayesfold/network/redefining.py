@@ -57,7 +57,8 @@ def _remade(x: Variable, parents: tuple[Variable, ...]) -> Variable:
 def _on_states_of(old: Variable, new: Variable) -> Variable:
     """The new variable over the old one's states, unless it has some that those lack."""
     found = list(map(old.node.locate, new.node.states))
-    if None in found or new.node.states == old.node.states:
+    same_types = all(type(a) is type(b) for a, b in zip(new.node.states, old.node.states))
+    if None in found or (same_types and new.node.states == old.node.states):
         return new
     places, states = np.array(found), old.node.states
     if new.node.codes is not None:
