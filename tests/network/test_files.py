@@ -400,3 +400,13 @@ def test_a_missing_folder_is_reported_by_the_path_given(tmp_path):
 def test_a_stream_is_no_path():
     with pytest.raises(bf.WrongType, match="path"):
         bn.read_network(io.StringIO(bif()))
+
+
+@pytest.mark.parametrize("ending", ["bif", "xml"])
+def test_a_map_equals_the_table_that_a_file_holds_for_it(ending, tmp_path):
+    die = bn.rv(bf.uniform("abcd"), name="die")
+    early, late = (
+        bn.network(die.map(f, name="half")) for f in ("ab".__contains__, "cd".__contains__)
+    )
+    bn.write_network(early, file := tmp_path / f"die.{ending}")
+    assert early == bn.read_network(file) != late

@@ -302,14 +302,14 @@ def _alike(ours: Network[S], theirs: Network[T], name: str) -> bool:
     x, y = ours.node(name), theirs.node(name)
     if (tuple(x.states), ours.parent_names(name)) != (tuple(y.states), theirs.parent_names(name)):
         return False
-    as_table = bool(x.table or y.table)  # a noisy-OR equals the table that a file holds for it
+    as_table = bool(x.table or y.table)  # a noisy-OR or a map equals the table in its file
     return _numbers(x, as_table) == _numbers(y, as_table)
 
 
 def _numbers(x: Node, as_table: bool) -> list[object]:
     if x.gate and not as_table:
         return [x.gate.leak, *((places, chances.tobytes()) for places, chances in x.gate.links)]
-    arrays = x.factor() if x.table or x.gate else [x.state_codes()]
+    arrays = x.factor() if as_table else [x.state_codes()]
     return [array.tobytes() for array in arrays if array is not None]
 
 
