@@ -220,3 +220,11 @@ def test_the_divergence_of_vectors_is_the_average_log_ratio(p, q):
 def test_a_summary_without_a_formula_says_so():
     with pytest.raises(bf.WrongType, match="no formula for the entropy"):
         bf.entropy(bf.multinomial(3, [0.2, 0.8]))
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (2, 3)])
+def test_a_mixture_of_matrices_has_moments_in_their_shape(shape):
+    means = np.arange(math.prod(shape), dtype=float).reshape(shape)
+    blend = bf.mixture([(1, bf.each(bf.normal, means, 1)), (1, bf.each(bf.normal, 3 * means, 1))])
+    assert np.array(bf.mean(blend)) == approx(2 * means)
+    assert np.array(bf.variance(blend)) == approx(1 + means**2)

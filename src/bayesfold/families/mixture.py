@@ -158,7 +158,7 @@ class Mixture(Density[T], Generic[T, C_co]):
     def find_mean(self) -> Floating:
         if self._lacks("find_mean") and self._integrated_whole:
             return super().find_mean()
-        return np.asarray((self._probs * self._live.moments(central=False).T).sum(axis=-1))
+        return self._weighted_mean(self._live.moments(central=False))
 
     def find_variance(self) -> Floating:
         require_resolved(self.choice, "a variance")
@@ -168,7 +168,7 @@ class Mixture(Density[T], Generic[T, C_co]):
             self._live.moments(central=True)
             + (self._live.moments(central=False) - self.find_mean()) ** 2
         )
-        return np.asarray((self._probs * spreads.T).sum(axis=-1))
+        return self._weighted_mean(spreads)
 
     def find_expectation(self, f: Callable[[T], float]) -> float:
         if not self.holds_tables:
@@ -246,6 +246,10 @@ class Mixture(Density[T], Generic[T, C_co]):
         if isinstance(self._live, Stack) and self._live.has_formulas("find_variance"):
             heights = heights / (self._live.moments(central=True) + FAINT)
         return (self.laws[self.choice.outcomes[i]] for i in np.argsort(-heights)[:_APART].tolist())
+
+    def _weighted_mean(self, values: Reals) -> Reals:
+        """Of a number, or an array of any shape, for each component."""
+        return np.asarray((self._probs * values.T).sum(axis=-1)).T
 
     def _averaged(self, logs_at: Callable[..., Reals], *points: Reals) -> Reals:
         """The average over the components of what they give at some points, in logs."""
