@@ -224,3 +224,11 @@ def test_a_wide_count_law_takes_any_number_without_a_table():
     assert law(np.int64(5 * 10**9)) == approx(law(5 * 10**9))
     with pytest.raises(bf.WrongType, match="numbers"):
         law("a")
+
+
+def test_a_table_within_a_mixture_of_mixtures_keeps_its_outcomes():
+    inner = bf.mixture([(1, bf.certainly(0.5)), (1, bf.poisson(2))])
+    outer = bf.mixture([(9, inner), (1, bf.poisson(3))])
+    assert (bf.mode(outer), bf.hdi(outer, 0.4)) == (0.5, (0.5, 0.5))
+    assert bf.expectation(outer, float) == pytest.approx(0.45 * 0.5 + 0.45 * 2 + 0.1 * 3)
+    assert bf.mean(bf.truncated(outer, 0.2, 0.7)) == pytest.approx(0.5)

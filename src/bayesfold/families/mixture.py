@@ -222,7 +222,10 @@ class Mixture(Density[T], Generic[T, C_co]):
     @cached_property
     def holds_tables(self) -> bool:
         """Whether some outcomes may be no whole numbers, or no numbers at all."""
-        return not isinstance(self._live, Stack) and Dist in map(type, self._live.members)
+        return not isinstance(self._live, Stack) and any(
+            type(law) is Dist or (isinstance(law, Mixture) and law.holds_tables)
+            for law in self._live.members
+        )
 
     @cached_property
     def _integrated_whole(self) -> bool:
