@@ -1,7 +1,7 @@
 """The ends of an integrated posterior, and how a story's draws print."""
 
 from functools import partial
-from math import exp, inf
+from math import exp, inf, log
 from typing import NamedTuple
 
 import pytest
@@ -54,3 +54,13 @@ def test_continuous_draws_print_as_a_summary():
 def test_a_summary_shows_a_spread_whose_square_is_no_float(scale):
     d = bf.approximately(lambda draw: scale * draw(bf.normal(0, 1)), rng=0).dist
     assert float(str(d).splitlines()[1].split()[2]) / scale == pytest.approx(1, abs=0.1)
+
+
+def test_the_divergence_of_a_posterior_goes_by_where_the_evidence_cuts_it_off():
+    flat = bf.continuous_uniform
+    low = bf.posterior(flat(0, 10), bf.Likelihood(lambda h: float(h < 2)))
+    assert bf.kl_divergence(low, flat(0, 4)) == pytest.approx(1)
+    assert bf.kl_divergence(low, flat(0, 1.9)) == inf
+    high = bf.posterior(flat(1, 10), bf.likelihood(lambda h: flat(0, h), 5.0))
+    nats = -log(log(2)) - log(2) / 2  # of 1 / (h log 2), from 5 to 10
+    assert bf.kl_divergence(high, flat(5, 10)) == pytest.approx(nats / log(2))

@@ -104,7 +104,7 @@ def kl_divergence(p: Distribution[T], q: Distribution[T], *, base: float = 2) ->
     p = summarised(p)
     if p.continuous != require_distribution(q).continuous:
         raise InvalidInput("a continuous law cannot be compared with a discrete one; see on_grid")
-    if isinstance(p, Density) and (p.bounds[0] < q.bounds[0] or p.bounds[1] > q.bounds[1]):
+    if isinstance(p, Density) and _reaches_past(p, *q.bounds):
         return inf  # however faint p is out there
     if (found := p.find_divergence(q)) is not None:
         if found < -1e-7:  # which is more than rounding
@@ -152,6 +152,12 @@ def moment(d: Distribution[T], *, central: bool) -> Floating:
     if np.isnan(found).any():
         raise InvalidInput(f"{d!r:.200} has no {'variance' if central else 'mean'}")
     return found
+
+
+def _reaches_past(law: Density[Any], low: float, high: float) -> bool:
+    """Its ends decide, since evidence may cut a posterior off well within its bounds."""
+    below = law.bounds[0] < low and law.outcome_at(0) < low
+    return bool(below or (law.bounds[1] > high and law.outcome_at(1) > high))
 
 
 def _table(d: Distribution[T], question: str) -> Dist[T]:
