@@ -232,3 +232,12 @@ def test_a_table_within_a_mixture_of_mixtures_keeps_its_outcomes():
     assert (bf.mode(outer), bf.hdi(outer, 0.4)) == (0.5, (0.5, 0.5))
     assert bf.expectation(outer, float) == pytest.approx(0.45 * 0.5 + 0.45 * 2 + 0.1 * 3)
     assert bf.mean(bf.truncated(outer, 0.2, 0.7)) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("n", [20, 20_000])
+@pytest.mark.parametrize("p", [0, 1])
+def test_a_certain_binomial_has_one_outcome_at_any_size(n, p):
+    law = bf.binomial(n, p)
+    assert bf.credible_interval(law, 1) == bf.hdi(law, 0.5) == (n * p, n * p)
+    assert (bf.mode(law), bf.quantile(law, 0.5), bf.entropy(law)) == (n * p, n * p, 0)
+    assert bf.kl_divergence(law, bf.uniform([n * p, 7])) == pytest.approx(1)

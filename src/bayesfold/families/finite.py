@@ -41,8 +41,11 @@ class _Untabulated(Density[T]):
     law: Family[T]
     continuous = False
 
-    @property
+    @cached_property
     def bounds(self) -> tuple[float, float]:
+        if self.law.find_variance() == 0:  # as for a binomial whose trials all end one way
+            certain = cast("float", self.law.find_mean())
+            return certain, certain
         return self.law.bounds
 
     @property
