@@ -228,3 +228,12 @@ def test_a_mixture_of_matrices_has_moments_in_their_shape(shape):
     blend = bf.mixture([(1, bf.each(bf.normal, means, 1)), (1, bf.each(bf.normal, 3 * means, 1))])
     assert np.array(bf.mean(blend)) == approx(2 * means)
     assert np.array(bf.variance(blend)) == approx(1 + means**2)
+
+
+@pytest.mark.parametrize("kind", [bf.multivariate_normal, bf.each(bf.normal, np.zeros(2), 1)])
+def test_a_divergence_pairs_no_column_with_another(kind):
+    frame = pd.DataFrame({"a": [0.1, 0.5, -0.3, 0.9], "b": [10.2, 14.0, 9.1, 7.7]})
+    p, q = (fit_mixture(kind, x, k=1).model.components[0] for x in (frame, frame[["b", "a"]]))
+    assert bf.kl_divergence(p, p) == approx(0)
+    with pytest.raises(bf.InvalidInput, match="in the same order"):
+        bf.kl_divergence(p, q)

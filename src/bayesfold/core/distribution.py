@@ -193,6 +193,15 @@ def require_interval(low: float, high: float) -> None:
         raise InvalidInput(f"an interval needs numbers with low <= high, not {low!r} and {high!r}")
 
 
+def require_same_columns(p: Distribution[T], q: Distribution[T]) -> None:
+    """Refuse to compare two laws place by place, if their places are different columns."""
+    if p.column_names and q.column_names and p.column_names != q.column_names:
+        raise InvalidInput(
+            f"one law is on the columns {p.column_names} and the other on {q.column_names}; "
+            "fit both to the same columns, in the same order"
+        )
+
+
 def not_a_distribution(result: object, hypothesis: object) -> InvalidDistribution:
     """The error for a model that gave this result."""
     if isinstance(result, Distribution):
