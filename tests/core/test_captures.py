@@ -4,8 +4,10 @@
 import math
 import operator
 import pickle
+from fractions import Fraction
 from functools import partial, reduce
 
+import numpy as np
 import pytest
 from toolz import pipe
 
@@ -71,3 +73,16 @@ def test_an_equal_value_a_later_name_and_a_function_s_own_counter_are_no_change(
     lik = bf.Likelihood(weight)
     scale, later = float("2"), 1
     assert (lik(1), lik(2), calls) == (3, 5, 2)
+
+
+@pytest.mark.parametrize(
+    "make", [np.int64, Fraction, range, np.ones, lambda n: (n, [n]), lambda n: {"a": np.full(2, n)}]
+)
+def test_data_that_are_made_again_are_no_change(make):
+    x = make(2)
+    lik = bf.Likelihood(lambda h: h * len([x]))
+    x = make(2)
+    assert lik(3) == 3
+    x = make(3)
+    with late():
+        lik(3)

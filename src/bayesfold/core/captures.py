@@ -3,8 +3,11 @@
 import dis
 from collections.abc import Iterator
 from functools import lru_cache, partial
+from numbers import Number
 from types import CodeType, FunctionType, ModuleType
 from typing import NamedTuple, TypeAlias
+
+import numpy as np
 
 from bayesfold.core.starring import Star
 from bayesfold.errors import changed_since
@@ -43,7 +46,16 @@ def require_current(captures: Captures) -> None:
 
 
 def _equal(a: object, b: object) -> bool:
-    return isinstance(a, (int, float, str)) and type(a) is type(b) and a == b
+    """Whether a value was only made again, as when a notebook's cell is run twice."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if type(a) is np.ndarray and type(b) is np.ndarray:
+        return (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes())
+    if type(a) is dict and type(b) is dict:
+        return _equal(list(a.items()), list(b.items()))
+    if isinstance(a, (tuple, list)) and isinstance(b, (tuple, list)):
+        return len(a) == len(b) and all(map(_equal, a, b))
+    return isinstance(a, (Number, str, range)) and a == b
 
 
 def _outer_values(f: FunctionType) -> dict[str, object]:
