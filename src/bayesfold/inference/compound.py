@@ -27,7 +27,7 @@ from bayesfold.inference.conjugate import conjugate_predictive
 from bayesfold.inference.observed import Censored, Observed
 from bayesfold.inference.predictive import averaged
 from bayesfold.inference.probing import as_hypotheses
-from bayesfold.inference.traced import Traced, branches, example_of, laws_at_once, traced
+from bayesfold.inference.traced import Traced, example_of, laws_at_once, may_jump, traced
 from bayesfold.inference.updated import require_unchanged
 from bayesfold.inference.updating import log_total, require_prior, solved
 from bayesfold.typevars import H, X
@@ -173,7 +173,7 @@ class Compound(Density[X]):
         return max(low, self.bounds[0]), min(high, self.bounds[1])
 
     def _average(self, f: Callable[[Reals], Reals]) -> float:
-        pieces = 32 if branches(self.model, example_of(self.belief)) else 0
+        pieces = 32 if may_jump(self.model, example_of(self.belief)) else 0
         return self._settled.average(f, pieces, floor=1e-300)
 
     def _laws(self, points: Reals) -> Laws[X]:

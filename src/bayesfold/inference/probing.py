@@ -16,7 +16,7 @@ from bayesfold.families.each import Each
 from bayesfold.families.family import Family
 from bayesfold.families.heavy_tailed import student_t
 from bayesfold.inference.observed import Observed, UnderModel
-from bayesfold.inference.traced import Traced, branches
+from bayesfold.inference.traced import Traced, may_jump
 from bayesfold.typevars import T
 
 _HINTS = 128  # of more data than this, a quarter as many stand for all
@@ -104,7 +104,7 @@ def is_tame(term: Term, hypothesis: object) -> bool:
         if type(model) is Traced:
             return model.monotone
         law = model(hypothesis)
-        return isinstance(law, (Family, Dist, Each)) and not branches(model, hypothesis)
+        return isinstance(law, (Family, Dist, Each)) and not may_jump(model, hypothesis)
 
     return all(isinstance(part, UnderModel) and is_formula(part.model) for part, _ in term.factors)
 

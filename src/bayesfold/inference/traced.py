@@ -92,7 +92,7 @@ def traced(model: Model[Any, X], example: object) -> Model[Any, X]:
     return model
 
 
-def branches(model: Model[Any, X], example: object) -> bool:
+def may_jump(model: Model[Any, X], example: object) -> bool:
     """Whether it compares or rounds its argument, so that its law may jump."""
     if isinstance(model, Traced):
         return False
