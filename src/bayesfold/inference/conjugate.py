@@ -80,11 +80,13 @@ def _paired(prior: object, model: object) -> tuple[type, float] | None:
         return None
     (kind, name), others = _PAIRS[model.family], dict(model.formulas)
     formula = others.pop(name)
-    known = [*others.values(), 1]
+    known = next(iter(others.values()), 1)
     if kind is gamma and isinstance(formula, Operation) and formula.function is np.multiply:
-        formula, known[0] = formula.operands[:: 1 if formula.operands[0] is ... else -1]
-    if type(prior) is kind and formula is ... and isinstance(known[0], (int, float)):
-        return model.family, known[0]
+        left, right = formula.operands
+        formula, known = (left, right) if left is ... else (right, left)
+    # In a formula, `...` stands for the hypothesis itself.
+    if type(prior) is kind and formula is ... and isinstance(known, (int, float)):
+        return model.family, known
     return None
 
 
