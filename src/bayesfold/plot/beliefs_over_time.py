@@ -15,7 +15,7 @@ from bayesfold.core.intervals import credible_interval, quantile
 from bayesfold.core.rows import DistRows
 from bayesfold.errors import InvalidInput, within_limit
 from bayesfold.plot.canvas import Axes, axes, captions, legend, time_axis
-from bayesfold.plot.shapes import on_numbers
+from bayesfold.plot.shapes import likeliest, on_numbers
 from bayesfold.typevars import T
 
 _LINES, _BANDS, _LONGEST = 8, 500, 100_000
@@ -59,7 +59,7 @@ def over_time(
             if isinstance(steps, DistRows)
             else np.array([[d(x) for x in outcomes] for d in steps])
         )
-        shown = np.sort(np.argsort(-probs.mean(axis=0), kind="stable")[:_LINES]).tolist()
+        shown = likeliest(probs.mean(axis=0), _LINES).tolist()
         lines = ax.plot(at, probs[:, shown], marker="." if len(steps) < 30 else "")
         title = f"{len(shown)} of {len(outcomes):,}" if len(shown) < len(outcomes) else ""
         legend(ax, list(zip(lines, captions(outcomes[i] for i in shown))), title)

@@ -20,6 +20,7 @@ from bayesfold.plot.shapes import (
     View,
     as_drawable,
     cumulative_shape,
+    likeliest,
     mass_outside,
     on_line,
     on_numbers,
@@ -117,7 +118,7 @@ def on_categories(
 ) -> tuple[Axes, list[Artist]]:
     """Bars that lie on their sides, so that long labels never collide."""
     dists = list(map(require_finite, laws))
-    tops = [np.sort(np.argsort(-d.weights.probs(), kind="stable")[:_ROWS]) for d in dists]
+    tops = [likeliest(d.weights.probs(), _ROWS) for d in dists]
     shown = list(unique(concat(subset(d.outcomes, top) for d, top in zip(dists, tops))))
     # Calling a Dist would refuse another's outcome as a misspelling of its own.
     tables = [dict(d.items()) for d in dists]

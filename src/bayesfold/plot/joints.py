@@ -15,7 +15,7 @@ from bayesfold.data.labels import parts_of
 from bayesfold.errors import InvalidInput, within_limit
 from bayesfold.plot.canvas import PLAIN, Axes, Figure, axes, captions, chosen, out_of_view
 from bayesfold.plot.distributions import distribution
-from bayesfold.plot.shapes import cell_edges, is_grid, on_numbers, points_of, view_of
+from bayesfold.plot.shapes import cell_edges, is_grid, likeliest, on_numbers, points_of, view_of
 from bayesfold.typevars import A, B, T
 
 _NAMED, _CELLS, _PAIRED, _ALONE = 24, 400, 8, 60
@@ -182,7 +182,7 @@ def _axis(place: _Place) -> _Axis:
     if on_numbers(values):
         shown = np.argsort(as_reals(values, "an axis"))
     else:
-        shown = np.sort(np.argsort(-place.marginal.weights.probs(), kind="stable")[:_NAMED])
+        shown = likeliest(place.marginal.weights.probs(), _NAMED)
     cells = np.full(len(values), len(shown))
     cells[shown] = np.arange(len(shown))
     edges = np.arange(-0.5, len(shown), dtype=float)

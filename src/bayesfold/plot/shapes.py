@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias, cast
 import numpy as np
 
 from bayesfold.arrays.lazy import Numbers, as_reals
-from bayesfold.arrays.logspace import Reals
+from bayesfold.arrays.logspace import Codes, Reals
 from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist
 from bayesfold.core.distribution import Distribution, summarised
@@ -49,6 +49,11 @@ def on_numbers(outcomes: Iterable[object]) -> bool:
     if isinstance(outcomes, Numbers):
         return outcomes.array.ndim == 1 and outcomes.array.dtype != bool
     return all(is_quantity(x) and isfinite(x) for x in outcomes)
+
+
+def likeliest(probs: Reals, most: int) -> Codes:
+    """The positions of so many of the largest, in the order in which they stand."""
+    return np.sort(np.argsort(-probs, kind="stable")[:most])
 
 
 def as_drawable(d: Distribution[T]) -> Dist[T] | Density[T]:
