@@ -147,8 +147,8 @@ def _require_no_renamed(features: frozenset[str], keys: tuple[str, ...]) -> None
     spare = list(map(str, set(keys) - set(found.values())))
     for name in features - found.keys():
         marked = re.compile(rf"^{re.escape(str(name))}[\W_]|[\W_]{re.escape(str(name))}$", re.I)
-        for key in [*filter(marked.search, spare), *get_close_matches(str(name), spare, 1, 0.8)]:
-            raise UnknownName(f"the feature {name!r} is absent; rename {key!r}, or drop it")
+        if alike := [*filter(marked.search, spare), *get_close_matches(str(name), spare, 1, 0.8)]:
+            raise UnknownName(f"the feature {name!r} is absent; rename {alike[0]!r}, or drop it")
 
 
 def is_missing(cell: object) -> bool:

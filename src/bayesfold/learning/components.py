@@ -90,10 +90,10 @@ def _require_suited_field(
     if all(states := list(map(states_of, laws))):
         # A stray mark, such as "?" for a gap, must not be learned as one more category.
         known = frozenset[object]().union(*filter(None, states))
-        for x in (x for x in seen if x not in known):
+        if strays := [x for x in seen if x not in known]:
             raise UnknownName(
-                f"column {name!r} holds {x!r:.60}, which is no outcome of {laws[0]!r:.80}; list it "
-                "there, or make it a gap"
+                f"column {name!r} holds {strays[0]!r:.60}, which is no outcome of {laws[0]!r:.80}; "
+                "list it there, or make it a gap"
             )
     elif laws[0].continuous and not np.ptp(seen.rows):
         _require_no_spread(name, laws[0])

@@ -90,7 +90,8 @@ def _kinds(
     if not isinstance(asked, Mapping) or not all(isinstance(k, Kind) for k in asked.values()):
         raise WrongType(f"kinds must be a Kind, or a mapping from column to Kind: {kinds!r:.80}")
     matched = by_name(asked, table)
-    for name in asked.keys() - matched.keys() - {target}:
+    if unknown := [name for name in asked if name not in matched and name != target]:
+        name = unknown[0]
         raise UnknownName(f"kinds names {name!r}, which is no column; {nearest(name, table)}")
     told = {column.name: asked[name] for name, column in matched.items()}
     found = {name: told.get(name) or guess_kind(column) for name, column in table.items()}
