@@ -64,3 +64,30 @@ def test_the_divergence_of_a_posterior_goes_by_where_the_evidence_cuts_it_off():
     high = bf.posterior(flat(1, 10), bf.likelihood(lambda h: flat(0, h), 5.0))
     nats = -log(log(2)) - log(2) / 2  # of 1 / (h log 2), from 5 to 10
     assert bf.kl_divergence(high, flat(5, 10)) == pytest.approx(nats / log(2))
+
+
+def test_the_ends_of_laws_that_are_made_of_others_are_where_their_mass_ends():
+    flat = bf.continuous_uniform
+    cut = bf.posterior(flat(0, 10), bf.Likelihood(lambda h: float(h < 2)))
+    apart = bf.mixture([(1, flat(0, 1)), (1, flat(2, 3))])
+    counts = bf.mixture([(1, bf.truncated(bf.poisson(9), a, a + 2)) for a in (0, 10)])
+    for law, truth in [
+        (bf.truncated(cut, 1, 5), (1, 2)),
+        (bf.mixture([(1, cut), (1, flat(1, 3))]), (0, 3)),
+        (bf.truncated(apart, 1.5, 9), (2, 3)),
+        (bf.truncated(apart, 0.5, 1.5), (0.5, 1)),
+        (bf.truncated(counts, 5, 11), (10, 11)),
+        (bf.truncated(counts, 1, 7), (1, 2)),
+        (bf.truncated(bf.lognormal(0, 1), 0, inf), (0, inf)),
+    ]:
+        assert bf.credible_interval(law, 1) == pytest.approx(truth, abs=1e-12)
+    assert bf.kl_divergence(bf.truncated(apart, 1.5, 9), flat(2, 4)) == pytest.approx(1)
+
+
+def test_an_end_that_moves_with_the_hypothesis_is_not_guessed():
+    law = bf.posterior_predictive(partial(bf.continuous_uniform, 0), bf.continuous_uniform(1, 2))
+    assert bf.quantile(law, 0) == 0
+    with pytest.raises(bf.InvalidInput, match="moves with the hypothesis"):
+        bf.quantile(law, 1)
+    with pytest.raises(bf.InvalidInput, match="moves with the hypothesis"):
+        bf.kl_divergence(law, bf.continuous_uniform(0, 3))

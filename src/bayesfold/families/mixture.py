@@ -180,6 +180,16 @@ class Mixture(Density[T], Generic[T, C_co]):
             return super().find_hdi(mass)
         return hdi(cast("Dist[float]", self.bulk()), mass)
 
+    def outcome_at(self, q: float) -> T:
+        if 0 < q < 1 or isinstance(self._live, Stack):
+            return super().outcome_at(q)
+        # A component's mass may end well within its bounds.
+        laws = cast("Iterable[Distribution[float]]", self._live.members)
+        ends = (
+            law.outcome_at(q) if isinstance(law, Density) else law.bounds[int(q)] for law in laws
+        )
+        return self.as_outcome(float(max(ends) if q else min(ends)))
+
     def breaks(self) -> list[float]:
         if self._integrated_whole:
             return sorted({*super().breaks(), *self.knots[0][1:-1:8].tolist()})

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 from math import exp, inf
-from typing import overload
+from typing import cast, overload
 
 import numpy as np
 
@@ -88,6 +88,23 @@ class Truncated(Density[T]):
             return self.law.find_at_score(float(special.ndtri_exp(lower)))
         upper = log_plus(above, inside + float(special.log_ndtr(-z)))
         return self.law.find_at_score(-float(special.ndtri_exp(upper)))
+
+    def outcome_at(self, q: float) -> T:
+        if 0 < q < 1:
+            return super().outcome_at(q)
+        end = float(np.clip(cast("float", self.law.outcome_at(q)), *self.bounds))
+        in_gap = abs(end) < inf and self.log_prob(self.as_outcome(end)) == -inf
+        return self.as_outcome(self._past_gap(end) if in_gap else end)
+
+    def _past_gap(self, end: float) -> float:
+        """Where the mass begins, on the way from an end to the median."""
+        outside, inside = end, self.point_at(0.5)
+        for _ in range(200):
+            if (middle := outside / 2 + inside / 2) in (outside, inside):
+                break
+            empty = self.log_between(min(end, middle), max(end, middle)) == -inf
+            outside, inside = (middle, inside) if empty else (outside, middle)
+        return outside if self.continuous else inside
 
     def breaks(self) -> list[float]:
         inner = (x for x in self.law.breaks() if self.low < x < self.high)

@@ -115,6 +115,14 @@ class Compound(Density[X]):
     def log_tail(self, x: Reals, upper: bool) -> Reals:
         return Distribution.log_tail(self, x, upper)
 
+    def outcome_at(self, q: float) -> X:
+        if q in (0, 1) and len({law.bounds[int(q)] for law in self.some_laws}) > 1:
+            raise InvalidInput(
+                f"the {'upper' if q else 'lower'} end of {self!r:.200} moves with the hypothesis, "
+                "and cannot be found; ask for a quantile between 0 and 1"
+            )
+        return super().outcome_at(q)
+
     def find_mean(self) -> float:
         if hasattr(self.some_laws[0], "dimensions"):
             raise not_a("a law on numbers (estimate this one's moments from a sample)", self)
