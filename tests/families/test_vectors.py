@@ -237,3 +237,6 @@ def test_a_divergence_pairs_no_column_with_another(kind):
     assert bf.kl_divergence(p, p) == approx(0)
     with pytest.raises(bf.InvalidInput, match="in the same order"):
         bf.kl_divergence(p, q)
+    for ask in (bf.mean, bf.variance, lambda d: bf.sample(d, 3, 0)):
+        with pytest.raises(bf.InvalidInput, match="in the same order"):
+            ask(bf.mixture([(1, p), (1, q)]))

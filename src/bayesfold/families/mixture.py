@@ -18,7 +18,7 @@ from bayesfold.arrays.sampling import draw_codes
 from bayesfold.core.density import Density, require_density, tabulated
 from bayesfold.core.display import html_table
 from bayesfold.core.dist import Dist, require_resolved
-from bayesfold.core.distribution import Distribution
+from bayesfold.core.distribution import Distribution, require_same_columns
 from bayesfold.core.intervals import hdi
 from bayesfold.core.models import require_one_kind
 from bayesfold.core.normalising import from_logs, from_weights
@@ -141,7 +141,7 @@ class Mixture(Density[T], Generic[T, C_co]):
         return super().log_joint(xs)
 
     def draw(self, n: int, rng: np.random.Generator) -> Sequence[T]:
-        return self._live.draw(draw_codes(self._probs, n, rng).astype(np.intp), rng)
+        return self._aligned.draw(draw_codes(self._probs, n, rng).astype(np.intp), rng)
 
     def log_masses(self, low: Reals, high: Reals) -> Reals:
         if self._integrated_whole:
@@ -158,7 +158,7 @@ class Mixture(Density[T], Generic[T, C_co]):
     def find_mean(self) -> Floating:
         if self._lacks("find_mean") and self._integrated_whole:
             return super().find_mean()
-        return self._weighted_mean(self._live.moments(central=False))
+        return self._weighted_mean(self._aligned.moments(central=False))
 
     def find_variance(self) -> Floating:
         require_resolved(self.choice, "a variance")
@@ -220,6 +220,15 @@ class Mixture(Density[T], Generic[T, C_co]):
         if len(live := self.choice.outcomes) < len(self.laws):
             return stacked([self.laws[i] for i in live])
         return self.laws if isinstance(self.laws, Laws) else stacked(self.laws)
+
+    @cached_property
+    def _aligned(self) -> Laws[T]:
+        """The same, for a question that pairs their outcomes place by place."""
+        laws = () if isinstance(self._live, Stack) else self._live.members
+        named = [law for law in laws if law.column_names and not isinstance(law, record)]
+        for law in named[1:]:
+            require_same_columns(named[0], law)
+        return self._live
 
     @property
     def _probs(self) -> Reals:
