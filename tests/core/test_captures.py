@@ -86,3 +86,30 @@ def test_data_that_are_made_again_are_no_change(make):
     x = make(3)
     with late():
         lik(3)
+
+
+def test_a_variable_that_a_helper_reads_is_noticed():
+    def line(m):
+        return m * x if m < 9 else centre(0)
+
+    def centre(m):
+        return line(m)
+
+    liks = []
+    for x, y in POINTS:  # noqa: B007
+        liks.append(bf.likelihood(lambda m: bf.normal(centre(m), 1), y))
+    with late():
+        liks[0] * liks[1]
+
+
+def test_what_a_helper_fills_in_and_an_equal_law_are_no_change():
+    scale, noise = None, bf.normal(0, 1)
+
+    def load():
+        nonlocal scale
+        scale = 2
+        return 0
+
+    lik = bf.Likelihood(lambda h: load() + h * scale * noise(0))
+    noise = bf.normal(0, 1)
+    assert lik(1) == lik(1) == pytest.approx(2 * noise(0))
