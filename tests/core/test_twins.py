@@ -203,7 +203,7 @@ def test_sample_is_the_inverse_cdf_of_uniform_numbers(size, n):
 
 @pytest.mark.parametrize("size", [8192, 8193, 70_000])
 @pytest.mark.parametrize("kind", ["measured", "rounded", "repeats only later", "whole"])
-def test_an_array_is_scored_alike_whether_or_not_it_is_counted(kind, size):
+def test_a_long_array_is_scored_as_its_items_are(kind, size):
     xs = np.random.default_rng(0).normal(size=size)
     if kind == "repeats only later":
         xs[3000:] = 0.5

@@ -38,7 +38,7 @@ Data: TypeAlias = (
     Iterable[T] | TableLike | Array | Iterable[list[Any]] | Iterable[tuple[object, ...]]
 )
 
-_BATCH, _GLANCE = 1 << 16, 2048
+_BATCH = 1 << 16
 
 
 class _Ragged(InvalidInput):
@@ -244,7 +244,9 @@ def batches(xs: Iterable[T]) -> Iterator[Observations[T]]:
     elif isinstance(xs, Numbers) and xs.array.ndim > 1:
         yield from (Observations(Numbers(xs.array[cut].copy())) for cut in chunks(len(xs), _BATCH))
     elif (array := numeric_array(xs)) is not None:
-        yield from (_counted(array[cut]) for cut in chunks(len(array), _BATCH))
+        for cut in chunks(len(array), _BATCH):
+            values, times = np.unique(array[cut], return_counts=True)
+            yield Observations(compact(Numbers(values)), times.astype(float))
     else:
         stream = iter(data_items(xs))
         while items := list(islice(stream, _BATCH)):
@@ -258,14 +260,6 @@ def batches(xs: Iterable[T]) -> Iterator[Observations[T]]:
                     yield Observations(cast("Sequence[T]", _in_tuples(rows)))
             else:
                 yield Observations(tuple(counts), tuple(counts.values()))
-
-
-def _counted(numbers: Array) -> Observations[T]:
-    """Each distinct number with its count, unless a glance finds no two alike."""
-    if len(numbers) > 4 * _GLANCE and len(np.unique(numbers[:_GLANCE])) == _GLANCE:
-        return Observations(Numbers(numbers.copy()))
-    values, times = np.unique(numbers, return_counts=True)
-    return Observations(compact(Numbers(values)), times.astype(float))
 
 
 def in_order(xs: Iterable[T], *, continuous: bool, copy: bool = True) -> Observations[T]:
