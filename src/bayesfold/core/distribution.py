@@ -126,6 +126,7 @@ class Distribution(Immutable, Generic[T]):
 
     # The columns of the table that it was fitted to, by which it reads any other table.
     column_names: tuple[str, ...] = ()
+    outcomes_are_keyed = False  # as a record's are, so that the order of its columns is no matter
 
     def for_columns(self, names: tuple[str, ...]) -> Self:
         """The same law, remembering its `column_names` if its outcomes are vectors."""
@@ -195,6 +196,8 @@ def require_interval(low: float, high: float) -> None:
 
 def require_same_columns(p: Distribution[T], q: Distribution[T]) -> None:
     """Refuse to compare two laws place by place, if their places are different columns."""
+    if p.outcomes_are_keyed or q.outcomes_are_keyed:
+        return
     if p.column_names and q.column_names and p.column_names != q.column_names:
         raise InvalidInput(
             f"one law is on the columns {p.column_names} and the other on {q.column_names}; "

@@ -13,7 +13,12 @@ from bayesfold.arrays.lazy import Numbers, as_items, as_reals, to_array
 from bayesfold.arrays.logspace import WIDE, Floating, Reals
 from bayesfold.core.density import Density
 from bayesfold.core.dist import Dist, require_finite, require_resolved
-from bayesfold.core.distribution import Distribution, require_distribution, summarised
+from bayesfold.core.distribution import (
+    Distribution,
+    require_distribution,
+    require_same_columns,
+    summarised,
+)
 from bayesfold.core.drawn import require_counted
 from bayesfold.core.joints import like, marginals, pair_axes
 from bayesfold.core.rounding import without_rounding
@@ -104,6 +109,7 @@ def kl_divergence(p: Distribution[T], q: Distribution[T], *, base: float = 2) ->
     p = summarised(p)
     if p.continuous != require_distribution(q).continuous:
         raise InvalidInput("a continuous law cannot be compared with a discrete one; see on_grid")
+    require_same_columns(p, q)
     if isinstance(p, Density) and _reaches_past(p, *q.bounds):
         return inf  # however faint p is out there
     if (found := p.find_divergence(q)) is not None:

@@ -16,7 +16,7 @@ from bayesfold.arrays.indexing import read_only
 from bayesfold.arrays.lazy import Numbers, to_array
 from bayesfold.arrays.logspace import Array, Codes, Floating, Reals
 from bayesfold.core.build import MAX_OUTCOMES
-from bayesfold.core.distribution import Distribution, require_same_columns
+from bayesfold.core.distribution import Distribution
 from bayesfold.core.models import laws_over
 from bayesfold.core.summaries import entropy, kl_divergence, mode
 from bayesfold.data.columns import has_mask
@@ -91,7 +91,6 @@ class Each(Distribution[T]):
         return fsum(entropy(law, base=math.e) for law in self.laws)
 
     def find_divergence(self, q: Distribution[T]) -> float | None:
-        require_same_columns(self, q)
         if not (isinstance(q, Each) and q.shape == self.shape):
             return None
         return fsum(kl_divergence(a, b, base=math.e) for a, b in zip(self.laws, q.laws))

@@ -225,7 +225,7 @@ class Mixture(Density[T], Generic[T, C_co]):
     def _aligned(self) -> Laws[T]:
         """The same, for a question that pairs their outcomes place by place."""
         laws = () if isinstance(self._live, Stack) else self._live.members
-        named = [law for law in laws if law.column_names and not isinstance(law, record)]
+        named = [law for law in laws if law.column_names]
         for law in named[1:]:
             require_same_columns(named[0], law)
         return self._live

@@ -5,13 +5,13 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from math import fsum, inf
-from typing import Annotated, Self, TypeAlias, TypeGuard, cast
+from typing import Annotated, Self, TypeAlias, cast
 
 import numpy as np
 
 from bayesfold.arrays.logspace import Array, Floating, Mask, Reals
 from bayesfold.arrays.special import log_poisson, special
-from bayesfold.core.distribution import Distribution, require_same_columns
+from bayesfold.core.distribution import Distribution
 from bayesfold.core.models import ROUNDING
 from bayesfold.data.observations import Observations, as_observations, require_shape
 from bayesfold.errors import InvalidInput
@@ -19,7 +19,7 @@ from bayesfold.families.continuous import beta, gamma
 from bayesfold.families.domains import Count, Domain
 from bayesfold.families.family import Family
 from bayesfold.families.finite import binomial
-from bayesfold.typevars import C, T
+from bayesfold.typevars import T
 
 Point: TypeAlias = tuple[float, ...]
 Vector: TypeAlias = Sequence[float] | Reals
@@ -50,11 +50,6 @@ class Multivariate(Family[T], abstract=True):
 
     def log_masses(self, low: Reals, high: Reals) -> Reals:
         return Distribution.log_masses(self, low, high)
-
-    def _is_comparable(self, q: Distribution[T], family: type[C]) -> TypeGuard[C]:
-        """Whether `q` is of the family and of this width, as a divergence's formula needs."""
-        require_same_columns(self, q)
-        return isinstance(q, family) and getattr(q, "dimensions", 0) == self.dimensions
 
     def __reduce__(self) -> tuple[object, ...]:
         return self.unchecked, ({**self.parameters, "column_names": self.column_names},)
@@ -111,7 +106,7 @@ class dirichlet(Multivariate[Point]):
         return fsum(x.find_entropy() for x in parts) + float(shrinking.sum())
 
     def find_divergence(self, q: Distribution[Point]) -> float | None:
-        if not self._is_comparable(q, dirichlet):
+        if not (isinstance(q, dirichlet) and q.dimensions == self.dimensions):
             return None
         pairs = zip(_share_by_share(self.alphas), _share_by_share(q.alphas))
         return fsum(ours.find_divergence(theirs) for ours, theirs in pairs)
@@ -157,7 +152,7 @@ class multinomial(Multivariate[tuple[int, ...]]):
         return self.find_mean() * (1 - self._shares)
 
     def find_divergence(self, q: Distribution[tuple[int, ...]]) -> float | None:
-        if not self._is_comparable(q, multinomial):
+        if not (isinstance(q, multinomial) and q.dimensions == self.dimensions):
             return None
         return (
             float(special.rel_entr(self.find_mean(), q.find_mean()).sum()) if q.n == self.n else inf

@@ -69,7 +69,7 @@ class multivariate_normal(Multivariate[Point]):
         return self.dimensions / 2 - self.arrays.log_peaks.item()
 
     def find_divergence(self, q: Distribution[Point]) -> float | None:
-        if not self._is_comparable(q, multivariate_normal):
+        if not (isinstance(q, multivariate_normal) and q.dimensions == self.dimensions):
             return None
         spread = float(((q.arrays.whitenings @ self.arrays.roots) ** 2).sum())
         return spread / 2 - q.log_prob(tuple(self.mean)) - self.find_entropy()

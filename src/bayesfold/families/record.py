@@ -41,6 +41,7 @@ class record(Distribution[Fields], Generic[L_co]):
 
     fields: Mapping[str, L_co]
     laws: Mapping[str, Distribution[object]]  # the same, as the library asks them
+    outcomes_are_keyed = True
 
     def __init__(self, fields: Mapping[str, L_co]) -> None:
         if not isinstance(fields, Mapping) or not fields:
