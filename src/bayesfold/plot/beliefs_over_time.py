@@ -68,11 +68,11 @@ def over_time(
 
 
 def _bands(ax: Axes, at: Reals, steps: Sequence[Distribution[float]], mass: float) -> None:
-    times = np.unique(np.linspace(0, len(steps) - 1, _BANDS).astype(int))
+    picks = np.unique(np.linspace(0, len(steps) - 1, _BANDS).astype(int))
     # The picture is of the points as they are, however well they stand for the quantity.
-    shown = (steps[t] for t in times.tolist())
+    shown = (steps[i] for i in picks.tolist())
     some = [Dist(d.outcomes, d.weights) if isinstance(d, Dist) else d for d in shown]
     low, high = np.array([credible_interval(d, mass) for d in some], float).T
-    (line,) = ax.plot(at[times], [quantile(d, 0.5) for d in some])
-    band = ax.fill_between(at[times], low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    (line,) = ax.plot(at[picks], [quantile(d, 0.5) for d in some])
+    band = ax.fill_between(at[picks], low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     legend(ax, [(line, "median"), (band, f"{100 * mass:g}% interval")])

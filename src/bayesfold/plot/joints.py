@@ -87,7 +87,8 @@ def parameters(
 
         figure = pyplot.figure(figsize=(1 + 2.2 * columns, 0.5 + 1.9 * rows), layout="constrained")
     grid = figure.add_gridspec(rows, columns)
-    scales, alone = list(map(_axis, places)) if pairs else [], {}
+    scales = list(map(_axis, places)) if pairs else []
+    alone: dict[str, Axes] = {}
     for row, place in enumerate(places):
         for column, across in enumerate(scales[:row]):
             ax = figure.add_subplot(grid[row, column])

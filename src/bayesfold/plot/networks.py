@@ -45,7 +45,7 @@ def graph(
 ) -> Axes:
     """Parents stand above their children, and variables with evidence are orange.
 
-    So is one that `do` sets, and no arrow leads to it.
+    A variable that `do` sets is orange too, and no arrow leads to it.
     `around` shows one variable with its parents, its children and their other parents. The
     posteriors are still those of the whole network.
 
